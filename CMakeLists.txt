@@ -1,0 +1,76 @@
+cmake_minimum_required(VERSION 3.20)
+project(layerdiff LANGUAGES C CXX)
+
+option(LAYERDIFF_PYTHON "Build the Python extension" ${SKBUILD})
+if(SKBUILD)
+  option(LAYERDIFF_TESTS "Build the core's tests" OFF)
+else()
+  option(LAYERDIFF_TESTS "Build the core's tests" ${PROJECT_IS_TOP_LEVEL})
+endif()
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# The math flags let loops vectorise and change no value. Without contraction, all but the matrix
+# products give the same bits on every CPU.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
+                    -fno-math-errno -fno-trapping-math -ffp-contract=off)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp comparators/*.cpp)
+list(FILTER sources EXCLUDE REGEX "gemm_eigen")
+add_library(layerdiff STATIC ${sources})
+add_library(layerdiff::layerdiff ALIAS layerdiff)
+target_compile_features(layerdiff PUBLIC cxx_std_20)
+target_include_directories(layerdiff PUBLIC src .)
+target_include_directories(layerdiff SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(layerdiff PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json Threads::Threads)
+
+# One copy of the Eigen kernels for an instruction set. Always optimised, so that no inline
+# function of the standard library is left behind with instructions that a CPU may lack.
+function(add_gemm isa)
+  add_library(gemm_${isa} OBJECT src/ops/gemm_eigen.cpp)
+  target_include_directories(gemm_${isa} PRIVATE src)
+  target_compile_definitions(gemm_${isa} PRIVATE LAYERDIFF_ISA=${isa} Eigen=Eigen_${isa} NDEBUG)
+  target_compile_options(gemm_${isa} PRIVATE -O3 ${ARGN})
+  target_link_libraries(gemm_${isa} PRIVATE Eigen3::Eigen)
+  target_sources(layerdiff PRIVATE $<TARGET_OBJECTS:gemm_${isa}>)
+endfunction()
+
+add_gemm(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_gemm(avx2 -mavx2 -mfma)
+  target_compile_definitions(layerdiff PRIVATE LAYERDIFF_HAS_AVX2)
+endif()
+
+if(LAYERDIFF_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB bindings CONFIGURE_DEPENDS python/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${bindings})
+  target_link_libraries(_core PRIVATE layerdiff)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS _core DESTINATION layerdiff)
+endif()
+
+if(LAYERDIFF_TESTS)
+  find_package(GTest REQUIRED)
+  enable_testing()
+  file(GLOB tests CONFIGURE_DEPENDS tests/core/*.cpp)
+  add_executable(core_tests ${tests})
+  target_link_libraries(core_tests PRIVATE layerdiff GTest::gtest_main)
+  add_test(NAME core COMMAND core_tests)
+endif()

@@ -1,0 +1,187 @@
+#include "comparators/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "tensor/blocks.h"
+#include "tensor/format.h"
+
+namespace layerdiff {
+namespace {
+
+struct Sums {
+  double reference_squares = 0;
+  double target_squares = 0;
+  double products = 0;
+  double error_squares = 0;
+  double error_sum = 0;
+  double largest_error = 0;
+  double different = 0;
+};
+
+/// Four lanes on every CPU, so that the sums have the same bits with and without AVX2.
+/// The blocks are padded with zeros.
+LAYERDIFF_VECTORISED Sums sum_block(const Block<>& reference, const Block<>& target, int64_t n) {
+  using Lanes = double __attribute__((vector_size(32)));
+  const Lanes zero{};
+  Lanes rr{};
+  Lanes tt{};
+  Lanes rt{};
+  Lanes ee{};
+  Lanes sum{};
+  Lanes largest{};
+  Lanes different{};
+  for (int64_t i = 0; i < n; i += 4) {
+    Lanes r;
+    Lanes t;
+    std::memcpy(&r, &reference[i], sizeof r);
+    std::memcpy(&t, &target[i], sizeof t);
+    const Lanes error = t > r ? t - r : r - t;
+    rr += r * r;
+    tt += t * t;
+    rt += r * t;
+    ee += error * error;
+    sum += error;
+    largest = error > largest ? error : largest;
+    different += error > zero ? zero + 1 : zero;
+  }
+  Sums sums;
+  for (int lane = 0; lane < 4; ++lane) {
+    sums.reference_squares += rr[lane];
+    sums.target_squares += tt[lane];
+    sums.products += rt[lane];
+    sums.error_squares += ee[lane];
+    sums.error_sum += sum[lane];
+    sums.largest_error = std::max<double>(sums.largest_error, largest[lane]);
+    sums.different += different[lane];
+  }
+  return sums;
+}
+
+class Accumulator {
+ public:
+  Accumulator(const Tensor& reference, const Tensor& target)
+      : reference_(reference),
+        target_(target),
+        integers_(!is_float(reference.type()) && !is_float(target.type())),
+        wide_(reference.type() == DType::float64 || target.type() == DType::float64) {}
+
+  void add_block(int64_t offset, int64_t count) {
+    Block<> r = load(reference_, offset, count);
+    Block<> t = load(target_, offset, count);
+    for (int64_t i = count; i % 4 != 0; ++i) r[i] = t[i] = 0;
+    const Sums sums = sum_block(r, t, count);
+    total_.count += count;
+    if (!trustworthy(sums)) {
+      for (int64_t i = 0; i < count; ++i) add_element(offset + i, r[i], t[i]);
+      return;
+    }
+    total_.finite += count;
+    total_.different += static_cast<int64_t>(sums.different);
+    total_.reference_squares += sums.reference_squares;
+    total_.target_squares += sums.target_squares;
+    total_.products += sums.products;
+    total_.error_squares += sums.error_squares;
+    total_.error_sum += sums.error_sum;
+    for (int64_t i = 0; i < count && sums.largest_error > total_.worst.error; ++i) {
+      if (std::abs(t[i] - r[i]) == sums.largest_error) note(offset + i, sums.largest_error);
+    }
+  }
+
+  [[nodiscard]] const Statistics& total() const { return total_; }
+
+ private:
+  /// False if the block has a NaN or an infinity, an integer that a double would round, or squares
+  /// outside a double's range.
+  [[nodiscard]] bool trustworthy(const Sums& sums) const {
+    const double squares = sums.reference_squares + sums.target_squares;
+    if (!(squares < (integers_ ? 0x1p104 : 1e300))) return false;
+    if (!wide_) return true;
+    return std::min(sums.reference_squares, sums.target_squares) > 1e-250 &&
+           (sums.different == 0 || sums.error_squares > 1e-250);
+  }
+
+  static __int128 exact(const Tensor& tensor, int64_t offset) {
+    int64_t value = 0;
+    tensor.read(offset, {&value, 1});
+    return is_unsigned(tensor.type()) ? __int128{static_cast<uint64_t>(value)} : __int128{value};
+  }
+
+  void add_element(int64_t offset, long double r, long double t) {
+    if (!std::isfinite(r) || !std::isfinite(t)) {
+      total_.reference_nan += std::isnan(r) ? 1 : 0;
+      total_.reference_inf += std::isinf(r) ? 1 : 0;
+      total_.target_nan += std::isnan(t) ? 1 : 0;
+      total_.target_inf += std::isinf(t) ? 1 : 0;
+      if (r == t || (std::isnan(r) && std::isnan(t))) return;
+      ++total_.different;
+      ++total_.broken;
+      note(offset, kInfinity);
+      return;
+    }
+    const long double error = std::abs(
+        integers_ ? static_cast<long double>(exact(target_, offset) - exact(reference_, offset))
+                  : t - r);
+    ++total_.finite;
+    total_.different += error > 0 ? 1 : 0;
+    total_.reference_squares += r * r;
+    total_.target_squares += t * t;
+    total_.products += r * t;
+    total_.error_squares += error * error;
+    total_.error_sum += error;
+    note(offset, static_cast<double>(error));
+  }
+
+  void note(int64_t offset, double error) {
+    if (error <= total_.worst.error) return;
+    total_.worst = {error, unravel(offset, reference_.shape()), reference_.at(offset),
+                    target_.at(offset)};
+  }
+
+  const Tensor& reference_;
+  const Tensor& target_;
+  bool integers_;
+  bool wide_;
+  Statistics total_;
+};
+
+}  // namespace
+
+void Statistics::merge(const Statistics& other) {
+  count += other.count;
+  finite += other.finite;
+  different += other.different;
+  broken += other.broken;
+  reference_nan += other.reference_nan;
+  reference_inf += other.reference_inf;
+  target_nan += other.target_nan;
+  target_inf += other.target_inf;
+  shapes_differ |= other.shapes_differ;
+  reference_squares += other.reference_squares;
+  target_squares += other.target_squares;
+  products += other.products;
+  error_squares += other.error_squares;
+  error_sum += other.error_sum;
+  if (other.worst.error > worst.error) worst = other.worst;
+}
+
+Statistics compare(const Tensor& reference, const Tensor& target) {
+  Statistics total;
+  total.shapes_differ = reference.shape() != target.shape();
+  if (total.shapes_differ) return total;
+
+  constexpr int64_t kChunk = 128 * kBlockSize;
+  std::vector<Statistics> chunks((reference.size() + kChunk - 1) / kChunk);
+  parallel_for(std::ssize(chunks), 8 * kChunk, [&](int64_t chunk) {
+    Accumulator accumulator(reference, target);
+    const int64_t start = chunk * kChunk;
+    for_blocks_in_order(std::min(kChunk, reference.size() - start),
+                        [&](int64_t offset, int64_t n) { accumulator.add_block(start + offset, n); });
+    chunks[chunk] = accumulator.total();
+  });
+  for (const Statistics& chunk : chunks) total.merge(chunk);
+  return total;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,27 @@
+// Cutting a graph at chosen tensors.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "graph/graph.h"
+
+namespace layerdiff {
+
+using NameSet = std::set<std::string>;
+
+/// The nodes between a tensor and the nearest cut tensors above it.
+struct Layer {
+  std::string tensor;
+  NodeIds nodes;  ///< The last one produces `tensor`.
+  Names inputs;   ///< The cut tensors and graph inputs that they read. Constants are not listed.
+};
+
+/// `tensor` must be produced by a node.
+Layer layer_above(const Graph& graph, const std::string& tensor, const NameSet& cuts);
+/// One layer for each cut tensor that a node produces, in execution order.
+std::vector<Layer> cut_into_layers(const Graph& graph, const NameSet& cuts);
+/// Everything computed from `tensors`, and those themselves.
+NameSet downstream_of(const Graph& graph, NameSet tensors);
+
+}  // namespace layerdiff

@@ -1,0 +1,160 @@
+#include "tensor/layout.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "tensor/error.h"
+
+namespace layerdiff {
+namespace {
+
+/// Merges neighbouring axes that are walked as one, so that the last axis is a long run.
+void coalesce(Shape& shape, Ints& strides) {
+  Shape merged{1};
+  Ints merged_strides{0};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (merged.back() == 1 || merged_strides.back() == strides[axis] * shape[axis]) {
+      merged.back() *= shape[axis];
+      merged_strides.back() = strides[axis];
+    } else {
+      merged.push_back(shape[axis]);
+      merged_strides.push_back(strides[axis]);
+    }
+  }
+  shape = std::move(merged);
+  strides = std::move(merged_strides);
+}
+
+int64_t source_offset(int64_t offset, const Shape& shape, const Ints& strides) {
+  int64_t source = 0;
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    source += offset % shape[axis] * strides[axis];
+    offset /= shape[axis];
+  }
+  return source;
+}
+
+template <class Visit>
+void visit_width(DType type, Visit visit) {
+  switch (size_of(type)) {
+    case 1: return visit(uint8_t{});
+    case 2: return visit(uint16_t{});
+    case 4: return visit(uint32_t{});
+    default: return visit(uint64_t{});
+  }
+}
+
+}  // namespace
+
+Tensor strided(const Tensor& x, const Shape& shape, const Ints& strides, int64_t offset) {
+  Tensor result(x.type(), shape);
+  Shape extents = shape;
+  Ints steps = strides;
+  coalesce(extents, steps);
+  const int64_t run = extents.back();
+  const int64_t step = steps.back();
+  visit_width(x.type(), [&]<class T>(T) {
+    for (int64_t start = 0; start < result.size(); start += run) {
+      const T* from = x.data<T>() + offset + source_offset(start, extents, steps);
+      T* to = result.data<T>() + start;
+      for (int64_t i = 0; i < run; ++i) std::memcpy(to + i, from + i * step, sizeof(T));
+    }
+  });
+  return result;
+}
+
+Shape transposed(const Shape& shape, const Ints& order) {
+  if (!std::ranges::is_permutation(order, iota(std::ssize(shape)))) {
+    throw InputError(text(show(order), " is not an order of the axes of ", show(shape)));
+  }
+  Shape result;
+  for (const int64_t axis : order) result.push_back(shape[axis]);
+  return result;
+}
+
+Tensor transposed(const Tensor& x, const Ints& order) {
+  const Shape shape = transposed(x.shape(), order);
+  if (std::ranges::is_sorted(order)) return x;
+  return strided(x, shape, transposed(strides_of(x.shape()), order));
+}
+
+Ints inverse(const Ints& order) {
+  Ints result(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) result[order[i]] = i;
+  return result;
+}
+
+Tensor expanded(const Tensor& x, const Shape& shape) {
+  return x.shape() == shape ? x : strided(x, shape, broadcast_strides(x.shape(), shape));
+}
+
+Tensor taken(const Tensor& x, int64_t axis, const Ints& indices, const Tensor& fill) {
+  Shape shape = x.shape();
+  const int64_t extent = std::exchange(shape[axis], std::ssize(indices));
+  for (const int64_t index : indices) {
+    require(index < extent && index >= (fill ? -1 : 0), "index ", index,
+            " is out of range for an axis of ", extent);
+  }
+  Tensor result(x.type(), shape);
+  if (result.size() == 0) return result;
+  const int64_t outer = count_of(shape, 0, axis);
+  const int64_t inner = count_of(shape, axis + 1, x.rank());
+  const Tensor filler = fill ? expanded(fill.as(x.type()).reshaped({}), {inner}) : Tensor();
+  const size_t run = inner * size_of(x.type());
+  std::byte* to = result.data();
+  for (int64_t row = 0; row < outer; ++row) {
+    for (const int64_t index : indices) {
+      std::memcpy(to, index < 0 ? filler.data() : x.data() + (row * extent + index) * run, run);
+      to += run;
+    }
+  }
+  return result;
+}
+
+Tensor concatenated(const std::vector<Tensor>& parts, int64_t axis) {
+  Shape shape = parts.front().shape();
+  shape[axis] = 0;
+  for (const Tensor& part : parts) {
+    Shape expected = shape;
+    if (part.rank() == std::ssize(shape)) expected[axis] = part.dim(axis);
+    require(part.shape() == expected && part.type() == parts.front().type(), "cannot join ",
+            name_of(part.type()), show(part.shape()), " to ", name_of(parts.front().type()),
+            show(parts.front().shape()), " on axis ", axis);
+    shape[axis] += part.dim(axis);
+  }
+  Tensor result(parts.front().type(), shape);
+  const int64_t outer = count_of(shape, 0, axis);
+  std::byte* to = result.data();
+  for (int64_t row = 0; row < outer; ++row) {
+    for (const Tensor& part : parts) {
+      const size_t run = part.byte_size() / outer;
+      std::memcpy(to, part.data() + row * run, run);
+      to += run;
+    }
+  }
+  return result;
+}
+
+BroadcastReader::BroadcastReader(Tensor x, const Shape& shape)
+    : x_(std::move(x)), shape_(shape), strides_(broadcast_strides(x_.shape(), shape)) {
+  coalesce(shape_, strides_);
+}
+
+template <class T>
+void BroadcastReader::read(int64_t offset, std::span<T> out) const {
+  while (!out.empty()) {
+    const int64_t run = std::min<int64_t>(std::ssize(out), shape_.back() - offset % shape_.back());
+    const int64_t source = source_offset(offset, shape_, strides_);
+    x_.read(source, out.first(strides_.back() == 0 ? 1 : run));
+    if (strides_.back() == 0) std::ranges::fill(out.first(run), T{out[0]});
+    out = out.subspan(run);
+    offset += run;
+  }
+}
+
+template void BroadcastReader::read(int64_t, std::span<double>) const;
+template void BroadcastReader::read(int64_t, std::span<int64_t>) const;
+
+}  // namespace layerdiff
