@@ -1,0 +1,137 @@
+// Rounding errors in a sum of K products mostly cancel, so they are modelled as a random walk.
+// With S = sum(x^2 w^2), the partial sums have a mean square of about (S + 2y^2)/6, and each
+// addition rounds one of them:
+//
+//   a^2 = inherited + u_sum^2 (S + K (S + 2y^2 + 2 bias^2)/6) + (u y)^2.
+//
+// The inherited part is sum(a_x^2 w^2 + x^2 a_w^2). Both it and S are the same bilinear map applied
+// to squares, so the allowance usually costs one more product.
+
+#include "ops/dot.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/movement.h"
+#include "tensor/blocks.h"
+#include "tensor/error.h"
+#include "tensor/layout.h"
+
+namespace layerdiff {
+namespace {
+
+/// Winograd F(4,3) multiplies by constants up to 8 and mixes the elements of a tile.
+constexpr double kWinogradGrowth = 16;
+
+LAYERDIFF_VECTORISED double largest_finite(const Tensor& x) {
+  std::array<double, 16> largest{};
+  for_blocks_in_order(x.size(), [&](int64_t offset, int64_t count) {
+    Block<> block{};
+    x.read(offset, first(block, count));
+    for (size_t i = 0; i < block.size(); i += largest.size()) {
+      for (size_t lane = 0; lane < largest.size(); ++lane) {
+        const double size = std::abs(block[i + lane]);
+        largest[lane] = std::max(largest[lane], size < kInfinity ? size : 0);
+      }
+    }
+  });
+  return std::ranges::max(largest);
+}
+
+/// Squares are taken after dividing by this, so that they cannot overflow.
+double scale_of(const Value& x) { return std::max(largest_finite(x.data), 1e-150); }
+
+/// f(x / scale, a / scale), kept finite and clear of subnormals, which are slow.
+template <class Function>
+Tensor squares(const Value& x, double scale, Function f) {
+  const double least = x.data.type() == DType::float32 ? 1e-18 : 1e-150;
+  const double inverse = 1 / scale;
+  const auto bounded = [=](double value, double allowance) {
+    const double square = f(value * inverse, allowance * inverse);
+    return square > least ? std::min(square, 1e14) : 0;
+  };
+  return transform(x.data.type(), bounded, x.data, x.allowance);
+}
+
+/// Whether the allowance of `w` is no more than one rounding, so that it can ride along with `w`.
+bool only_rounded(const Value& w) { return !w.allowance || w.reach <= 1; }
+
+Tensor allowance(const Arithmetic& arithmetic, const Bilinear& map, const Value& x, const Value& w,
+                 const Value& bias, const Tensor& y) {
+  const double u = arithmetic.format(x.type).unit;
+  const double u_sum = arithmetic.sum_format(x.type).unit;
+  const auto k = static_cast<double>(map.length);
+  // Products of one sign have partial sums of up to sqrt(K S), and errors that need not cancel.
+  const double walk = arithmetic.coherent_sums ? k * k * k / 64 + k : 1 + k / 6;
+  const double growth = arithmetic.winograd && map.winograd ? kWinogradGrowth : 1;
+  // In units of u^2. The 1 is for weights, which a target may rescale and round again.
+  const double own = (1 + walk * (u_sum / u) * (u_sum / u)) * growth * growth;
+
+  const double x_scale = scale_of(x);
+  const double w_scale = scale_of(w);
+  const double per_u = 1 / u;
+  const double ride = only_rounded(w) ? per_u : 0;
+  const Tensor variance = map.apply(
+      squares(x, x_scale, [=](double v, double a) { return v * v + a * per_u * a * per_u / own; }),
+      squares(w, w_scale, [=](double v, double a) { return std::max(v * v, a * ride * a * ride); }), Summation::blocked);
+  const Tensor from_w = only_rounded(w) ? Tensor() : map.apply(
+      squares(x, x_scale, [](double v, double) { return v * v; }),
+      squares(w, w_scale, [=](double, double a) { return a * per_u * a * per_u; }), Summation::blocked);
+
+  const double scale = u * x_scale * w_scale;
+  const double partial = u_sum * u_sum * (arithmetic.coherent_sums ? k * k / 16 : k / 3);
+  const double floor = arithmetic.underflow(x.type) * (u_sum >= u ? std::sqrt(k) : 1);
+  const auto combine = [=](double value, double v, double v_w, double b, double a_b) {
+    const double a = std::sqrt(scale * scale * (own * v + v_w) + a_b * a_b +
+                               (partial + u * u) * (value * value + b * b)) + floor;
+    return std::abs(value) < kInfinity ? a : 0;
+  };
+  const auto full = [&](const Tensor& t) { return t ? expanded(t, y.shape()) : t; };
+  return transform(y.type(), combine, y, variance, from_w, full(bias.data), full(bias.allowance));
+}
+
+/// Exact while the sums stay below 2^53.
+Value integer_dot(const Bilinear& map, const Value& x, const Value& w, const Value& bias) {
+  const Tensor a = x.data.as(DType::float64);
+  const Tensor b = w.data.as(DType::float64);
+  if (largest_finite(a) * largest_finite(b) * static_cast<double>(map.length) >= 0x1p53) {
+    throw Unsupported("integer products beyond 2^53");
+  }
+  Tensor y = map.apply(a, b, Summation::blocked);
+  if (bias) y = transform(y.type(), std::plus<>(), y, expanded(bias.data, y.shape()));
+  Value result;
+  result.type = x.type;
+  result.data = y.as(DType::int64).as(x.type);
+  if (!x.allowance && !w.allowance) return result;
+  const auto square = [](const Tensor& t, const Shape& shape) {
+    return t ? transform(DType::float64, [](double v) { return v * v; }, t) : Tensor::zeros(DType::float64, shape);
+  };
+  const auto root = [](double p, double q) { return std::ceil(2 * std::sqrt(p + q)); };
+  result.allowance = transform(DType::float32, root,
+                               map.apply(square(x.allowance, x.shape()), square(b, {}), Summation::blocked),
+                               map.apply(square(a, {}), square(w.allowance, w.shape()), Summation::blocked));
+  return result;
+}
+
+}  // namespace
+
+Value dot(const Arithmetic& arithmetic, const Bilinear& map, const Value& x, const Value& w,
+          const Value& bias) {
+  require(x.data.type() == w.data.type(), "cannot multiply ", name_of(x.type), " by ", name_of(w.type));
+  if (!is_float(x.type)) return integer_dot(map, x, w, bias);
+  Value result;
+  result.type = x.type;
+  Summation summation = Summation::blocked;
+  if (arithmetic.round_sums && x.type != DType::float64) {
+    const bool half = arithmetic.sum_format(x.type).type == DType::float16;
+    summation = half ? Summation::fp16_in_order : Summation::fp32_in_order;
+  }
+  result.data = map.apply(x.data, w.data, summation);
+  if (bias) {
+    result.data = transform(result.data.type(), std::plus<>(), result.data, expanded(bias.data, result.shape()));
+  }
+  if (arithmetic.track) result.allowance = allowance(arithmetic, map, x, w, bias, result.data);
+  return result;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,147 @@
+#include "ops/elementwise.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tensor/layout.h"
+
+namespace layerdiff {
+namespace {
+
+constexpr size_t kMostInputs = 3;
+
+template <class T>
+struct Operands {
+  std::array<Block<T>, kMostInputs> blocks;
+  std::array<const T*, kMostInputs> pointers{};
+
+  Operands(const std::vector<BroadcastReader>& readers, int64_t offset, int64_t count) {
+    for (size_t k = 0; k < readers.size(); ++k) {
+      readers[k].read(offset, first(blocks[k], count));
+      pointers[k] = blocks[k].data();
+    }
+  }
+};
+
+/// An input with an allowance, and the multiples of it at which to probe the function.
+struct Uncertain {
+  size_t input;
+  BroadcastReader allowance;
+  struct Probe {
+    double distance;
+    double weight;
+  };
+  std::vector<Probe> probes;
+};
+
+std::vector<Uncertain::Probe> probes_for(const Value& x, Accuracy::Kind kind) {
+  // An integer's allowance is a hard bound, and so is that of a result that jumps.
+  const double reach = is_float(x.type) ? x.reach : 1;
+  if (kind == Accuracy::Kind::jumps) return {{reach, 1}, {-reach, 1}};
+  // A kink just out of the allowance's sight can still be crossed by an error at the limit.
+  if (kind == Accuracy::Kind::kinked && reach > 1) {
+    return {{1, 1}, {-1, 1}, {reach, 1 / reach}, {-reach, 1 / reach}};
+  }
+  return {{1, 1}, {-1, 1}};
+}
+
+LAYERDIFF_VECTORISED void add_propagated(const Kernel& kernel, const Uncertain& uncertain,
+                                         const Operands<double>& x, const Block<>& y,
+                                         int64_t offset, int64_t count, Block<>& variance) {
+  Block<> a;
+  Block<> moved;
+  Block<> probed;
+  Block<> largest{};
+  uncertain.allowance.read(offset, first(a, count));
+  auto pointers = x.pointers;
+  pointers[uncertain.input] = moved.data();
+  for (const auto [distance, weight] : uncertain.probes) {
+    for (int64_t i = 0; i < count; ++i) moved[i] = x.blocks[uncertain.input][i] + distance * a[i];
+    kernel.real(pointers.data(), probed.data(), count);
+    // A probe outside the function's domain gives NaN, which max() passes over.
+    for (int64_t i = 0; i < count; ++i) {
+      largest[i] = std::max(largest[i], weight * std::abs(probed[i] - y[i]));
+    }
+  }
+  for (int64_t i = 0; i < count; ++i) variance[i] += largest[i] * largest[i];
+}
+
+/// Adds the operator's own rounding, and turns variances into allowances.
+LAYERDIFF_VECTORISED void finish(const Accuracy accuracy, const Format format, double underflow,
+                                 const Block<>& x, const Block<>& y, int64_t count, Block<>& out) {
+  const double floor = accuracy.relative > 0 ? underflow : 0;
+  const bool may_be_exact = accuracy.exact_if_possible;
+  for (int64_t i = 0; i < count; ++i) {
+    const double size = std::abs(y[i]);
+    const double of_input = accuracy.of_input * std::min(std::abs(x[i]), format.largest);
+    const double own =
+        std::max(floor, format.unit * (accuracy.relative * size + accuracy.absolute + of_input));
+    const double a = std::sqrt(out[i] + own * own);
+    const double needed = out[i] == 0 ? (size > underflow ? 0 : size) : a;
+    const double result = may_be_exact ? (format.round(y[i]) == y[i] ? needed : a) : a;
+    out[i] = size < kInfinity ? result : 0;
+  }
+}
+
+}  // namespace
+
+Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& kernel,
+            const Accuracy& accuracy, std::optional<DType> type) {
+  Shape shape;
+  for (const Value& x : inputs) shape = broadcast(shape, x.shape());
+  std::vector<BroadcastReader> readers;
+  std::vector<Uncertain> uncertain;
+  bool integers = static_cast<bool>(kernel.integer);
+  for (const Value& x : inputs) {
+    if (arithmetic.track && x.allowance) {
+      uncertain.push_back({readers.size(), {x.allowance, shape}, probes_for(x, accuracy.kind)});
+    }
+    readers.emplace_back(x.data, shape);
+    integers &= !is_float(x.data.type());
+  }
+
+  Value result;
+  result.type = type.value_or(inputs.front().type);
+  result.data = Tensor(arithmetic.working_type(result.type), shape);
+  const Accuracy own = is_float(result.type) ? accuracy : Accuracy{};
+  if (!uncertain.empty() || (arithmetic.track && own.relative > 0)) {
+    result.allowance = Tensor(is_float(result.type) ? result.data.type() : DType::float32, shape);
+  }
+  if (accuracy.kind == Accuracy::Kind::jumps) result.reach = 1;
+  const Format& format = arithmetic.format(result.type);
+  const double underflow = arithmetic.underflow(result.type);
+  const auto& exact = inputs.front().type == DType::uint64 ? kernel.unsigned64 : kernel.integer;
+
+  for_blocks(result.data.size(), [&](int64_t offset, int64_t count) {
+    if (integers) {
+      Block<int64_t> y;
+      exact(Operands<int64_t>(readers, offset, count).pointers.data(), y.data(), count);
+      result.data.write(offset, first(y, count));
+      if (!result.allowance) return;
+    }
+    const Operands<double> x(readers, offset, count);
+    Block<> y;
+    kernel.real(x.pointers.data(), y.data(), count);
+    if (!integers) result.data.write(offset, first(y, count));
+    if (!result.allowance) return;
+    Block<> a{};
+    for (const Uncertain& input : uncertain) add_propagated(kernel, input, x, y, offset, count, a);
+    finish(own, format, underflow, x.blocks[0], y, count, a);
+    if (!is_float(result.type)) {
+      for (int64_t i = 0; i < count; ++i) a[i] = std::ceil(a[i]);
+    }
+    result.allowance.write(offset, first(a, count));
+  });
+  return result;
+}
+
+Operator elementwise(size_t arity, Kernel kernel, Accuracy accuracy, std::optional<DType> type) {
+  return [=, kernel = std::move(kernel)](const Call& c) -> Values {
+    if (c.node.has("broadcast")) throw Unsupported("broadcasting as it was before opset 7");
+    Values inputs;
+    for (size_t i = 0; i < arity; ++i) inputs.push_back(c[i]);
+    return {apply(c.arithmetic, inputs, kernel, accuracy, type)};
+  };
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,64 @@
+// The fused float operators that ONNX Runtime's optimiser writes into a model.
+
+#include <utility>
+
+#include "ops/movement.h"
+#include "ops/registry.h"
+
+namespace layerdiff {
+namespace {
+
+Value plus(const Call& c, const Value& x, size_t input) {
+  return c.has(input) ? c.op("Add", {x, c[input]}) : x;
+}
+
+Value activated(const Call& c, const Value& x) {
+  const std::string activation = c.word("activation", "Identity");
+  const auto listed = c.node.get("activation_params", std::vector<double>());
+  const bool clip = activation == "Clip";
+  Attributes attributes;
+  if (!listed.empty()) attributes[clip ? "min" : "alpha"] = listed.front();
+  if (listed.size() > 1) attributes[clip ? "max" : "beta"] = listed[1];
+  for (const std::string key : {"alpha", "beta", "gamma"}) {
+    if (c.node.has("activation_" + key)) attributes[key] = c.real("activation_" + key, 0);
+  }
+  return c.op(activation, {x}, attributes);
+}
+
+Values fused_conv(const Call& c) {
+  return {activated(c, plus(c, c.op("Conv", {c[0], c[1], c.optional(2)}, c.node.attributes), 3))};
+}
+
+Values fused_matmul(const Call& c) {
+  if (c.integer("transBatchA", 0) != 0 || c.integer("transBatchB", 0) != 0) throw Unsupported("transposed batch axes");
+  const auto operand = [&](size_t i, const char* flag) {
+    Ints order = iota(c[i].rank());
+    if (c.integer(flag, 0) != 0 && order.size() > 1) std::swap(order.back(), order[order.size() - 2]);
+    return transposed(c[i], order);
+  };
+  const Value y = c.op("MatMul", {operand(0, "transA"), operand(1, "transB")});
+  return {c.op("Mul", {y, c.constant(c.real("alpha", 1), y)})};
+}
+
+Values skip_norm(const Call& c, bool centred) {
+  const Value sum = plus(c, c.op("Add", {c[0], c[1]}), centred ? 4 : 3);
+  const Attributes epsilon{{"epsilon", c.real("epsilon", 1e-12)}};
+  const Value y = centred ? c.op("LayerNormalization", {sum, c[2], c.optional(3)}, epsilon)
+                          : c.op("RMSNormalization", {sum, c[2]}, epsilon);
+  return {y, {}, {}, sum};
+}
+
+}  // namespace
+
+void add_fused(Registry& ops) {
+  ops["com.microsoft.FusedConv"] = fused_conv;
+  ops["com.microsoft.FusedMatMul"] = fused_matmul;
+  ops["com.microsoft.FusedGemm"] = [](const Call& c) -> Values { return {activated(c, c.op("Gemm", c.inputs, c.node.attributes))}; };
+  ops["com.microsoft.Gelu"] = ops["com.microsoft.BiasGelu"] = [](const Call& c) -> Values { return {c.op("Gelu", {plus(c, c[0], 1)})}; };
+  ops["com.microsoft.FastGelu"] = [](const Call& c) -> Values { return {c.op("Gelu", {plus(c, c[0], 1)}, {{"approximate", "tanh"}})}; };
+  ops["com.microsoft.QuickGelu"] = [](const Call& c) -> Values { return {c.op("Swish", {c[0]}, {{"alpha", c.real("alpha", 1.702)}})}; };
+  ops["com.microsoft.SkipLayerNormalization"] = [](const Call& c) { return skip_norm(c, true); };
+  ops["com.microsoft.SkipSimplifiedLayerNormalization"] = [](const Call& c) { return skip_norm(c, false); };
+}
+
+}  // namespace layerdiff

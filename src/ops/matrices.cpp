@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "ops/dot.h"
+#include "ops/gemm.h"
+#include "ops/movement.h"
+#include "ops/registry.h"
+#include "tensor/layout.h"
+#include "tensor/parallel.h"
+
+namespace layerdiff {
+namespace {
+
+/// For each matrix of the broadcast batch, which of an operand's own matrices it is.
+Ints batch_sources(const Shape& own, const Shape& batch) {
+  return expanded(Tensor::list(iota(count_of(own))).reshaped(own), batch).ints();
+}
+
+template <class T>
+Tensor batched(const Tensor& a, const Tensor& b, Summation summation) {
+  constexpr int64_t kTile = 256;
+  Shape a_batch(a.shape().begin(), a.shape().end() - 2);
+  const Shape b_batch(b.shape().begin(), b.shape().end() - 2);
+  Shape shape = broadcast(a_batch, b_batch);
+  shape.insert(shape.end(), {a.dim(-2), b.dim(-1)});
+  int64_t rows = a.dim(-2);
+  // Against one matrix, a batch is just more rows.
+  if (b_batch.empty()) rows *= count_of(std::exchange(a_batch, {}));
+  const int64_t depth = a.dim(-1);
+  const int64_t columns = b.dim(-1);
+  const Ints from_a = batch_sources(a_batch, broadcast(a_batch, b_batch));
+  const Ints from_b = batch_sources(b_batch, broadcast(a_batch, b_batch));
+
+  Tensor c(a.type(), shape);
+  const int64_t down = (rows + kTile - 1) / kTile;
+  const int64_t across = (columns + kTile - 1) / kTile;
+  const int64_t cost = std::min(rows + 16, kTile) * std::min(columns, kTile) * depth / 4;
+  parallel_for(std::ssize(from_a) * down * across, cost, [&](int64_t task) {
+    const int64_t matrix = task / (down * across);
+    const int64_t i = task / across % down * kTile;
+    const int64_t j = task % across * kTile;
+    multiply(Gemm<T>{std::min(kTile, rows - i), std::min(kTile, columns - j), depth,
+                     a.data<T>() + (from_a[matrix] * rows + i) * depth, depth,
+                     b.data<T>() + from_b[matrix] * depth * columns + j, columns,
+                     c.data<T>() + (matrix * rows + i) * columns + j, columns},
+             summation);
+  });
+  return c;
+}
+
+Value product(const Call& c, const Value& a, const Value& b, const Value& bias = {}) {
+  require(a.dim(-1) == b.dim(-2), "cannot multiply matrices of shapes ", show(a.shape()), " and ", show(b.shape()));
+  const auto apply = [](const Tensor& x, const Tensor& w, Summation summation) {
+    return x.type() == DType::float32 ? batched<float>(x, w, summation) : batched<double>(x, w, summation);
+  };
+  return dot(c.arithmetic, {apply, a.dim(-1)}, a, b, bias);
+}
+
+Values matmul(const Call& c) {
+  const bool row = c[0].rank() == 1;
+  const bool column = c[1].rank() == 1;
+  const Value y = product(c, row ? reshaped(c[0], {1, c[0].dim(0)}) : c[0],
+                          column ? reshaped(c[1], {c[1].dim(0), 1}) : c[1]);
+  Shape shape = y.shape();
+  if (row) shape.erase(shape.end() - 2);
+  if (column) shape.pop_back();
+  return {reshaped(y, shape)};
+}
+
+Values gemm(const Call& c) {
+  require(c[0].rank() == 2 && c[1].rank() == 2, "the operands must be matrices");
+  const auto scaled = [&](const Value& x, const char* factor) {
+    return !x || c.real(factor, 1) == 1 ? x : c.op("Mul", {x, c.constant(c.real(factor, 1), x)});
+  };
+  const Value a = c.integer("transA", 0) != 0 ? transposed(c[0], {1, 0}) : c[0];
+  const Value b = c.integer("transB", 0) != 0 ? transposed(c[1], {1, 0}) : c[1];
+  return {product(c, scaled(a, "alpha"), b, scaled(c.optional(2), "beta"))};
+}
+
+}  // namespace
+
+void add_matrices(Registry& ops) {
+  ops["MatMul"] = matmul;
+  ops["Gemm"] = gemm;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ops/registry.h"
+
+namespace layerdiff {
+
+/// A quantiser's parameters, shaped to broadcast against its tensor.
+struct Encoding {
+  Value scale;
+  Value zero_point;
+  DType type;  ///< Of the codes.
+};
+
+/// Reads inputs 1 and 2 of a QuantizeLinear or DequantizeLinear: per tensor, per axis or per block.
+Encoding encoding_of(const Call& c);
+
+}  // namespace layerdiff

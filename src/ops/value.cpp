@@ -1,0 +1,98 @@
+#include "ops/value.h"
+
+#include <cmath>
+
+#include "tensor/blocks.h"
+
+namespace layerdiff {
+
+DType Arithmetic::working_type(DType declared) const {
+  if (!is_float(declared)) return declared;
+  return wide || declared == DType::float64 ? DType::float64 : DType::float32;
+}
+
+const Format& Arithmetic::format(DType declared) const {
+  const Format& own = format_of(is_float(declared) ? declared : DType::float32);
+  return storage != nullptr && storage->unit > own.unit ? *storage : own;
+}
+
+const Format& Arithmetic::sum_format(DType declared) const {
+  const DType held = format(declared).type;
+  if (held == DType::float64 || held == DType::float32) return format_of(held);
+  return accumulator != nullptr ? *accumulator : format_of(DType::float32);
+}
+
+double Arithmetic::underflow(DType declared) const {
+  const Format& held = format(declared);
+  // Flushing fp32 subnormals is too common, and too harmless, to be worth a variant.
+  const bool flushes = flush_to_zero || held.smallest_normal < 1e-30;
+  return flushes ? held.smallest_normal : held.underflow();
+}
+
+Value Arithmetic::exact(const Tensor& tensor) const { return exact(tensor, tensor.type()); }
+
+Value Arithmetic::exact(const Tensor& tensor, DType declared) const {
+  Value value;
+  value.data = tensor.as(working_type(declared));
+  value.type = declared;
+  value.reach = 0;
+  return value;
+}
+
+Value Arithmetic::stored(const Tensor& tensor, DType declared) const {
+  Value value = exact(tensor, declared);
+  if (!is_float(declared)) return value;
+  const Format held = format(declared);
+  if (held.type == tensor.type() && !(flush_to_zero && held.type == DType::float16)) return value;
+  if (constant_limit <= held.largest && held.type == DType::float16) {
+    const auto clamp = [limit = constant_limit](double x) {
+      return std::abs(x) < kInfinity ? std::clamp(x, -limit, limit) : x;
+    };
+    value.data = transform(value.data.type(), clamp, value.data);
+  }
+  if (track) {
+    const double floor = underflow(declared);
+    const double flushed = flush_to_zero ? held.smallest_normal : 0;
+    const auto error = [=](double x) {
+      const double size = std::abs(x);
+      const double rounding = size > 0 ? std::max(held.unit * size, floor) : 0;
+      return held.round(x) == x ? (size < flushed ? rounding : 0) : rounding;
+    };
+    value.allowance = transform(value.data.type(), error, value.data);
+    value.reach = 1;
+  }
+  return round_nodes ? rounded(value) : value;
+}
+
+Value Arithmetic::tapped(const Tensor& tensor, DType declared) const {
+  Value value = exact(tensor, declared);
+  if (!track || !is_float(declared) || bits_of(declared) == 8) return value;
+  // In fp32 the consumer did read these very bits. The term stays, as the slack of a backward
+  // stable kernel, but it cannot carry a value across a jump.
+  const double unit = format(declared).unit;
+  const double floor = underflow(declared);
+  value.reach = bits_of(format(declared).type) < 32 ? 1 : 0;
+  const double at_zero = value.reach * floor;
+  const auto error = [=](double x) {
+    const double size = x == 0 ? at_zero : std::max(unit * std::abs(x), floor);
+    return size < kInfinity ? size : 0;
+  };
+  value.allowance = transform(value.data.type(), error, value.data);
+  return value;
+}
+
+Value Arithmetic::rounded(Value value) const {
+  if (!value || !is_float(value.type)) return value;
+  const Format held = format(value.type);
+  if (held.type == value.data.type()) return value;
+  const double limit = saturate ? held.largest : kInfinity;
+  const double flushed = flush_to_zero ? held.smallest_normal : 0;
+  const auto round = [=](double x) {
+    const double kept = std::abs(x) < kInfinity ? std::clamp(x, -limit, limit) : x;
+    return std::abs(x) < flushed ? 0 : held.round(kept);
+  };
+  value.data = transform(value.data.type(), round, value.data);
+  return value;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,175 @@
+#include "runtime/interpreter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <utility>
+
+#include "ops/movement.h"
+#include "ops/registry.h"
+#include "tensor/blocks.h"
+
+namespace layerdiff {
+namespace {
+
+double root_mean_square(const Tensor& x) {
+  double sum = 0;
+  each([&](double v) { sum += std::isfinite(v) ? v * v : 0; }, x);
+  return std::sqrt(sum / static_cast<double>(std::max<int64_t>(x.size(), 1)));
+}
+
+bool is_random(const Node& node) {
+  return node.domain.empty() && (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
+}
+
+}  // namespace
+
+Values Interpreter::run(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const {
+  Values outputs;
+  try {
+    outputs = dispatch(node, inputs, arithmetic);
+  } catch (const InputError& error) {
+    throw InputError(text("node '", node.name, "' (", node.op, "): ", error.what()));
+  }
+  outputs.resize(node.outputs.size());
+  for (Value& output : outputs) {
+    if (arithmetic.round_nodes) output = arithmetic.rounded(output);
+  }
+  return outputs;
+}
+
+Values Interpreter::dispatch(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const {
+  if (is_random(node)) throw Unsupported(text(node.op, " is random"));
+  try {
+    if (const Operator* op = find_operator(node)) return (*op)(Call{node, inputs, arithmetic});
+    if (node.body) return run_body(*node.body, inputs, arithmetic);
+  } catch (const Unsupported&) {
+    if (!outside_ || node.op == "Dropout" || node.op == "TopK") throw;
+  }
+  if (!outside_) throw Unsupported(text("the reference has no operator ", node.op));
+  return run_outside(node, inputs, arithmetic);
+}
+
+Values Interpreter::run_body(const Graph& body, const Values& inputs, const Arithmetic& arithmetic) const {
+  Arithmetic inside = arithmetic;
+  inside.round_nodes = arithmetic.round_steps;
+  Frame frame(body, inside);
+  for (size_t i = 0; i < body.inputs().size(); ++i) {
+    frame.set(body.inputs()[i].name, i < inputs.size() ? inputs[i] : Value());
+  }
+  for (size_t id = 0; id < body.nodes().size(); ++id) {
+    frame.set_outputs(body.node(id), run(body.node(id), frame.inputs_of(body.node(id)), inside));
+    frame.release(id);
+  }
+  Values outputs;
+  for (const std::string& name : body.outputs()) outputs.push_back(frame.has(name) ? frame.get(name) : Value());
+  return outputs;
+}
+
+// Nothing is known of the operator's insides. Its allowance is how far it moves when the inputs are
+// shaken by theirs, and a few roundings of its typical and its own size.
+Values Interpreter::run_outside(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const {
+  constexpr double kRoundings = 16;
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): verdicts must repeat.
+  const auto evaluate = [&](bool shake) {
+    std::vector<Tensor> tensors;
+    for (const Value& x : inputs) {
+      Tensor data = x.data;
+      if (shake && x.allowance && is_float(x.type)) {
+        std::vector<double> values;
+        each([&](double v, double a) { values.push_back(random() % 2 == 0 ? v + a : v - a); }, data, x.allowance);
+        data = Tensor::of(data.type(), data.shape(), values);
+      }
+      tensors.push_back(x ? data.as(x.type) : data);
+    }
+    return outside_(node, tensors);
+  };
+  Values outputs;
+  for (const Tensor& y : evaluate(false)) outputs.push_back(y ? arithmetic.exact(y) : Value());
+  outside_origins_.insert(node.origin);
+  if (!arithmetic.track) return outputs;
+
+  const std::vector<Tensor> shaken = evaluate(true);
+  const bool doubtful = std::ranges::any_of(inputs, [](const Value& x) { return !is_float(x.type) && is_uncertain(x); });
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Value& y = outputs[i];
+    if (!y) continue;
+    if (doubtful || shaken[i].shape() != y.shape() || (!is_float(y.type) && !identical(shaken[i], y.data))) {
+      y = unbounded(y);
+    } else if (is_float(y.type)) {
+      const auto distance = [](double a, double b) { return std::isfinite(a - b) ? std::abs(a - b) : 0; };
+      const Tensor moved = transform(y.data.type(), distance, y.data, shaken[i]);
+      const double unit = arithmetic.format(y.type).unit * (bits_of(arithmetic.format(y.type).type) < 32 ? 2 : kRoundings);
+      const double floor = root_mean_square(moved) + unit * root_mean_square(y.data);
+      const auto allowance = [=](double v, double m) { return std::isfinite(v) ? m + floor + unit * std::abs(v) : 0; };
+      y.allowance = transform(y.data.type(), allowance, y.data, moved);
+      y.reach = kElementLimit;
+    }
+  }
+  return outputs;
+}
+
+bool Interpreter::went_outside(const Node& node) const {
+  if (outside_origins_.contains(node.origin)) return true;
+  return node.body && std::ranges::any_of(node.body->nodes(), [&](const Node& part) { return went_outside(part); });
+}
+
+Value Frame::get(const std::string& name) const {
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  const auto constant = graph_.constants().find(name);
+  if (constant == graph_.constants().end() || !constant->second) {
+    throw Unsupported(text("the reference has no value for tensor '", name, "'"));
+  }
+  return arithmetic_.stored(constant->second, constant->second.type());
+}
+
+Values Frame::inputs_of(const Node& node) const {
+  Values inputs;
+  for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : get(name));
+  return inputs;
+}
+
+void Frame::set(const std::string& name, Value value) { values_[name] = std::move(value); }
+
+void Frame::set_outputs(const Node& node, const Values& outputs) {
+  for (size_t i = 0; i < outputs.size() && i < node.outputs.size(); ++i) {
+    if (outputs[i] && !node.outputs[i].empty()) values_.try_emplace(node.outputs[i], outputs[i]);
+  }
+}
+
+void Frame::release(size_t id) {
+  for (const Names* names : {&graph_.node(id).inputs, &graph_.node(id).outputs}) {
+    for (const std::string& name : *names) {
+      const NodeIds& readers = graph_.consumers(name);
+      if (!graph_.is_output(name) && (readers.empty() || readers.back() == id)) values_.erase(name);
+    }
+  }
+}
+
+Run::Run(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs, const Arithmetic& arithmetic)
+    : interpreter_(interpreter), graph_(graph), arithmetic_(arithmetic), frame_(graph, arithmetic) {
+  Arithmetic unclamped = arithmetic;
+  unclamped.constant_limit = kInfinity;
+  for (const Graph::Input& input : graph.inputs()) {
+    const auto given = inputs.find(input.name);
+    require(given != inputs.end(), "no value was given for the input '", input.name, "'");
+    frame_.set(input.name, unclamped.stored(given->second, input.type.value_or(given->second.type())));
+  }
+}
+
+Value Run::value_of(const std::string& tensor) {
+  const auto producer = graph_.producer(tensor);
+  for (; producer && next_ <= *producer; ++next_) {
+    if (next_ > 0) frame_.release(next_ - 1);
+    const Node& node = graph_.node(next_);
+    try {
+      frame_.set_outputs(node, interpreter_.run(node, frame_.inputs_of(node), arithmetic_));
+    } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): its outputs stay absent.
+    }
+  }
+  const auto constant = graph_.constants().find(tensor);
+  const bool known = frame_.has(tensor) || (constant != graph_.constants().end() && constant->second);
+  return known ? frame_.get(tensor) : Value();
+}
+
+}  // namespace layerdiff
