@@ -1,0 +1,59 @@
+// Which tensors of a converted or quantised model stand for which of the user's model.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "diagnosis/names.h"
+#include "diagnosis/taps.h"
+#include "runtime/interpreter.h"
+
+namespace layerdiff {
+
+/// A tensor of the user's model and its forms in the target's: before and after Cast, QuantizeLinear
+/// and DequantizeLinear.
+struct Anchor {
+  Names forms;
+  std::string tap;  ///< The last form that was tapped, which is what the next layer reads.
+};
+
+/// By the tensor's name in the user's model.
+using Anchors = std::map<std::string, Anchor>;
+
+/// Goes by names, which are a guess until the values have confirmed them. `map` holds the user's
+/// word, from a target tensor to the user's.
+Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped, const NameMap& map);
+
+/// Converts between a target tensor's codes and the real numbers that they stand for.
+class Coding {
+ public:
+  Coding(const Graph& target, const std::string& tensor);
+
+  /// False for a tensor that holds real numbers already.
+  explicit operator bool() const { return !parameters_.empty(); }
+  [[nodiscard]] Value real(const Value& codes, const Arithmetic& arithmetic) const;
+  [[nodiscard]] Value codes(const Value& real, const Arithmetic& arithmetic) const;
+
+ private:
+  [[nodiscard]] Value apply(const char* op, const Value& x, const Arithmetic& arithmetic) const;
+
+  Attributes attributes_;
+  std::vector<Tensor> parameters_;
+};
+
+/// The target's taps as real numbers, under the names of the user's model.
+class AnchoredRecording : public Recording {
+ public:
+  AnchoredRecording(const Graph& target, const Taps& taps, const Anchors& anchors)
+      : target_(target), taps_(taps), anchors_(anchors) {}
+
+  [[nodiscard]] Names names() const override;
+  [[nodiscard]] Tensor read(const std::string& name) const override;
+
+ private:
+  const Graph& target_;
+  const Taps& taps_;
+  const Anchors& anchors_;
+};
+
+}  // namespace layerdiff

@@ -1,0 +1,152 @@
+#include "diagnosis/fusion.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "diagnosis/names.h"
+#include "diagnosis/walk.h"
+
+namespace layerdiff {
+namespace {
+
+/// The largest n in [0, most] for which `holds`, given that it holds for 0 and is monotonic.
+template <class Test>
+size_t largest_holding(size_t most, Test holds) {
+  size_t low = 0;
+  while (low < most) {
+    const size_t middle = (low + most + 1) / 2;
+    if (holds(middle)) {
+      low = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return low;
+}
+
+}  // namespace
+
+FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter, const Arithmetic& arithmetic,
+                           std::set<size_t> known, bool range_counts)
+    : probe_(probe), interpreter_(interpreter), arithmetic_(arithmetic), known_(std::move(known)),
+      range_counts_(range_counts), layers_(cut_into_layers(probe.graph, tappable(probe.graph))) {
+  std::erase_if(layers_, [&](const Layer& layer) { return probe.graph.is_static(layer.tensor); });
+}
+
+NameSet FusionSearch::window_taps(size_t width, size_t offset) const {
+  std::map<std::string, size_t> window_of;
+  NameSet taps;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    const Layer& layer = layers_[i];
+    const size_t window = window_of[layer.tensor] = (i + offset) / width;
+    // A known fault gets a window to itself.
+    const bool known = known_.contains(layer.nodes.back());
+    if (known) taps.insert(layer.tensor);
+    for (const std::string& name : layer.inputs) {
+      if (window_of.contains(name) && (known || window_of[name] != window)) taps.insert(name);
+    }
+  }
+  return taps;
+}
+
+std::optional<FusedFault> FusionSearch::first_failure(const NameSet& taps, const Layer* region, const Names& disabled) {
+  const Graph& graph = probe_.graph;
+  std::shared_ptr<Recording> recording;
+  try {
+    recording = probe_.run(taps, disabled);
+  } catch (const TargetError&) {
+    run_failed_ = true;
+    return std::nullopt;
+  }
+  run_failed_ = false;
+  auto seen = std::make_shared<Taps>(probe_.inputs, std::vector{Batch{0, recording}},
+                                     match_names(graph.computed(), recording->names(), {}).recorded_by_name);
+  std::vector<Layer> layers = cut_into_layers(graph, seen->tensors());
+  std::erase_if(layers, [&](const Layer& layer) {
+    if (std::ranges::any_of(layer.nodes, [&](size_t id) { return known_.contains(id); })) return true;
+    return region != nullptr && !std::ranges::binary_search(region->nodes, layer.nodes.back());
+  });
+  std::optional<FusedFault> fault;
+  Replayer replayer(interpreter_, graph, *seen, arithmetic_);
+  walk(replayer, layers, {}, [&](const Step& step) {
+    const Status status = step.inspection.status;
+    const bool out_of_range = (status == Status::overflow || status == Status::underflow) &&
+                              step.inspection.note.find("constant") == std::string::npos;
+    if (status != Status::defect && !(range_counts_ && out_of_range)) return;
+    if (fault) {
+      ++fault->other_regions;
+    } else {
+      fault = {step.layer, step.inspection, seen};
+    }
+  });
+  return fault;
+}
+
+std::optional<FusedFault> FusionSearch::find() {
+  constexpr size_t kFirstWidth = 16;
+  // Wider windows are judged too loosely to be worth their runs, except the whole graph at last.
+  constexpr size_t kLastWidth = 64;
+  for (size_t width = kFirstWidth; width <= kLastWidth && width < 2 * layers_.size(); width *= 2) {
+    // A region that the one cut splits is whole under the other.
+    std::optional<FusedFault> fault = first_failure(window_taps(width, 0), nullptr);
+    std::optional<FusedFault> shifted = first_failure(window_taps(width, width / 2), nullptr);
+    if (shifted && (!fault || shifted->layer.nodes.back() < fault->layer.nodes.back())) fault = shifted;
+    if (fault) return narrow(*fault);
+  }
+  const std::optional<FusedFault> whole = first_failure(window_taps(layers_.size() + 1, 0), nullptr);
+  return whole ? std::optional(narrow(*whole)) : std::nullopt;
+}
+
+FusedFault FusionSearch::narrow(FusedFault fault) {
+  const auto inner_tensors = [&] {
+    Names inner;
+    for (const Layer& layer : layers_) {
+      if (layer.tensor != fault.layer.tensor && !fault.taps->tensors().contains(layer.tensor) &&
+          std::ranges::binary_search(fault.layer.nodes, layer.nodes.back())) {
+        inner.push_back(layer.tensor);
+      }
+    }
+    return inner;
+  };
+  const auto persists_with = [&](auto begin, auto end) {
+    NameSet taps = fault.taps->tensors();
+    taps.insert(begin, end);
+    std::optional<FusedFault> smaller = first_failure(taps, &fault.layer);
+    if (!smaller) return false;
+    smaller->other_regions = fault.other_regions;
+    fault = *smaller;
+    return true;
+  };
+  // Tap as much of the window's end as the fault survives, then as much of its start.
+  Names inner = inner_tensors();
+  largest_holding(inner.size(), [&](size_t n) { return persists_with(inner.rbegin(), inner.rbegin() + static_cast<int64_t>(n)); });
+  inner = inner_tensors();
+  largest_holding(inner.size(), [&](size_t n) { return persists_with(inner.begin(), inner.begin() + static_cast<int64_t>(n)); });
+  // What is left may hold side branches that only feed the region.
+  inner = inner_tensors();
+  if (inner.empty()) return fault;
+  const NameSet main_branch = downstream_of(probe_.graph, {inner.front()});
+  std::erase_if(inner, [&](const std::string& name) { return main_branch.contains(name); });
+  if (!inner.empty()) persists_with(inner.begin(), inner.end());
+  return fault;
+}
+
+Names FusionSearch::curing_passes(const FusedFault& fault) {
+  Names candidates = probe_.backend.passes();
+  Names needed;
+  const auto cured_without = [&](size_t count) {
+    Names disabled = needed;
+    disabled.insert(disabled.end(), candidates.begin(), candidates.begin() + static_cast<int64_t>(count));
+    return !first_failure(fault.taps->tensors(), &fault.layer, disabled) && !run_failed_;
+  };
+  if (candidates.empty() || !cured_without(candidates.size())) return {};
+  // The last pass of the shortest list that cures is needed. Two passes can make the same fusion.
+  do {
+    const size_t last = largest_holding(candidates.size() - 1, [&](size_t n) { return !cured_without(n); });
+    needed.push_back(candidates[last]);
+    candidates.resize(last);
+  } while (!candidates.empty() && !cured_without(0));
+  return needed;
+}
+
+}  // namespace layerdiff

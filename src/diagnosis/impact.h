@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "comparators/statistics.h"
+#include "diagnosis/replay.h"
+
+namespace layerdiff {
+
+/// An output and what it is compared with. Chosen indices are compared by the values they pick.
+std::pair<Tensor, Tensor> comparable(const Value& reference, const Tensor& target);
+
+/// The output error when some layers' own errors are the only ones in an otherwise exact run.
+class Impacts {
+ public:
+  /// `outputs` holds the exact values of the outputs that count.
+  Impacts(const Replayer& replayer, const std::vector<Layer>& layers, std::map<std::string, Value> outputs)
+      : replayer_(replayer), layers_(layers), outputs_(std::move(outputs)) {}
+
+  /// Squared error over squared signal, of the worst output. `chosen` are positions in the layers.
+  [[nodiscard]] double of(std::span<const size_t> chosen) const;
+
+  struct Share {
+    size_t layer;
+    double impact;
+  };
+
+  /// The layers among `candidates` that each hold at least a quarter of `total`, found by halving.
+  [[nodiscard]] std::vector<Share> heavy(const std::vector<size_t>& candidates, double total) const;
+
+ private:
+  [[nodiscard]] Value with_own_error(const Layer& layer, const Value& exact) const;
+  void search(std::span<const size_t> candidates, double total, NameSet& explained, std::vector<Share>& found) const;
+
+  const Replayer& replayer_;
+  const std::vector<Layer>& layers_;
+  std::map<std::string, Value> outputs_;
+};
+
+}  // namespace layerdiff

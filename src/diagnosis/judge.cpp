@@ -1,0 +1,156 @@
+#include "diagnosis/judge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "comparators/statistics.h"
+#include "ops/movement.h"
+#include "runtime/interpreter.h"
+#include "tensor/blocks.h"
+
+namespace layerdiff {
+namespace {
+
+class Judge {
+ public:
+  Judge(const Value& expected, const Arithmetic& arithmetic)
+      : format_(arithmetic.format(expected.type)),
+        unit_(is_float(expected.type) && bits_of(expected.type) > 8 ? format_.unit : 0),
+        floor_(unit_ > 0 ? arithmetic.underflow(expected.type) : 0) {}
+
+  void add(double y, double a, double step, double actual) {
+    const int64_t offset = count_++;
+    any_allowed_ |= a > 0;
+    const double least = unit_ * std::abs(y) + floor_;
+    const double allowed = std::max(a, least);
+    if (std::abs(y) <= format_.largest && allowed < kInfinity) {
+      signal_ += y * y;
+      allowed_ += step > 0 ? step * step / 4 : allowed * allowed;
+    }
+    // Elements that cannot be wrong, such as the zeros after a Relu, would dilute the mean.
+    if (actual == y || (std::isnan(y) && std::isnan(actual))) {
+      counted_ += y != 0 || a > floor_ || step > 0 ? 1 : 0;
+      return;
+    }
+    any_error_ = true;
+    if (a == kInfinity) {
+      ++excess_.unjudged;
+    } else if (overflowed(y, allowed, actual)) {
+      ++excess_.overflows;
+    } else if (!std::isfinite(y) || !std::isfinite(actual)) {
+      excess_.mismatch = Excess::Mismatch::non_finite;
+      note(offset, kInfinity);
+    } else if (step > 0) {
+      add_steps(offset, (actual - y) / step, (a + kElementLimit * least) / step);
+    } else if (unit_ == 0) {
+      if (std::abs(actual - y) <= a) return;
+      excess_.mismatch = Excess::Mismatch::integers;
+      note(offset, kInfinity);
+    } else {
+      note(offset, std::abs(actual - y) / allowed);
+    }
+  }
+
+  Excess finish() {
+    excess_.norm = std::sqrt(squares_ / std::max(counted_, 1.0));
+    excess_.allowance = signal_ > 0 ? std::sqrt(allowed_ / signal_) : 0;
+    excess_.exact = !any_error_ && !any_allowed_;
+    return excess_;
+  }
+
+ private:
+  [[nodiscard]] bool overflowed(double y, double a, double actual) const {
+    if (unit_ == 0 || (y < 0) != (actual < 0) || std::isnan(y)) return false;
+    if (std::isinf(actual)) return std::abs(y) + kElementLimit * a >= format_.largest;
+    return std::abs(actual) == format_.largest && std::abs(y) > format_.largest;
+  }
+
+  /// A quantiser's allowance is a bound in whole steps. One step more counts as twice the limit.
+  void add_steps(int64_t offset, double steps, double allowed) {
+    const double unexplained = std::abs(steps) - allowed;
+    if (unexplained < 0.01) return note(offset, 0);
+    ++(steps > 0 ? excess_.step_up : excess_.step_down);
+    if (std::abs(unexplained - 1) > 0.05) ++excess_.beyond_one_step;
+    note(offset, 2 * kElementLimit * unexplained);
+  }
+
+  void note(int64_t offset, double ratio) {
+    ++counted_;
+    squares_ += ratio * ratio;
+    if (ratio <= excess_.peak) return;
+    excess_.peak = ratio;
+    excess_.worst = offset;
+  }
+
+  const Format& format_;
+  double unit_;  ///< 0 for integers.
+  double floor_;
+  Excess excess_;
+  int64_t count_ = 0;
+  double counted_ = 0;
+  double squares_ = 0;
+  double signal_ = 0;
+  double allowed_ = 0;
+  bool any_error_ = false;
+  bool any_allowed_ = false;
+};
+
+Excess judge_choice(const Value& expected, const Tensor& actual, const Arithmetic& arithmetic) {
+  const Value theirs = chosen(*expected.choice, actual);
+  if (!theirs) return {.mismatch = Excess::Mismatch::integers, .norm = kInfinity, .peak = kInfinity};
+  Value ours = chosen(*expected.choice, expected.data);
+  if (ours.allowance) ours.allowance = transform(ours.allowance.type(), std::plus<>(), ours.allowance, theirs.allowance);
+  Excess excess = judge(ours, theirs.data, arithmetic);
+  excess.exact = false;
+  return excess;
+}
+
+}  // namespace
+
+double Excess::score() const {
+  return mismatch != Mismatch::none ? kInfinity : std::max(norm / kNormLimit, peak / kElementLimit);
+}
+
+Excess judge(const Value& expected, const Tensor& actual, const Arithmetic& arithmetic) {
+  if (expected.shape() != actual.shape()) return {.mismatch = Excess::Mismatch::shape};
+  if (expected.choice && !identical(expected.data, actual)) return judge_choice(expected, actual, arithmetic);
+  Judge elements(expected, arithmetic);
+  each([&](double y, double a, double step, double t) { elements.add(y, a, step, t); },
+       expected.data, expected.allowance, expected.step, actual);
+  Excess excess = elements.finish();
+  // A double cannot tell large integers apart.
+  if (!is_float(expected.type) && !expected.step && !is_uncertain(expected) && compare(expected.data, actual).different > 0) {
+    excess.mismatch = Excess::Mismatch::integers;
+    excess.exact = false;
+  }
+  return excess;
+}
+
+// Real HTP hardware is one step off on 2% to 4% of values, as often up as down.
+bool is_requantisation_noise(const Excess& excess, int64_t count) {
+  constexpr double kMostFrequent = 0.08;
+  const auto off = static_cast<double>(excess.step_up + excess.step_down);
+  if (off == 0 || excess.beyond_one_step > 0 || excess.mismatch != Excess::Mismatch::none) return false;
+  const double expected = kMostFrequent * static_cast<double>(count);
+  const auto lean = static_cast<double>(std::abs(excess.step_up - excess.step_down));
+  return off <= expected + 2 * std::sqrt(expected) && lean <= std::max(3.5 * std::sqrt(off), off / 4);
+}
+
+Value chosen(const Choice& choice, const Tensor& indices) {
+  Shape shape = choice.among.shape();
+  const int64_t extent = std::exchange(shape[choice.axis], 1);
+  if (indices.size() == 0 || indices.size() % count_of(shape) != 0) return {};
+  const int64_t picks = shape[choice.axis] = indices.size() / count_of(shape);
+  const int64_t inner = count_of(shape, choice.axis + 1, std::ssize(shape));
+  const Ints list = indices.ints();
+  std::set<std::pair<int64_t, int64_t>> seen;
+  for (int64_t i = 0; i < std::ssize(list); ++i) {
+    const int64_t row = i / (picks * inner) * inner + i % inner;
+    if (list[i] < 0 || list[i] >= extent || !seen.emplace(row, list[i]).second) return {};
+  }
+  const Node gather{"", "GatherElements", "", 13, {}, {"values"}, {{"axis", choice.axis}}};
+  return Interpreter().run(gather, {choice.among, Arithmetic().exact(Tensor::list(list).reshaped(shape))}, {}).front();
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "tensor/recording.h"
+
+namespace layerdiff {
+
+using NameMap = std::map<std::string, std::string>;
+
+struct NameMatch {
+  NameMap recorded_by_name;
+  NameMap unaligned;  ///< Recorded names that were left out, each with the reason.
+};
+
+/// Pairs recorded names with `names`: by the user's `map` (recorded name to name), then exactly,
+/// then as Qualcomm's tools sanitise them. Never by position or substring.
+NameMatch match_names(const Names& names, const Names& recorded, const NameMap& map);
+
+/// Whether `name` matches a pattern with * and ?.
+bool glob_matches(const std::string& pattern, const std::string& name);
+
+}  // namespace layerdiff

@@ -1,0 +1,104 @@
+#include "diagnosis/result.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "diagnosis/tapping.h"
+
+namespace layerdiff {
+namespace {
+
+void add_new(Names& to, const Names& from) {
+  for (const std::string& line : from) {
+    if (std::ranges::find(to, line) == to.end()) to.push_back(line);
+  }
+}
+
+void merge_layer(const Comparators& comparators, LayerResult& to, const LayerResult& from) {
+  comparators.merge(to.total, from.total);
+  comparators.merge(to.own, from.own);
+  comparators.merge(to.kernel, from.kernel);
+  if (from.status > to.status || (from.status == to.status && to.note.empty())) to.note = from.note;
+  to.status = std::max(to.status, from.status);
+  if (from.excess && (!to.excess || from.excess->score() > to.excess->score())) to.excess = from.excess;
+  if (to.loss && from.loss) {
+    to.loss = {to.loss->weights + from.loss->weights, to.loss->rounding + from.loss->rounding, to.loss->clipping + from.loss->clipping};
+  }
+  to.outside |= from.outside;
+}
+
+}  // namespace
+
+Place place_of(const Graph& graph, const Layer& layer) {
+  Place place{graph.node(layer.nodes.back()).name, layer.tensor, "", {}, layer.nodes.back() + 1};
+  Names ops;
+  for (const size_t id : layer.nodes) {
+    const Node& node = graph.node(id);
+    if (node.op == "Constant" && id != layer.nodes.back()) continue;
+    place.nodes.push_back(node.name);
+    if (is_quantiser(node) || is_dequantiser(node)) continue;
+    ops.push_back(node.op);
+    place.name = node.name;  // A quantised unit goes by its operator.
+  }
+  if (ops.empty()) ops = {graph.node(layer.nodes.back()).op};
+  if (ops.size() > 3) ops = {text(ops.size(), " nodes to ", ops.back())};
+  for (const std::string& op : ops) place.op += (place.op.empty() ? "" : "+") + op;
+  return place;
+}
+
+bool Result::within_budget() const { return std::ranges::all_of(outputs, &OutputResult::within_budget); }
+
+std::string Result::verdict() const {
+  if (!findings.empty() || !within_budget()) return "divergent";
+  const auto open = [](const LayerResult& layer) {
+    return (layer.status == Status::unchecked || layer.status == Status::inherited) && !layer.ignored;
+  };
+  return doubts.empty() && samples > 0 && std::ranges::none_of(layers, open) ? "match" : "inconclusive";
+}
+
+const Finding* Result::finding_at(const std::string& tensor) const {
+  const auto found = std::ranges::find(findings, tensor, [](const Finding& f) { return f.place.tensor; });
+  return found == findings.end() ? nullptr : &*found;
+}
+
+void Result::merge(const Result& other) {
+  std::unordered_map<std::string, size_t> positions;
+  for (size_t i = 0; i < layers.size(); ++i) positions[layers[i].place.tensor] = i;
+  for (const LayerResult& layer : other.layers) {
+    const auto known = positions.find(layer.place.tensor);
+    if (known == positions.end()) {
+      layers.push_back(layer);
+    } else {
+      merge_layer(comparators, layers[known->second], layer);
+    }
+  }
+  for (const Finding& finding : other.findings) {
+    const Finding* known = finding_at(finding.place.tensor);
+    if (known != nullptr && known->kind >= finding.kind) continue;
+    std::erase_if(findings, [&](const Finding& f) { return f.place.tensor == finding.place.tensor; });
+    findings.push_back(finding);
+    findings.back().sample += samples;
+  }
+  std::ranges::stable_sort(layers, {}, [](const LayerResult& l) { return l.place.order; });
+  std::ranges::stable_sort(findings, {}, [](const Finding& f) { return f.place.order; });
+  if (outputs.empty()) {
+    outputs = other.outputs;
+  } else {
+    for (size_t i = 0; i < other.outputs.size(); ++i) {
+      comparators.merge(outputs[i].error, other.outputs[i].error);
+      outputs[i].within_budget &= other.outputs[i].within_budget;
+    }
+  }
+  if (other.first_non_finite && (!first_non_finite || other.first_non_finite->order < first_non_finite->order)) {
+    first_non_finite = other.first_non_finite;
+  }
+  spread = (spread || other.spread) && findings.empty();
+  unaligned.insert(other.unaligned.begin(), other.unaligned.end());
+  layouts.insert(other.layouts.begin(), other.layouts.end());
+  add_new(notes, other.notes);
+  add_new(doubts, other.doubts);
+  samples += other.samples;
+  target_runs += other.target_runs;
+}
+
+}  // namespace layerdiff

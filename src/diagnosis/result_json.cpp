@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "diagnosis/causes/causes.h"
+#include "diagnosis/result.h"
+
+namespace layerdiff {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+/// JSON has no such numbers. Python's float() and JavaScript's Number() read these strings.
+Json number(double x) {
+  if (std::isfinite(x)) return x;
+  if (std::isnan(x)) return "NaN";
+  return x > 0 ? "Infinity" : "-Infinity";
+}
+
+Json scores(const Comparators& comparators, const std::optional<Comparison>& comparison) {
+  Json json = Json::object();
+  if (!comparison) return json;
+  for (const Comparator& comparator : comparators.all()) {
+    const double score = comparators.score(comparator.name, *comparison);
+    const bool count = comparator.name == "different" || comparator.name.ends_with("_count");
+    json[comparator.name] = count && comparator.from_statistics ? Json(std::llround(score)) : number(score);
+  }
+  const Statistics::Worst& worst = comparison->statistics.worst;
+  json["worst"] = worst.error > 0 ? Json{{"index", worst.index}, {"reference", number(worst.reference)}, {"target", number(worst.target)}} : Json();
+  return json;
+}
+
+/// The error that would just be flagged, relative to the tensor.
+double sensitivity(const Excess& excess) { return kNormLimit * excess.allowance; }
+
+Json layer_json(const Result& result, const LayerResult& layer) {
+  Json json{{"name", layer.place.name}, {"nodes", layer.place.nodes}, {"tensor", layer.place.tensor},
+            {"op", layer.place.op}, {"shape", layer.shape}, {"status", name_of(layer.status)},
+            {"note", layer.note}, {"ignored", layer.ignored}, {"outside_evaluator", layer.outside},
+            {"total", scores(result.comparators, layer.total)}, {"own", scores(result.comparators, layer.own)},
+            {"kernel", scores(result.comparators, layer.kernel)}, {"allowance", nullptr}, {"loss", nullptr}};
+  if (layer.excess) {
+    json["allowance"] = {{"relative_l2", number(sensitivity(*layer.excess))}, {"used", number(layer.excess->score())}};
+  }
+  if (layer.loss) {
+    const Loss& loss = *layer.loss;
+    const double all = std::max(loss.weights + loss.rounding + loss.clipping, 1e-300);
+    json["loss"] = {{"weights", number(loss.weights / all)}, {"rounding", number(loss.rounding / all)}, {"clipping", number(loss.clipping / all)}};
+  }
+  return json;
+}
+
+Json finding_json(const Finding& finding) {
+  Json impact;
+  if (finding.impact) {
+    impact = {{"sqnr_db", number(-10 * std::log10(*finding.impact))}, {"share", finding.share ? number(*finding.share) : Json()}};
+  }
+  return {{"layer", finding.place.name}, {"nodes", finding.place.nodes}, {"tensor", finding.place.tensor},
+          {"op", finding.place.op}, {"kind", name_of(finding.kind)}, {"summary", finding.summary},
+          {"cause", {{"id", finding.cause.id}, {"confirmed", finding.cause.confirmed}, {"text", finding.cause.text},
+                     {"remedy", remedy_for(finding)}}},
+          {"where", finding.where}, {"impact", impact}, {"fused", finding.fused}, {"passes", finding.passes},
+          {"sample", finding.sample}};
+}
+
+Json coverage_json(const Result& result) {
+  NameSet checked;
+  Names unchecked;
+  Names outside;
+  std::vector<double> smallest;
+  for (const LayerResult& layer : result.layers) {
+    if (layer.status == Status::unchecked) {
+      unchecked.push_back(layer.place.name);
+      continue;
+    }
+    checked.insert(layer.place.nodes.begin(), layer.place.nodes.end());
+    if (layer.outside) outside.push_back(layer.place.name);
+    if (layer.excess && layer.excess->allowance > 0) smallest.push_back(sensitivity(*layer.excess));
+  }
+  std::ranges::sort(smallest);
+  Json visible;
+  if (!smallest.empty()) visible = {{"typical", number(smallest[smallest.size() / 2])}, {"worst", number(smallest.back())}};
+  return {{"nodes", result.nodes}, {"nodes_checked", std::min(checked.size(), result.nodes)}, {"layers", result.layers.size()},
+          {"unchecked", unchecked}, {"outside_evaluator", outside}, {"smallest_visible_fault", visible},
+          {"unaligned", result.unaligned}, {"layouts", result.layouts}, {"samples", result.samples},
+          {"target_runs", result.target_runs}};
+}
+
+}  // namespace
+
+std::string to_json(const Result& result) {
+  Json findings = Json::array();
+  for (const Finding& finding : result.findings) findings.push_back(finding_json(finding));
+  Json layers = Json::array();
+  for (const LayerResult& layer : result.layers) layers.push_back(layer_json(result, layer));
+  Json outputs = Json::array();
+  for (const OutputResult& output : result.outputs) {
+    outputs.push_back({{"name", output.name}, {"within_budget", output.error ? Json(output.within_budget) : Json()},
+                       {"total", scores(result.comparators, output.error)}});
+  }
+  Json metrics = Json::object();
+  for (const Comparator& comparator : result.comparators.all()) {
+    metrics[comparator.name] = {{"higher_is_better", comparator.higher_is_better}};
+  }
+  const auto harm = [](const Finding& finding) { return finding.impact.value_or(-1); };
+  const auto worst = std::ranges::max_element(result.findings, {}, harm);
+  const auto text_or_null = [](const std::string& s) { return s.empty() ? Json() : Json(s); };
+  const Json json{
+      {"schema", kSchema},
+      {"verdict", result.verdict()},
+      {"first_divergent", findings.empty() ? Json() : findings.front()},
+      {"most_harmful", findings.empty() ? Json() : finding_json(*worst)},
+      {"findings", findings},
+      {"spread", result.spread},
+      {"first_non_finite", result.first_non_finite ? Json(result.first_non_finite->name) : Json()},
+      {"outputs", outputs},
+      {"precision", result.precision.empty() ? Json() : Json{{"format", result.precision}, {"source", result.precision_source}}},
+      {"budget", text_or_null(result.budget)},
+      {"thresholds", result.thresholds},
+      {"doubts", result.doubts},
+      {"notes", result.notes},
+      {"target_output", text_or_null(result.target_output)},
+      {"coverage", coverage_json(result)},
+      {"environment", Json::object()},
+      {"metrics", metrics},
+      {"layers", layers}};
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,79 @@
+#include "diagnosis/survey.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tensor/blocks.h"
+
+namespace layerdiff {
+namespace {
+
+/// Close is enough: Qualcomm's HTP widens fp16 to float32 with the lowest bit set.
+bool lies_on(const Format& format, const Tensor& tensor) {
+  constexpr int64_t kSamples = 4096;
+  const int64_t stride = (tensor.size() / kSamples) | 1;
+  int64_t telling = 0;
+  int64_t off = 0;
+  for (int64_t i = 0; i < tensor.size(); i += stride) {
+    const double x = tensor.at(i);
+    if (!std::isfinite(x) || std::abs(x) < 1e-30) continue;
+    ++telling;
+    off += std::abs(format.round(x) - x) <= 0x1p-22 * std::abs(x) ? 0 : 1;
+  }
+  return off * 20 <= telling;
+}
+
+/// Dequantised 8-bit codes: many elements, on at most 256 evenly spaced levels.
+bool looks_dequantised(const Tensor& tensor) {
+  std::set<double> levels;
+  for (int64_t i = 0; i < std::min<int64_t>(tensor.size(), 1 << 14) && levels.size() <= 256; ++i) {
+    if (std::isfinite(tensor.at(i))) levels.insert(tensor.at(i));
+  }
+  if (levels.size() < 12 || levels.size() > 256) return false;
+  const double span = *levels.rbegin() - *levels.begin();
+  double step = span;
+  for (auto level = std::next(levels.begin()); level != levels.end(); ++level) step = std::min(step, *level - *std::prev(level));
+  return span < 255.5 * step && std::ranges::all_of(levels, [&](double level) {
+    return std::abs(std::remainder(level - *levels.begin(), step)) < 0.02 * step;
+  });
+}
+
+}  // namespace
+
+const Format* grid_of(const Tensor& tensor) {
+  if (!is_float(tensor.type())) return nullptr;
+  if (bits_of(tensor.type()) == 16) return &format_of(tensor.type());
+  for (const DType type : {DType::bfloat16, DType::float16}) {
+    if (lies_on(format_of(type), tensor)) return &format_of(type);
+  }
+  return nullptr;
+}
+
+Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& taps) {
+  Survey result;
+  std::map<const Format*, int> votes;
+  int voters = 0;
+  int dequantised = 0;
+  Run reference(interpreter, graph, taps.inputs());
+  for (const std::string& name : graph.computed()) {
+    if (!taps.tensors().contains(name)) continue;
+    const Tensor tap = taps.read_as_recorded(name, graph.producer(name).value_or(0));
+    const Value expected = reference.value_of(name);
+    if (!expected) reference.replace(name, Arithmetic().exact(tap, is_float(tap.type()) ? DType::float32 : tap.type()));
+    if (!expected || !is_float(expected.type)) continue;
+    if (!is_float(tap.type()) && bits_of(tap.type()) <= 16) {
+      result.unreadable[name] = text("it holds ", name_of(tap.type()), " codes; dequantise it, or give the quantised model as the target model");
+    } else if (bits_of(expected.type) > 16 && (bits_of(tap.type()) == 16 || grid_of(expected.data) == nullptr)) {
+      ++voters;
+      ++votes[grid_of(tap)];
+      if (grid_of(tap) == nullptr && looks_dequantised(tap) && !looks_dequantised(expected.data)) ++dequantised;
+    }
+  }
+  const Format* fp16 = &format_of(DType::float16);
+  const Format* bf16 = &format_of(DType::bfloat16);
+  if (2 * (votes[fp16] + votes[bf16]) > voters) result.storage = votes[bf16] > votes[fp16] ? bf16 : fp16;
+  result.quantised = 2 * dequantised > voters;
+  return result;
+}
+
+}  // namespace layerdiff

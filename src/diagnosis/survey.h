@@ -1,0 +1,24 @@
+#pragma once
+
+#include "diagnosis/names.h"
+#include "diagnosis/taps.h"
+#include "runtime/interpreter.h"
+
+namespace layerdiff {
+
+struct Survey {
+  const Format* storage = nullptr;  ///< A format narrower than declared, if the values show one.
+  bool quantised = false;           ///< Most float taps have at most 256 distinct values.
+  NameMap unreadable;               ///< Taps that cannot be compared, each with the reason.
+};
+
+/// Looks over the taps of a target that does not state its number format.
+///
+/// A tensor votes for the narrowest format on whose grid it lies, unless the reference's value lies
+/// there too, as masks and small integers do.
+Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& taps);
+
+/// The narrowest of bf16 and fp16 on whose grid the values lie, or null.
+const Format* grid_of(const Tensor& tensor);
+
+}  // namespace layerdiff

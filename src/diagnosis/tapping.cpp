@@ -1,0 +1,117 @@
+#include "diagnosis/tapping.h"
+
+#include <algorithm>
+
+namespace layerdiff {
+namespace {
+
+bool made_by_dequantiser(const Graph& graph, const std::string& tensor) {
+  const auto id = graph.producer(tensor);
+  return id && is_dequantiser(graph.node(*id));
+}
+
+bool is_clamp(const Node& node) { return node.op == "Relu" || node.op == "Clip"; }
+
+/// Whether the node reads a DequantizeLinear, perhaps through the operator that it clamps.
+bool starts_unit(const Graph& graph, const Node& node) {
+  if (std::ranges::any_of(node.inputs, [&](const auto& name) { return made_by_dequantiser(graph, name); })) return true;
+  const auto above = is_clamp(node) ? graph.producer(node.inputs.at(0)) : std::nullopt;
+  return above && starts_unit(graph, graph.node(*above));
+}
+
+/// Whether the tensor goes only into quantisers, perhaps through a clamp, whose result is available.
+bool ends_unit(const Graph& graph, const std::string& tensor, const NameSet& available) {
+  const auto closes = [&](size_t id) {
+    const Node& node = graph.node(id);
+    if (node.outputs.empty()) return false;
+    if (is_clamp(node)) return ends_unit(graph, node.outputs[0], available);
+    if (!is_quantiser(node)) return false;
+    return available.contains(node.outputs[0]) || std::ranges::any_of(graph.consumers(node.outputs[0]), [&](size_t next) {
+      return is_dequantiser(graph.node(next)) && available.contains(graph.node(next).outputs.at(0));
+    });
+  };
+  const NodeIds& readers = graph.consumers(tensor);
+  return !readers.empty() && !graph.is_output(tensor) && std::ranges::all_of(readers, closes);
+}
+
+}  // namespace
+
+bool is_quantiser(const Node& node) { return node.op == "QuantizeLinear"; }
+bool is_dequantiser(const Node& node) { return node.op == "DequantizeLinear"; }
+
+bool is_quantised(const Node& node) {
+  return node.op.ends_with("uantizeLinear") || node.op.starts_with("QLinear") || node.op == "QGemm";
+}
+
+NameSet outside_units(const Graph& graph, const NameSet& available) {
+  NameSet kept;
+  for (const std::string& name : available) {
+    const auto id = graph.producer(name);
+    if (!id) continue;
+    const Node& node = graph.node(*id);
+    bool inside = false;
+    if (is_dequantiser(node)) {
+      inside = graph.is_static(name) || available.contains(node.inputs.at(0));
+    } else if (!is_quantiser(node)) {
+      inside = starts_unit(graph, node) && ends_unit(graph, name, available);
+    }
+    if (!inside || graph.is_output(name)) kept.insert(name);
+  }
+  return kept;
+}
+
+NameSet tappable(const Graph& graph) {
+  NameSet all;
+  for (const Node& node : graph.nodes()) {
+    for (const std::string& name : node.outputs) {
+      const bool weights = graph.is_static(name) && (is_quantiser(node) || node.op == "Constant");
+      const bool unused = graph.consumers(name).empty() && node.outputs.size() > 1;
+      if (graph.is_output(name) || (!name.empty() && !weights && !unused)) all.insert(name);
+    }
+  }
+  return outside_units(graph, all);
+}
+
+std::shared_ptr<Recording> Probe::run(NameSet taps, const Names& disabled) {
+  taps.insert(graph.outputs().begin(), graph.outputs().end());
+  Names ordered = graph.computed();
+  std::erase_if(ordered, [&](const std::string& name) { return !taps.contains(name); });
+  ++runs;
+  return backend.record(graph, {inputs, ordered, disabled});
+}
+
+std::vector<Batch> Probe::run_tapped() {
+  std::vector<Batch> batches;
+  run_batch(cut_into_layers(graph, tappable(graph)), batches);
+  return batches;
+}
+
+Observation observe(Probe& probe) {
+  Observation observation{{}, probe.run({})};
+  observation.tapped = probe.run_tapped();
+  if (observation.tapped.empty()) observation.tapped = {{0, observation.untapped}};
+  return observation;
+}
+
+// Taps change rounding, so a batch takes the inputs of its layers again, and not from another run.
+void Probe::run_batch(std::span<const Layer> layers, std::vector<Batch>& batches) {
+  constexpr int kMostRuns = 128;
+  if (layers.empty()) return;
+  NameSet taps;
+  for (const Layer& layer : layers) {
+    taps.insert(layer.tensor);
+    taps.insert(layer.inputs.begin(), layer.inputs.end());
+  }
+  try {
+    batches.push_back({layers.front().nodes.back(), run(taps)});
+  } catch (const TargetError&) {
+    if (runs > kMostRuns) throw;
+    size_t half = layers.size() / 2;
+    while (half > 0 && layers[half].nodes.back() == layers[half - 1].nodes.back()) --half;
+    if (half == 0) return;  // This node cannot be tapped at all, and joins the layer below.
+    run_batch(layers.first(half), batches);
+    run_batch(layers.subspan(half), batches);
+  }
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,51 @@
+// Which tensors to tap, and getting them from a target.
+#pragma once
+
+#include <vector>
+
+#include "diagnosis/taps.h"
+#include "runtime/backend.h"
+
+namespace layerdiff {
+
+bool is_quantiser(const Node& node);
+bool is_dequantiser(const Node& node);
+/// Whether the node makes or reads codes.
+bool is_quantised(const Node& node);
+
+/// Everything computed, except constants and the insides of DequantizeLinear, operator,
+/// QuantizeLinear: a tap there would turn the integer kernel into a float one.
+NameSet tappable(const Graph& graph);
+
+/// `available` without the tensors inside a quantised unit whose result is available too.
+NameSet outside_units(const Graph& graph, const NameSet& available);
+
+/// A live target on one sample.
+class Probe {
+ public:
+  Probe(Backend& backend, const Graph& graph, TensorMap inputs) : backend(backend), graph(graph), inputs(std::move(inputs)) {}
+
+  /// The graph's outputs are always tapped.
+  std::shared_ptr<Recording> run(NameSet taps, const Names& disabled = {});
+  /// Taps everything tappable: in one run if the target can, else in as few batches as it accepts.
+  std::vector<Batch> run_tapped();
+
+  Backend& backend;
+  const Graph& graph;
+  TensorMap inputs;
+  int runs = 0;
+
+ private:
+  void run_batch(std::span<const Layer> layers, std::vector<Batch>& batches);
+};
+
+/// What a target gave on one sample.
+struct Observation {
+  std::vector<Batch> tapped;
+  std::shared_ptr<Recording> untapped;  ///< The outputs of a run without taps, if there was one.
+};
+
+/// Runs the target untapped, then tapped.
+Observation observe(Probe& probe);
+
+}  // namespace layerdiff

@@ -1,0 +1,83 @@
+#include "diagnosis/walk.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "diagnosis/inputs.h"
+#include "diagnosis/layouts.h"
+#include "tensor/blocks.h"
+
+namespace layerdiff {
+namespace {
+
+bool all_finite(const Tensor& tensor) {
+  bool finite = true;
+  each([&](double x) { finite &= std::isfinite(x); }, tensor);
+  return finite;
+}
+
+/// Notes on a tap what its consumers' replays need to know.
+void remember(Taps::Tap& tap, const Inspection& inspection, const Tensor& actual) {
+  if (!inspection.expected) {
+    if (actual.type() == DType::float64) tap.declared = DType::float32;
+    return;
+  }
+  tap.declared = inspection.expected.type;
+  tap.exact = inspection.excess.exact;
+  if (inspection.excess.overflows > 0 && inspection.expected.shape() == actual.shape()) {
+    const auto finite = [](double t, double y) { return std::isinf(t) ? y : t; };
+    tap.unrounded = transform(DType::float32, finite, actual, inspection.expected.data);
+  }
+}
+
+}  // namespace
+
+void Inheritance::review(const Layer& layer, const Tensor& actual, Inspection& inspection) {
+  const bool fed_poison = std::ranges::any_of(layer.inputs, [&](const auto& name) { return poisoned_.contains(name); });
+  if (inspection.status == Status::defect || inspection.status == Status::conversion) {
+    if (std::ranges::any_of(layer.nodes, [&](size_t id) { return blamed_nodes_.contains(id); })) {
+      inspection.status = Status::inherited;
+      inspection.note = "it shares untapped nodes with an earlier finding";
+    } else if (fed_poison && inspection.excess.mismatch == Excess::Mismatch::non_finite) {
+      // Kernels differ in what they make of a NaN, and few specifications say.
+      inspection.status = Status::inherited;
+      inspection.note = "it reads a NaN or an infinity from an earlier layer";
+    } else {
+      blamed_nodes_.insert(layer.nodes.begin(), layer.nodes.end());
+    }
+  }
+  if ((fed_poison || inspection.status != Status::ok) && !all_finite(actual)) poisoned_.insert(layer.tensor);
+}
+
+void walk(Replayer& replayer, const std::vector<Layer>& layers, const WalkOptions& options,
+          const std::function<void(const Step&)>& visit) {
+  LayoutFinder layouts(replayer, layers);
+  Inheritance inheritance;
+  NameSet vouched_for;
+  for (size_t index = 0; index < layers.size(); ++index) {
+    const Layer& layer = layers[index];
+    Inspection inspection;
+    try {
+      const Value expected = replayer.replay_next(layer);
+      if (options.recorded) layouts.align(index, expected);
+      inspection = inspect(replayer, layer, expected, replayer.actual(layer));
+      for (const std::string& name : layer.inputs) {
+        const bool first_reader = replayer.graph.is_input(name) && vouched_for.insert(name).second;
+        if (!options.recorded || !first_reader || inspection.status != Status::defect) continue;
+        if (const auto fault = explain_by_input(replayer, layer, name)) {
+          options.on_input_fault(*fault);
+          replayer.taps.set_input(name, fault->seen);
+          inspection = inspect(replayer, layer, replayer.replay(layer, replayer.arithmetic), replayer.actual(layer));
+        }
+      }
+    } catch (const Unsupported& reason) {
+      inspection = {.status = Status::unchecked, .note = reason.what()};
+    }
+    const Tensor actual = replayer.actual(layer);
+    remember(replayer.taps[layer.tensor], inspection, actual);
+    inheritance.review(layer, actual, inspection);
+    visit({layer, inspection, actual});
+  }
+}
+
+}  // namespace layerdiff
