@@ -1,0 +1,56 @@
+#include "diagnosis/diagnosis.h"
+
+#include "diagnosis/tapping.h"
+#include "tensors.h"
+
+namespace py = pybind11;
+
+namespace layerdiff {
+
+void bind_diagnosis(py::module_& m) {
+  using Progress = decltype(Options::progress);
+  py::class_<Options>(m, "Options")
+      .def(py::init<>())
+      .def_readwrite("target_graph", &Options::target_graph)
+      .def_readwrite("precision", &Options::precision)
+      .def_readwrite("accumulator", &Options::accumulator)
+      .def_readwrite("budget", &Options::budget)
+      .def_readwrite("thresholds", &Options::thresholds)
+      .def_readwrite("ignore", &Options::ignore)
+      .def_readwrite("map", &Options::map)
+      .def("set_progress", [](Options& options, const Progress& progress) { options.progress = progress; })
+      .def("add_comparator", [](Options& options, const std::string& name, bool higher_is_better,
+                                const decltype(Comparator::from_tensors)& function) {
+        options.comparators.add({name, higher_is_better, {}, function});
+      });
+
+  py::class_<Batch>(m, "Batch")
+      .def(py::init<size_t, std::shared_ptr<Recording>>())
+      .def_readonly("first_node", &Batch::first_node)
+      .def_readonly("recording", &Batch::recording);
+  py::class_<Observation>(m, "Observation")
+      .def(py::init<std::vector<Batch>, std::shared_ptr<Recording>>())
+      .def_readonly("tapped", &Observation::tapped)
+      .def_readonly("untapped", &Observation::untapped);
+  m.def("observe", [](Backend& backend, const Graph& graph, const TensorMap& inputs) {
+    Probe probe(backend, graph, inputs);
+    return observe(probe);
+  });
+
+  py::class_<Diagnosis>(m, "Diagnosis")
+      .def(py::init<GraphPtr, Interpreter, Options>())
+      .def("add_live", py::overload_cast<const TensorMap&, Backend&, const Recording*>(&Diagnosis::add))
+      .def("add_recorded", py::overload_cast<const TensorMap&, const Observation&, const Recording*>(&Diagnosis::add))
+      .def("doubt", &Diagnosis::doubt)
+      .def("json", [](const Diagnosis& diagnosis) { return to_json(diagnosis.result()); });
+
+  using Pairs = std::vector<std::pair<std::shared_ptr<Recording>, std::shared_ptr<Recording>>>;
+  m.def("compare", [](const Pairs& samples, const Graph* graph, const Options& options) {
+    Result result = compare_recordings(*samples.at(0).first, *samples.at(0).second, graph, options);
+    for (size_t i = 1; i < samples.size(); ++i) result.merge(compare_recordings(*samples[i].first, *samples[i].second, graph, options));
+    return to_json(result);
+  });
+  m.def("rank", &rank);
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,43 @@
+#include "tensor/error.h"
+#include "tensors.h"
+
+namespace py = pybind11;
+
+namespace layerdiff {
+
+Tensor from_numpy(py::handle object) {
+  if (object.is_none()) return {};
+  const py::module_ numpy = py::module_::import("numpy");
+  py::array array = numpy.attr("asarray")(object);
+  const DType type = dtype_named(array.dtype().attr("name").cast<std::string>());
+  if (!array.dtype().attr("isnative").cast<bool>()) array = array.attr("astype")(array.dtype().attr("newbyteorder")());
+  array = numpy.attr("require")(array, py::none(), "CA");
+  // The core never writes to a tensor that it was given.
+  auto* bytes = static_cast<std::byte*>(const_cast<void*>(array.data()));
+  const Shape shape(array.shape(), array.shape() + array.ndim());
+  const auto release = [owner = array.release()](std::byte*) {
+    const py::gil_scoped_acquire lock;
+    owner.dec_ref();
+  };
+  return {type, shape, std::shared_ptr<std::byte>(bytes, release)};
+}
+
+py::object to_numpy(const Tensor& tensor) {
+  if (!tensor) return py::none();
+  py::module_::import("ml_dtypes");  // It registers the names of the small types.
+  const py::capsule owner(new Tensor(tensor), [](void* held) { delete static_cast<Tensor*>(held); });
+  const py::array array(py::dtype(std::string(name_of(tensor.type()))), tensor.shape(), tensor.data(), owner);
+  array.attr("setflags")(py::arg("write") = false);
+  return array;
+}
+
+}  // namespace layerdiff
+
+PYBIND11_MODULE(_core, m) {
+  py::register_exception<layerdiff::InputError>(m, "InputError", PyExc_ValueError);
+  py::register_exception<layerdiff::TargetError>(m, "TargetError", PyExc_RuntimeError);
+  py::register_exception<layerdiff::Unsupported>(m, "Unsupported", m.attr("InputError"));
+  layerdiff::bind_storage(m);
+  layerdiff::bind_runtime(m);
+  layerdiff::bind_diagnosis(m);
+}

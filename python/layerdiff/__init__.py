@@ -1,0 +1,21 @@
+"""Find the layer that makes a neural network wrong on a target, and why."""
+
+from ._api import capture, check, compare, load
+from ._core import InputError, TargetError
+from ._options import Comparator
+from ._result import Result
+from .backends.base import Backend
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Backend",
+    "Comparator",
+    "InputError",
+    "Result",
+    "TargetError",
+    "capture",
+    "check",
+    "compare",
+    "load",
+]

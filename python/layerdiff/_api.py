@@ -1,0 +1,176 @@
+"""The public functions. They import onnx and the runtimes only when called."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import _core, _run_folder
+from ._files import PathLike, check_destination
+from ._options import Comparator, core_options
+from ._progress import show_progress
+from ._result import Result
+from .dumps import Dump, open_dump
+from .dumps.trace import Recorder
+
+if TYPE_CHECKING:
+    import onnx
+
+    from ._setup import Inputs, Target
+
+
+def check(
+    model: PathLike | onnx.ModelProto,
+    target: Target = "onnxruntime",
+    inputs: Inputs = None,
+    *,
+    options: Mapping[str, object] | None = None,
+    target_model: PathLike | onnx.ModelProto | None = None,
+    reference: Target | None = None,
+    map: PathLike | Mapping[str, str] | None = None,
+    precision: str | None = None,
+    accumulator: str | None = None,
+    budget: str | None = None,
+    threshold: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+    comparators: Iterable[Comparator] = (),
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    progress: bool = False,
+) -> Result:
+    """Run `model` on the reference and on `target`, and find the layer at which they part.
+
+    The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
+    `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
+    """
+    from ._setup import Setup
+
+    settings = core_options(threshold, ignore, map, comparators)
+    with ExitStack() as stack:
+        report = stack.enter_context(show_progress(progress))
+        setup = Setup(stack, model, target, inputs, options, target_model, accumulator, dim, seed, reference)
+        settings.set_progress(report)
+        settings.target_graph = setup.converted
+        settings.precision = precision or setup.target.precision or ""
+        settings.accumulator = accumulator or setup.target.accumulator or ""
+        settings.budget = budget or ""
+        diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, settings)
+        folder = _run_folder.prepare(out, [model, target, target_model, reference]) if out else None
+        recorder = stack.enter_context(Recorder(folder / _run_folder.TRACE)) if folder else None
+
+        for index, sample in enumerate(setup.samples()):
+            try:
+                trusted = setup.reference_run(index, sample)
+            except _core.TargetError as failure:
+                diagnosis.doubt("the reference target failed", str(failure))
+                break
+            if isinstance(setup.target, Dump):
+                observation = setup.target.observation(index)
+                diagnosis.add_recorded(sample, observation, trusted)
+            else:
+                observation = diagnosis.add_live(sample, setup.target.backend, trusted)
+            if not observation.tapped:
+                break
+            if recorder:
+                recorder.add(sample, observation)
+
+        data = json.loads(diagnosis.json())
+        data["environment"] = {**_environment(), **setup.environment()}
+        data["notes"] = setup.notes + data["notes"]
+        result = Result(data)
+        if folder and recorder:
+            _run_folder.clear(folder)
+            recorder.commit(setup.model.graph, setup.converted, data["environment"])
+            _run_folder.save(folder, result)
+        return result
+
+
+def capture(
+    model: PathLike | onnx.ModelProto,
+    target: Target = "onnxruntime",
+    inputs: Inputs = None,
+    *,
+    output: PathLike,
+    options: Mapping[str, object] | None = None,
+    accumulator: str | None = None,
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Path:
+    """Run `model` on `target` with every tensor tapped, and write the trace to `output`.
+
+    Raises `TargetError` if the target fails; then nothing is written.
+    """
+    from ._setup import Setup
+
+    check_destination(output, [model, target, *(inputs if isinstance(inputs, list) else [inputs])])
+    with ExitStack() as stack:
+        report = stack.enter_context(show_progress(progress))
+        setup = Setup(stack, model, target, inputs, options, None, accumulator, dim, seed, None)
+        recorder = stack.enter_context(Recorder(Path(output)))
+        for index, sample in enumerate(setup.samples()):
+            report(f"capturing sample {index + 1}", 0, 1)
+            recorder.add(sample, setup.observe(setup.target, index, sample))
+        recorder.commit(setup.model.graph, setup.converted, {**_environment(), **setup.environment()})
+    return Path(output)
+
+
+def compare(
+    a: PathLike | Mapping[str, Any],
+    b: PathLike | Mapping[str, Any],
+    *,
+    map: PathLike | Mapping[str, str] | None = None,
+    threshold: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+    comparators: Iterable[Comparator] = (),
+    out: PathLike | None = None,
+    progress: bool = False,
+) -> Result:
+    """Compare two traces or dumps by thresholds, without a model. `a` is the trusted one."""
+    settings = core_options(threshold, ignore, map, comparators)
+    with ExitStack() as stack:
+        settings.set_progress(stack.enter_context(show_progress(progress)))
+        first, second = open_dump(a, stack), open_dump(b, stack)
+        if first.count != second.count:
+            raise _core.InputError(
+                f"{first.name} has {first.count} samples and {second.name} has {second.count}; "
+                "capture both on the same inputs"
+            )
+        folder = _run_folder.prepare(out, [a, b]) if out else None
+        pairs = [(first.tensors(i), second.tensors(i)) for i in range(first.count)]
+        data = json.loads(_core.compare(pairs, first.structure, settings))
+    data["environment"] = {
+        **_environment(),
+        "target": second.name,
+        "reference": first.name,
+        "simulated": bool(second.environment.get("simulated")),
+    }
+    data["notes"].append("without a model, only thresholds on the total error were checked")
+    result = Result(data)
+    if folder:
+        _run_folder.clear(folder)
+        _run_folder.save(folder, result)
+    return result
+
+
+def load(run: PathLike) -> Result:
+    """Read a result back from an `out` folder or a JSON file."""
+    return _run_folder.load(run)
+
+
+def _environment() -> dict[str, Any]:
+    from . import __version__
+
+    return {
+        "layerdiff": __version__,
+        "python": platform.python_version(),
+        "system": f"{os.uname().sysname} {platform.machine()}",
+        "instruction_set": _core.instruction_set(),
+        "threads": _core.thread_count(),
+    }

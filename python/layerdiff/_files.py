@@ -1,0 +1,77 @@
+"""Opening the user's files with clear errors, and writing ours whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ._core import InputError
+
+PathLike: TypeAlias = "str | os.PathLike[str]"
+
+
+def readable(path: PathLike, what: str) -> Path:
+    """Check that `path` is a file with something in it. `what` names its role in messages."""
+    file = Path(path)
+    try:
+        with file.open("rb") as stream:
+            head = stream.read(64)
+    except OSError as error:
+        raise InputError(f"cannot read the {what} {file}: {error.strerror}; check the path") from None
+    if not head:
+        raise InputError(f"the {what} {file} is empty; copy or write it again")
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"the {what} {file} is a Git LFS pointer; run `git lfs pull`")
+    return file
+
+
+def read_json(path: PathLike, what: str) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) != value:
+                raise ValueError(f"the key '{key}' has two values")
+        return found
+
+    file = readable(path, what)
+    try:
+        return json.loads(file.read_bytes(), object_pairs_hook=unique)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the {what} {file} is not valid JSON: {error}") from None
+
+
+def check_destination(path: PathLike, sources: Iterable[object] = ()) -> None:
+    """Fail now, not after the work, if `path` cannot be written or is one of the `sources`."""
+    file = Path(path)
+    if file.is_dir():
+        raise InputError(f"cannot write {file}: it is a folder; give a file name")
+    if not file.parent.is_dir():
+        raise InputError(f"cannot write {file}: the folder {file.parent} does not exist")
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and Path(source).resolve() == file.resolve():
+            raise InputError(f"cannot write {file}: this run uses that file already; pick another name")
+
+
+def write_text(path: PathLike, content: str) -> None:
+    file = Path(path)
+    data = content.encode("utf-8", "backslashreplace")
+    try:
+        if file.exists() and not file.is_file():
+            file.write_bytes(data)  # A pipe or a device cannot be replaced.
+            return
+        file = file.resolve()
+        partial = file.with_name(f".layerdiff-{secrets.token_hex(8)}.partial")
+        try:
+            with partial.open("xb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,110 @@
+"""The result of a diagnosis."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from . import _core
+from ._files import PathLike, write_text
+
+
+class Record(Mapping[str, Any]):
+    """A read-only part of the result's JSON. Its keys are attributes too, and scores are floats."""
+
+    def __init__(self, data: Mapping[str, Any], scores: bool = False) -> None:
+        self._data = data
+        self._scores = scores
+
+    def __getitem__(self, key: str) -> Any:
+        value = self._data[key]
+        if self._scores and isinstance(value, str):
+            return float(value)
+        scores = self._scores or key in ("total", "own", "kernel", "allowance", "impact", "loss")
+        return Record(value, scores) if isinstance(value, dict) else copy.copy(value)
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("_") or key not in self._data:
+            raise AttributeError(key)
+        return self[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._data)
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __repr__(self) -> str:
+        return repr(self._data)
+
+
+class Result:
+    """What `check`, `compare` or `load` returns. `str(result)` is the terminal's summary."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self._data = data
+
+    @property
+    def verdict(self) -> str:
+        """One of "match", "divergent" and "inconclusive"."""
+        return str(self._data["verdict"])
+
+    @property
+    def first_divergent(self) -> Record | None:
+        """The earliest finding in graph order."""
+        return next(iter(self.findings), None)
+
+    @property
+    def findings(self) -> list[Record]:
+        return [Record(finding) for finding in self._data["findings"]]
+
+    @property
+    def layers(self) -> list[Record]:
+        return [Record(layer) for layer in self._data["layers"]]
+
+    @property
+    def outputs(self) -> list[Record]:
+        return [Record(output) for output in self._data["outputs"]]
+
+    def rank(self, metric: str = "sqnr_db", error: str = "total") -> list[Record]:
+        """The layers, worst first, by a metric of their "total", "own" or "kernel" error."""
+        metrics = self._data["metrics"]
+        if metric not in metrics:
+            raise _core.InputError(f"unknown metric '{metric}': use one of {', '.join(metrics)}")
+        if error not in ("total", "own", "kernel"):
+            raise _core.InputError(f"unknown error '{error}': use total, own or kernel")
+        measured = [layer for layer in self.layers if metric in layer[error]]
+        scores = [layer[error][metric] for layer in measured]
+        return [measured[i] for i in _core.rank(scores, metrics[metric]["higher_is_better"])]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form."""
+        return copy.deepcopy(self._data)
+
+    def save_json(self, path: PathLike) -> None:
+        write_text(path, as_json(self))
+
+    def save_html(self, path: PathLike) -> None:
+        from .reports import html
+
+        write_text(path, html.render(self._data))
+
+    def save_csv(self, path: PathLike) -> None:
+        from .reports import table
+
+        write_text(path, table.render(self._data))
+
+    def __str__(self) -> str:
+        from .reports import terminal
+
+        return terminal.render(self._data)
+
+    def __repr__(self) -> str:
+        first = self.first_divergent
+        return f"<layerdiff.Result {self.verdict}{f' at {first.layer!r}' if first else ''}>"
+
+
+def as_json(result: Result) -> str:
+    return json.dumps(result.to_dict(), indent=1, allow_nan=False) + "\n"

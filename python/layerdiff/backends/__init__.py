@@ -1,0 +1,52 @@
+"""The targets that can be named, and how each is started."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING
+
+from .._core import InputError
+from .base import Backend
+
+if TYPE_CHECKING:
+    from .live import Context, Live
+
+Factory = Callable[[str, dict[str, str]], Backend]
+"""Takes what follows the colon in the target's name, and the options."""
+
+_RUNTIMES = {"onnxruntime": "layerdiff.backends.onnx_runtime:OnnxRuntime"}
+
+SIMULATED = {
+    "reference": "layerdiff's own interpreter in fp32, for capture and compare",
+    "sim:fp16": "simulated: fp16 storage; sums in fp32, or fp16 with --accumulator",
+    "sim:bf16": "simulated: bf16 storage, sums in fp32",
+    "sim:int8": "simulated: 8-bit weights and activations",
+    "sim:w8a16": "simulated: 8-bit weights, 16-bit activations",
+    "sim:w4a16": "simulated: 4-bit weights, 16-bit activations",
+}
+
+
+def runtimes() -> dict[str, str]:
+    """Where each runtime's factory is, as "module:name"."""
+    return {**{point.name: point.value for point in entry_points(group="layerdiff.backends")}, **_RUNTIMES}
+
+
+def is_known(target: str) -> bool:
+    return target in SIMULATED or target.partition(":")[0] in runtimes()
+
+
+def start(target: str | Backend, context: Context) -> Live:
+    from . import child, live, simulated
+
+    if isinstance(target, Backend):
+        return live.in_process(target, context)
+    if target in SIMULATED:
+        return simulated.start(target, context)
+    if is_known(target):
+        return child.start(target, runtimes()[target.partition(":")[0]], context)
+    names = [*runtimes(), *SIMULATED]
+    close = difflib.get_close_matches(target, names, 1)
+    hint = f"did you mean {close[0]}? Otherwise use" if close else "use"
+    raise InputError(f"unknown target '{target}': {hint} {', '.join(names)}, or the path of a trace or .npz")

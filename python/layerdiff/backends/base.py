@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import onnx
+
+Arrays = Mapping[str, NDArray[Any]]
+Sink = Callable[[str, NDArray[Any]], None]
+
+
+class Backend(ABC):
+    """Something that runs a model. Subclass it and pass an instance as the target."""
+
+    precision: str | None = None
+    """The format it computes in, such as "fp16", or "model" if just as the model declares. With
+    None it is inferred from the values."""
+
+    @abstractmethod
+    def run(self, model: onnx.ModelProto, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
+        """Run the model once, and call `sink(name, array)` for each of `taps`.
+
+        The taps include the model's outputs. Giving more or fewer is fine. Do not change `model`.
+        """
+
+    def describe(self) -> dict[str, str]:
+        """Versions and settings, for the report."""
+        return {}
+
+
+class Optimising(Backend):
+    """A backend whose optimiser passes can be switched off one by one."""
+
+    disabled: Sequence[str] = ()
+
+    @abstractmethod
+    def passes(self, model: onnx.ModelProto) -> list[str]:
+        """The passes that may change this model."""

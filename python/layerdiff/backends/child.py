@@ -1,0 +1,120 @@
+"""Running a vendor's runtime in a child process, where it may abort and print.
+
+Requests and replies are lines of JSON on the child's standard streams. Tensors go by trace files.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .. import _core
+from .base import Arrays
+from .live import Context, Live
+
+_LAST_LINES = 20
+
+
+class Child:
+    def __init__(self, opening: dict[str, Any], scratch: Path) -> None:
+        self.facts: dict[str, Any] = {}
+        self._opening = opening
+        self._scratch = scratch
+        self._log = scratch / "output.txt"
+        self._process: subprocess.Popen[str] | None = None
+
+    def open(self) -> None:
+        # With -c, the user's script is not run again. Its import path is passed on.
+        code = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); import layerdiff.backends.worker as w; w.serve()"
+        with self._log.open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-c", code, json.dumps([os.path.abspath(entry) for entry in sys.path])],
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True,
+            )
+        self.ask(self._opening)
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            with suppress(BrokenPipeError), self._process:
+                self._process = None
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        if self._process is None:
+            self.open()
+        process = self._process
+        assert process is not None and process.stdin and process.stdout
+        with suppress(BrokenPipeError):
+            print(json.dumps(request), file=process.stdin, flush=True)
+        line = process.stdout.readline()
+        if not line.endswith("\n"):
+            code = process.wait()
+            self.close()
+            ending = f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+            raise _core.TargetError(self._with_last_output(f"the target's process {ending}"))
+        reply: dict[str, Any] = json.loads(line)
+        if "refusal" in reply:
+            raise _core.InputError(reply["refusal"])
+        if "error" in reply:
+            raise _core.TargetError(self._with_last_output(reply["error"]))
+        self.facts.update(reply.get("facts", {}))
+        return reply
+
+    def _with_last_output(self, message: str) -> str:
+        with self._log.open("rb") as log:
+            log.seek(max(0, self._log.stat().st_size - 8000))
+            lines = log.read().decode(errors="replace").splitlines()
+        return "\n".join([*lines[-_LAST_LINES:], message])
+
+    def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording:
+        sent, received = self._scratch / "inputs.h5", self._scratch / "taps.h5"
+        writer = _core.TraceWriter(sent)
+        writer.add_group("inputs")
+        for name, array in inputs.items():
+            writer.write("inputs", name, array)
+        writer.commit(durable=False)
+        self.ask({"do": "run", "inputs": str(sent), "taps": taps, "disabled": disabled, "trace": str(received)})
+        recording = _core.TraceReader(received).group("taps")
+        received.unlink()  # The open file lives on for as long as the recording does.
+        assert recording is not None
+        return recording
+
+
+def start(name: str, factory: str, context: Context) -> Live:
+    scratch = Path(context.stack.enter_context(tempfile.TemporaryDirectory(prefix="layerdiff-")))
+    path = context.model.path
+    if path is None:
+        path = scratch / "model.onnx"
+        path.write_bytes(context.model.proto.SerializeToString())
+    opening = {"do": "open", "factory": factory, "variant": name.partition(":")[2], "options": context.options, "model": str(path)}
+    child = Child(opening, scratch)
+    context.stack.callback(child.close)
+    # A child that dies at once will do so again on the first run, where that becomes the verdict.
+    try:
+        child.open()
+    except _core.TargetError:
+        child.close()
+    backend = _core.Backend(child.record, lambda: list(child.ask({"do": "passes"})["passes"]))
+    return Live(name, backend, child.facts.get("precision"), describe=lambda: {**child.facts, "options": context.options})
+
+
+def variants(name: str, factory: str) -> dict[str, str]:
+    """The targets that a runtime offers here, each with a description."""
+    with tempfile.TemporaryDirectory(prefix="layerdiff-") as scratch:
+        child = Child({"do": "open", "factory": factory, "variant": "", "options": {}, "model": None}, Path(scratch))
+        try:
+            child.open()
+        except (_core.TargetError, _core.InputError) as error:
+            return {name: f"not usable: {str(error).splitlines()[-1]}"}
+        finally:
+            child.close()
+    others = child.facts.get("variants", "").split()
+    facts = ", ".join(f"{key} {value}" for key, value in child.facts.items() if key not in ("variants", "precision"))
+    return {name: facts, **{f"{name}:{other}": "installed" for other in others}}

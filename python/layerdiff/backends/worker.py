@@ -1,0 +1,65 @@
+"""The child process's side of child.py."""
+
+from __future__ import annotations
+
+import json
+import os
+import pkgutil
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from .. import _core
+from . import Factory
+from .base import Optimising
+
+
+class Worker:
+    def __init__(self, request: dict[str, Any]) -> None:
+        factory: Factory = pkgutil.resolve_name(request["factory"])
+        self.backend = factory(request["variant"], request["options"])
+        self._model = onnx.load(request["model"], format="protobuf") if request["model"] else onnx.ModelProto()
+
+    def run(self, request: dict[str, Any]) -> None:
+        given = _core.TraceReader(request["inputs"]).group("inputs")
+        inputs = {name: given.read(name).copy() for name in given.names()} if given else {}
+        if isinstance(self.backend, Optimising):
+            self.backend.disabled = request["disabled"]
+        writer = _core.TraceWriter(Path(request["trace"]))
+        try:
+            writer.add_group("taps")
+            self.backend.run(self._model, inputs, request["taps"], lambda name, array: writer.write("taps", name, array))
+            writer.commit(durable=False)
+        finally:
+            writer.discard()
+
+    def passes(self) -> list[str]:
+        return self.backend.passes(self._model) if isinstance(self.backend, Optimising) else []
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends us.
+    # The runtime gets neither of the protocol's streams: what it prints goes to the log.
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    for line in requests:
+        request = json.loads(line)
+        reply: dict[str, Any] = {}
+        try:
+            if request["do"] == "open":
+                worker = Worker(request)
+            elif request["do"] == "run":
+                worker.run(request)
+            else:
+                reply["passes"] = worker.passes()
+            reply["facts"] = {**worker.backend.describe(), "precision": worker.backend.precision}
+        except _core.InputError as error:
+            reply = {"refusal": str(error)}
+        except Exception as error:
+            reply = {"error": f"{type(error).__name__}: {error}"}
+        print(json.dumps(reply, default=str), file=replies, flush=True)

@@ -1,0 +1,77 @@
+"""NumPy's .npy and .npz files. Nothing is ever unpickled."""
+
+from __future__ import annotations
+
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import InputError
+
+_DAMAGE = (ValueError, OSError, EOFError, MemoryError, SyntaxError, RuntimeError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+
+
+def is_numeric(array: NDArray[Any]) -> bool:
+    return array.dtype.kind in "biu" or array.dtype.name.startswith(("float", "bfloat", "int", "uint"))
+
+
+def as_array(value: Any, origin: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{origin} is not an array: {error}") from None
+    if array.dtype == np.dtype("V2"):
+        return array.view(ml_dtypes.bfloat16)  # NumPy saves bfloat16 as two opaque bytes.
+    if not is_numeric(array):
+        raise InputError(f"{origin} holds {array.dtype}, not real numbers")
+    return array
+
+
+def _read(stream: IO[bytes], origin: str) -> NDArray[Any]:
+    try:
+        array = np.lib.format.read_array(stream, allow_pickle=False)
+    except _DAMAGE as error:
+        if "pickle" in str(error):
+            raise InputError(f"{origin} holds Python objects, which are never loaded; save plain arrays") from None
+        raise InputError(f"{origin} is not a whole .npy array ({error}); save it again") from None
+    return as_array(array, origin)
+
+
+def read_npy(file: Path) -> NDArray[Any]:
+    with file.open("rb") as stream:
+        return _read(stream, str(file))
+
+
+class Archive:
+    """An .npz file, read one array at a time."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        try:
+            self._zip = zipfile.ZipFile(file)
+        except _DAMAGE:
+            raise InputError(f"{file} is not a whole .npz file; save or copy it again") from None
+        self.names = [name.removesuffix(".npy") for name in self._zip.namelist() if name.endswith(".npy")]
+        if not self.names:
+            self._zip.close()
+            raise InputError(f"{file} holds no arrays; write it with numpy.savez")
+
+    def read(self, name: str) -> NDArray[Any]:
+        try:
+            stream = self._zip.open(f"{name}.npy")
+        except _DAMAGE as error:
+            raise InputError(f"{self._file} is damaged at '{name}' ({error}); copy it again") from None
+        with stream:
+            return _read(stream, f"'{name}' in {self._file}")
+
+    def __enter__(self) -> Archive:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zip.close()

@@ -1,0 +1,77 @@
+"""Operators that ONNX, or the model itself, defines as a function of other operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, FunctionProto, NodeProto
+
+
+def opsets_of(proto: onnx.ModelProto | FunctionProto) -> dict[str, int]:
+    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in proto.opset_import}
+
+
+class Functions:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model = model
+        self._local = {(f.domain, f.name, f.overload): f for f in model.functions}
+
+    def body(self, node: NodeProto, opsets: dict[str, int], top: bool) -> FunctionProto | None:
+        """The node's definition with its attributes filled in. Types are known only at the `top`."""
+        local = self._local.get((node.domain, node.op_type, node.overload))
+        if local is not None:
+            return _bound(local, node, local.attribute_proto)
+        opset = opsets.get(node.domain, 1)
+        try:
+            schema: Any = onnx.defs.get_schema(node.op_type, opset, node.domain)
+        except onnx.defs.SchemaError:
+            return None
+        if schema.has_function:
+            serialised = schema.get_function_with_opset_version(_pick(schema.function_opset_versions, opset))
+        elif schema.has_context_dependent_function and top and all(name in self._types for name in node.input):
+            types = [self._types[name].SerializeToString() for name in node.input]
+            version = _pick(schema.context_dependent_function_opset_versions, opset)
+            serialised = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+        else:
+            return None
+        function = FunctionProto.FromString(serialised)
+        defaults = [attribute.default_value for attribute in schema.attributes.values()]
+        return _bound(function, node, defaults) if function.node else None
+
+    @cached_property
+    def _types(self) -> dict[str, onnx.TypeProto]:
+        try:
+            graph = onnx.shape_inference.infer_shapes(self._model).graph
+        except onnx.shape_inference.InferenceError:
+            graph = self._model.graph
+        types = {t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}
+        types.update({value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)})
+        return {"": onnx.TypeProto(), **types}
+
+
+def _pick(versions: list[int], opset: int) -> int:
+    return max((version for version in versions if version <= opset), default=min(versions))
+
+
+def _bound(function: FunctionProto, call: NodeProto, defaults: Iterable[AttributeProto]) -> FunctionProto:
+    values = {attribute.name: attribute for attribute in (*defaults, *call.attribute)}
+    bound = FunctionProto()
+    bound.CopyFrom(function)
+    _fill(bound.node, values)
+    return bound
+
+
+def _fill(nodes: Iterable[NodeProto], values: dict[str, AttributeProto]) -> None:
+    for node in nodes:
+        for attribute in list(node.attribute):
+            name, wanted = attribute.name, attribute.ref_attr_name
+            if not wanted:
+                _fill(attribute.g.node, values)
+            elif wanted in values:
+                attribute.CopyFrom(values[wanted])
+                attribute.name = name
+            else:
+                node.attribute.remove(attribute)

@@ -1,0 +1,120 @@
+"""An ONNX graph in the core's JSON form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+from onnx import AttributeProto, TensorProto
+
+from .. import _core
+from .onnx_functions import Functions, opsets_of
+from .onnx_outside import OutsideEvaluator, captures
+
+_NUMERIC = {*range(1, 8), *range(9, 14), *range(16, 23)}
+
+
+class Translator:
+    def __init__(self, model: onnx.ModelProto, outside: OutsideEvaluator) -> None:
+        self.tensors: dict[str, NDArray[Any]] = {}
+        self._model = model
+        self._outside = outside
+        self._functions = Functions(model)
+        self._native = set(_core.operators())
+
+    def graph(self, input_types: Mapping[str, str]) -> dict[str, Any]:
+        graph = self._model.graph
+        outputs = [value.name for value in graph.output]
+        constants = {tensor.name: self._tensor(tensor) for tensor in graph.initializer}
+        constants.update({sparse.values.name: "" for sparse in graph.sparse_initializer})
+        nodes = self._nodes(graph.node, opsets_of(self._model), top=True)
+        # A Constant node is a weight like any other, and no layer.
+        kept = []
+        for node in nodes:
+            value = node["attributes"].get("value", {}).get("tensor")
+            if node["op"] == "Constant" and value and node["outputs"][0] not in outputs:
+                constants[node["outputs"][0]] = value
+            else:
+                kept.append(node)
+        return {
+            "inputs": [{"name": name, "type": dtype} for name, dtype in input_types.items()],
+            "outputs": list(dict.fromkeys(outputs)),
+            "constants": constants,
+            "nodes": kept,
+        }
+
+    def _nodes(self, nodes: Iterable[onnx.NodeProto], opsets: dict[str, int], top: bool) -> list[dict[str, Any]]:
+        listed = list(nodes)
+        return [self._node(node, name, opsets, top) for node, name in zip(listed, _unique_names(listed), strict=True)]
+
+    def _node(self, node: onnx.NodeProto, name: str, opsets: dict[str, int], top: bool) -> dict[str, Any]:
+        domain = "" if node.domain == "ai.onnx" else node.domain
+        attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
+        entry = {
+            "name": name,
+            "op": node.op_type,
+            "domain": domain,
+            "opset": opsets.get(domain, 1),
+            "inputs": [*node.input, *captures(node)],
+            "outputs": list(node.output),
+            "attributes": {key: value for key, value in attributes.items() if value},
+            "origin": self._outside.register(node, opsets, self._model),
+        }
+        if not node.output:
+            raise ValueError(f"node '{name}' has no output")
+        if (f"{domain}.{node.op_type}" if domain else node.op_type) not in self._native:
+            body = self._functions.body(node, opsets, top)
+            if body is not None:
+                entry["body"] = {
+                    "inputs": [{"name": formal} for formal in body.input],
+                    "outputs": [out for out in body.output if any(out in part.output for part in body.node)],
+                    "constants": {},
+                    "nodes": self._nodes(body.node, {**opsets, **opsets_of(body)}, top=False),
+                }
+        return entry
+
+    def _attribute(self, attribute: AttributeProto) -> dict[str, Any] | None:
+        """None for kinds that only the outside evaluator reads."""
+        match attribute.type:
+            case AttributeProto.INT:
+                return {"int": attribute.i}
+            case AttributeProto.INTS:
+                return {"ints": list(attribute.ints)}
+            case AttributeProto.FLOAT:
+                return {"float": _real(attribute.f)}
+            case AttributeProto.FLOATS:
+                return {"floats": [_real(value) for value in attribute.floats]}
+            case AttributeProto.STRING:
+                return {"string": attribute.s.decode(errors="replace")}
+            case AttributeProto.TENSOR if attribute.t.data_type in _NUMERIC:
+                return {"tensor": self._tensor(attribute.t)}
+        return None
+
+    def _tensor(self, tensor: TensorProto) -> str:
+        """The tensor's key, or none for a type that the core lacks."""
+        if tensor.data_type not in _NUMERIC:
+            return ""
+        if tensor.data_location == TensorProto.EXTERNAL:
+            raise ValueError(f"the external data of '{tensor.name}' is not loaded; pass the model's path")
+        key = str(len(self.tensors))
+        self.tensors[key] = onnx.numpy_helper.to_array(tensor)
+        return key
+
+
+def _real(value: float) -> float | str:
+    return value if math.isfinite(value) else str(value)
+
+
+def _unique_names(nodes: list[onnx.NodeProto]) -> Iterator[str]:
+    """A node without a name, or with a used one, gets its position."""
+    given = {node.name for node in nodes}
+    used: set[str] = set()
+    for position, node in enumerate(nodes):
+        name = node.name
+        while not name or name in used or (name != node.name and name in given):
+            name = f"{name or node.op_type}_{position}"
+        used.add(name)
+        yield name

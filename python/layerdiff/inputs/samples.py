@@ -1,0 +1,169 @@
+"""The user's inputs, in whatever form, as samples that fit the model."""
+
+from __future__ import annotations
+
+import glob
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from .._core import InputError
+from .._files import readable
+from ..backends.base import Arrays
+from ..dumps.numpy_files import Archive, as_array, read_npy
+from ..importers.onnx_model import InputSpec, Model
+
+_SUFFIXES = (".npz", ".npy", ".pb", ".raw")
+
+
+def read_samples(source: Any, model: Model, sizes: Mapping[str, int]) -> Iterator[Arrays]:
+    """Files of one tensor each are gathered, in order, until they make a sample."""
+    specs = {spec.name: spec for spec in model.inputs}
+    waiting: dict[str, list[NDArray[Any]]] = {name: [] for name in specs}
+    count = 0
+    for origin, arrays, whole in _parts(source, model, sizes):
+        unknown = [name for name in arrays if name not in specs]
+        missing = [name for name in specs if name not in arrays]
+        if unknown and (missing or not specs):
+            raise InputError(f"{origin} holds '{unknown[0]}', which is no input of the model; it takes {_listing(model)}")
+        if whole and missing:
+            raise InputError(f"{origin} lacks the input {specs[missing[0]]}")
+        for name in specs.keys() & arrays.keys():
+            waiting[name].append(conform(arrays[name], specs[name], origin))
+        if all(waiting.values()):
+            count += 1
+            yield {name: queue.pop(0) for name, queue in waiting.items()}
+    if any(waiting.values()):
+        lacking = next(name for name, queue in waiting.items() if not queue)
+        raise InputError(f"sample {count + 1} lacks the input {specs[lacking]}; add it with --inputs {lacking}=FILE")
+    if count == 0:
+        raise InputError("the inputs hold no sample")
+
+
+def conform(array: NDArray[Any], spec: InputSpec, origin: str) -> NDArray[Any]:
+    """Give the array its input's type and, if it lacks one, a batch axis. No integer may change."""
+    if spec.shape is not None:
+        if not _fits(array.shape, spec.shape) and _fits((1, *array.shape), spec.shape):
+            array = array[None]
+        if not _fits(array.shape, spec.shape):
+            channel_last = array.ndim > 2 and _fits(np.moveaxis(array, -1, 1).shape, spec.shape)
+            hint = "it looks channel-last, so transpose it" if channel_last else "reshape or resize it"
+            raise InputError(f"{origin} has shape {list(array.shape)} for the input {spec}; {hint}")
+    with np.errstate(all="ignore"):
+        converted = array.astype(spec.dtype, copy=False)
+    if "float" not in spec.dtype.name and not np.array_equal(converted, array):
+        raise InputError(f"{origin} holds {array.dtype.name} values that do not fit the input {spec}")
+    return converted
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
+    return len(shape) == len(wanted) and all(isinstance(w, str) or s == w for s, w in zip(shape, wanted, strict=True))
+
+
+def _listing(model: Model) -> str:
+    return ", ".join(map(str, model.inputs)) or "none"
+
+
+def _parts(source: Any, model: Model, sizes: Mapping[str, int]) -> Iterator[tuple[str, Arrays, bool]]:
+    """Yield where some arrays came from, the arrays, and whether they must be a whole sample."""
+    if isinstance(source, Mapping):
+        yield "the sample", {name: as_array(x, f"the input '{name}'") for name, x in source.items()}, True
+    elif isinstance(source, str | os.PathLike):
+        name, path = _split_name(os.fspath(source), model)
+        for file in _files(path):
+            yield str(file), _read(file, name, model, sizes), False
+    elif hasattr(source, "__array__"):
+        yield "the sample", {_input_for("the array", "", model).name: as_array(source, "the input")}, True
+    elif isinstance(source, Iterable):
+        for item in source:
+            yield from _parts(item, model, sizes)
+    else:
+        raise InputError(f"inputs must be a dict of arrays, a path, or a list of those, not {type(source).__name__}")
+
+
+def _split_name(text: str, model: Model) -> tuple[str | None, str]:
+    for spec in model.inputs:
+        if text.startswith(f"{spec.name}=") and not os.path.exists(text):
+            return spec.name, text.removeprefix(f"{spec.name}=")
+    return None, text
+
+
+def _natural(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def _files(text: str) -> list[Path]:
+    path = Path(text)
+    if path.is_dir():
+        # ONNX's test data keeps the expected outputs beside the inputs.
+        files = [
+            file for file in path.rglob("*")
+            if file.suffix.lower() in _SUFFIXES and not re.fullmatch(r"\..*|output_\d+\.pb", file.name)
+        ]
+        if not files:
+            raise InputError(f"the folder {path} has no {', '.join(_SUFFIXES)} file")
+        return sorted(files, key=_natural)
+    if path.exists() or not any(c in text for c in "*?["):
+        return [path]
+    matches = sorted(map(Path, glob.glob(text, recursive=True)), key=_natural)
+    if not matches:
+        raise InputError(f"no file matches {text}")
+    return [file for match in matches for file in _files(str(match))]
+
+
+def _input_for(origin: object, label: str, model: Model) -> InputSpec:
+    for spec in model.inputs:
+        if label in (spec.name, re.sub(r"\W", "_", spec.name)) or len(model.inputs) == 1:
+            return spec
+    numbered = re.fullmatch(r"input_(\d+)", label)
+    if numbered and int(numbered[1]) < len(model.inputs):
+        return model.inputs[int(numbered[1])]
+    raise InputError(f"cannot tell which input {origin} is; give it as NAME=FILE. The model takes {_listing(model)}")
+
+
+def _read(path: Path, name: str | None, model: Model, sizes: Mapping[str, int]) -> Arrays:
+    file = readable(path, "input file")
+    suffix = file.suffix.lower()
+    if suffix == ".npz":
+        with Archive(file) as archive:
+            if archive.names == ["arr_0"] or (name and len(archive.names) == 1):
+                return {name or _input_for(file, file.stem, model).name: archive.read(archive.names[0])}
+            return {key: archive.read(key) for key in archive.names}
+    if suffix == ".pb":
+        try:
+            tensor = onnx.TensorProto.FromString(file.read_bytes())
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                raise ValueError("its data is in another file")
+            array = as_array(onnx.numpy_helper.to_array(tensor), str(file))
+        except (DecodeError, ValueError, TypeError, KeyError) as error:
+            raise InputError(f"{file} is not a whole ONNX tensor ({error}); write it again") from None
+        named = any(spec.name == tensor.name for spec in model.inputs)
+        return {name or (tensor.name if named else _input_for(file, file.stem, model).name): array}
+    if suffix not in _SUFFIXES:
+        raise InputError(f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)}")
+    spec = _input_for(file, name or file.stem, model)
+    return {spec.name: read_npy(file) if suffix == ".npy" else _read_raw(file, spec, sizes)}
+
+
+def _read_raw(file: Path, spec: InputSpec, sizes: Mapping[str, int]) -> NDArray[Any]:
+    shape = [sizes.get(d, d) if isinstance(d, str) else d for d in ("?",) * (spec.shape is None) or spec.shape or ()]
+    free = [d for d in shape if isinstance(d, str)]
+    if len(free) > 1 and isinstance(shape[0], str):
+        shape[0] = 1
+        free.pop(0)
+    if len(free) > 1 or spec.shape is None:
+        raise InputError(f"{file} has no header, and the input {spec} has no fixed shape; set it with --dim NAME=SIZE")
+    unit = math.prod(d for d in shape if isinstance(d, int)) * spec.dtype.itemsize
+    size = file.stat().st_size
+    if unit == 0 or (size % unit if free else size != unit):
+        needed = f"a multiple of {unit}" if free else unit
+        raise InputError(f"{file} has {size} bytes, but the input {spec} needs {needed}; check its type and shape")
+    return np.fromfile(file, spec.dtype).reshape([-1 if isinstance(d, str) else d for d in shape])

@@ -1,0 +1,154 @@
+"""The sentences and numbers that the terminal and the HTML report share."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+Json = dict[str, Any]
+
+KINDS = {
+    "defect": "backend defect",
+    "precision": "precision",
+    "conversion": "conversion",
+    "threshold": "threshold",
+    "input": "wrong input",
+}
+
+
+def score(errors: Json, metric: str) -> str:
+    if metric not in errors:
+        return "-"
+    value = float(errors[metric])
+    if metric == "sqnr_db":
+        return "exact" if value == math.inf else f"{value:.1f}"
+    return f"{value:.6f}" if metric == "cosine" else f"{value:.3g}"
+
+
+def decibels(value: float | str) -> str:
+    return {math.inf: "exact", -math.inf: "NaN, Inf or no signal"}.get(float(value), f"{float(value):.1f} dB")
+
+
+def allowance_used(layer: Json) -> str:
+    """The kernel error over its limit: above 1 is a defect."""
+    if not layer["allowance"]:
+        return "-"
+    used = float(layer["allowance"]["used"])
+    return f"{used:.2f}" if used < 10 else f"{used:,.0f}" if used < 1e6 else f"{used:.0e}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: list[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def unchecked(result: Json) -> list[Json]:
+    return [layer for layer in result["layers"] if layer["status"] == "unchecked"]
+
+
+def headline(result: Json) -> str:
+    first, layers = result["first_divergent"], result["layers"]
+    if first and first["kind"] == "input":
+        return f"at the input {first['layer']}"
+    if first:
+        position = 1 + [layer["tensor"] for layer in layers].index(first["tensor"])
+        op = f" ({first['op']})" if first["op"] else ""
+        return f"first at {first['layer']}{op}, layer {position} of {len(layers)}"
+    if result["verdict"] == "match":
+        ignored = sum(layer["ignored"] for layer in layers)
+        subject = counted(len(layers) - ignored, "layer")
+        rest = f"; {ignored} ignored" if ignored else ""
+        return f"no fault in {subject}, outputs within budget{rest}" if result["budget"] else f"{subject} within the thresholds{rest}"
+    if result["verdict"] == "inconclusive":
+        return str(result["doubts"][0]) if result["doubts"] else f"{counted(len(unchecked(result)), 'layer')} could not be checked"
+    if result["spread"]:
+        return "outputs over budget; the error is spread over many layers, and none is to blame"
+    return "outputs over budget, with no layer to blame" + (" but ignored ones" if any(x["ignored"] for x in layers) else "")
+
+
+def explanation(finding: Json) -> list[tuple[str, str]]:
+    """A finding as labelled lines."""
+    cause = finding["cause"]
+    certainty = "confirmed" if cause["confirmed"] else "unknown" if cause["id"] == "unknown" else "likely"
+    lines = [(KINDS.get(finding["kind"], finding["kind"]), finding["summary"])]
+    if finding["kind"] != "threshold":
+        lines.append((f"cause ({certainty})", cause["text"]))
+    if len(finding["nodes"]) > 1:
+        fused = ", only while they are fused" if finding["fused"] else ""
+        lines.append(("nodes", some(finding["nodes"], 9) + fused))
+    if finding["passes"]:
+        lines.append(("cured by disabling", ", ".join(finding["passes"])))
+    if finding["where"]:
+        lines.append(("where", finding["where"] + (f" (sample {finding['sample']})" if finding["sample"] else "")))
+    if finding["impact"]:
+        sqnr = float(finding["impact"]["sqnr_db"])
+        effect = "does not reach the outputs" if sqnr == math.inf else f"leaves the outputs at {decibels(sqnr)}"
+        lines.append(("impact", "its error alone " + ("breaks the outputs" if sqnr == -math.inf else effect)))
+    return [*lines, ("remedy", cause["remedy"])]
+
+
+def context(result: Json) -> list[tuple[str, str]]:
+    """What else a reader must know, as labelled lines."""
+    lines = []
+    worst, findings = result["most_harmful"], result["findings"]
+    if worst and worst != findings[0]:
+        lines.append(("most harmful", f"{worst['layer']} ({worst['kind']}), which alone gives {decibels(worst['impact']['sqnr_db'])}"))
+    if len(findings) > 1:
+        lines.append(("other findings", some([finding["layer"] for finding in findings[1:]])))
+    if result["first_non_finite"] and result["verdict"] != "match":
+        lines.append(("first NaN or Inf", result["first_non_finite"]))
+    measured = [output for output in result["outputs"] if output["total"]]
+    if measured:
+        output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
+        state = "within" if output["within_budget"] else "over"
+        label = "output" if len(measured) == 1 else "worst output"
+        lines.append((label, f"{output['name']}: {decibels(output['total']['sqnr_db'])}, {state} the budget {result['budget']}"))
+    return [*lines, ("target", _target(result)), *_coverage(result), *(("doubt", d) for d in result["doubts"][result["verdict"] == "inconclusive":]),
+            *(("note", note) for note in result["notes"])]
+
+
+def _target(result: Json) -> str:
+    environment, precision = result["environment"], result["precision"]
+    text = str(environment.get("target", "unknown"))
+    if "onnxruntime" in environment:
+        text += f" {environment['onnxruntime']}"
+    if environment.get("simulated"):
+        text += " (simulated)"
+    if precision:
+        text += f", judged as {precision['format']}" + (" (inferred from its values)" if precision["source"] == "values" else "")
+    return text
+
+
+def _coverage(result: Json) -> list[tuple[str, str]]:
+    coverage = result["coverage"]
+    lines = []
+    if result["budget"]:
+        text = f"{coverage['nodes_checked']} of {counted(coverage['nodes'], 'node')} on {counted(coverage['samples'], 'sample')}"
+        if visible := coverage["smallest_visible_fault"]:
+            text += f"; a relative error of {float(visible['typical']):.1g} shows in a typical layer, {float(visible['worst']):.1g} in any"
+        lines.append(("checked", text))
+    if skipped := unchecked(result):
+        lines.append(("not checked", f"{some([layer['name'] for layer in skipped])}: {skipped[0]['note']}"))
+    if coverage["outside_evaluator"]:
+        lines.append(("by onnx.reference", some(coverage["outside_evaluator"])))
+    if coverage["unaligned"]:
+        lines.append(("not aligned", f"{some(list(coverage['unaligned']))}: {next(iter(coverage['unaligned'].values()))}"))
+    if coverage["layouts"]:
+        lines.append(("layout", f"{counted(len(coverage['layouts']), 'tensor')} read in another layout than the model's"))
+    return lines
+
+
+def ranked(result: Json) -> list[Json]:
+    """Findings by impact, then the other layers by their own error, or else their total error."""
+    impacts = {f["tensor"]: float((f["impact"] or {}).get("sqnr_db", math.inf)) for f in result["findings"]}
+
+    def key(layer: Json) -> tuple[bool, float]:
+        if layer["tensor"] in impacts:
+            return False, impacts[layer["tensor"]]
+        errors = layer["own"] if result["budget"] else layer["total"]
+        return True, float(errors.get("sqnr_db", math.inf))
+
+    return sorted(result["layers"], key=key)

@@ -1,0 +1,27 @@
+#!/bin/sh
+# Installs the system packages that the build lacks. Without apt, it names them.
+set -eu
+packages="g++ libeigen3-dev libhdf5-dev nlohmann-json3-dev libgtest-dev libxxhash-dev"
+if ! "${PYTHON:-python3}" -c 'import ensurepip, os, sysconfig, sys
+sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null; then
+    packages="$packages python3-dev python3-venv"
+fi
+
+if ! command -v apt-get >/dev/null; then
+    echo "No apt here. The build needs your system's equivalents of: $packages"
+    exit 0
+fi
+missing=""
+for package in $packages; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+sudo=""
+if [ "$(id -u)" != 0 ]; then
+    command -v sudo >/dev/null || { echo "As root, run: apt-get install$missing" >&2; exit 1; }
+    sudo=sudo
+fi
+$sudo apt-get update -qq
+# shellcheck disable=SC2086
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
