@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(layerdiff LANGUAGES C CXX)
 
 option(LAYERDIFF_PYTHON "Build the Python extension" ${SKBUILD})

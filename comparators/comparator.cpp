@@ -16,9 +16,9 @@ double Comparator::badness(double score) const {
 }
 
 Comparators::Comparators()
-    : all_{{"cosine", true, cosine, {}},     {"mse", false, mse, {}},
-           {"max_abs", false, max_abs, {}},  {"mean_abs", false, mean_abs, {}},
-           {"sqnr_db", true, sqnr_db, {}},   {"relative_l2", false, relative_l2, {}}} {
+    : all_{{"cosine", true, cosine, {}},    {"mse", false, mse, {}},
+           {"max_abs", false, max_abs, {}}, {"mean_abs", false, mean_abs, {}},
+           {"sqnr_db", true, sqnr_db, {}},  {"relative_l2", false, relative_l2, {}}} {
   const auto count = [&](const char* name, int64_t Statistics::* field) {
     add({name, false, [field](const Statistics& s) { return static_cast<double>(s.*field); }, {}});
   };

@@ -176,8 +176,9 @@ Statistics compare(const Tensor& reference, const Tensor& target) {
   parallel_for(std::ssize(chunks), 8 * kChunk, [&](int64_t chunk) {
     Accumulator accumulator(reference, target);
     const int64_t start = chunk * kChunk;
-    for_blocks_in_order(std::min(kChunk, reference.size() - start),
-                        [&](int64_t offset, int64_t n) { accumulator.add_block(start + offset, n); });
+    for_blocks_in_order(std::min(kChunk, reference.size() - start), [&](int64_t offset, int64_t n) {
+      accumulator.add_block(start + offset, n);
+    });
     chunks[chunk] = accumulator.total();
   });
   for (const Statistics& chunk : chunks) total.merge(chunk);

@@ -41,6 +41,8 @@ for name, values in weights.items():
     model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
 
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "layerdiff-out")
-result = layerdiff.check(model, target="sim:fp16", inputs={"x": random.normal(size=(8, 32))}, out=out)
+result = layerdiff.check(
+    model, target="sim:fp16", inputs={"x": random.normal(size=(8, 32))}, out=out
+)
 print(result)
 print(f"\nreport: {out / 'report.html'}")

@@ -17,11 +17,18 @@ def _text(value: str) -> str:
 
 
 def render(result: Json) -> str:
-    scores = [(error, metric) for error in ("total", "own", "kernel") for metric in result["metrics"]]
+    scores = [
+        (error, metric) for error in ("total", "own", "kernel") for metric in result["metrics"]
+    ]
     scores += [("allowance", "relative_l2"), ("allowance", "used")]
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow([*_TEXTS, *(f"{group}_{metric}" for group, metric in scores)])
     for layer in result["layers"]:
-        writer.writerow([*(_text(layer[key]) for key in _TEXTS), *((layer[group] or {}).get(metric, "") for group, metric in scores)])
+        writer.writerow(
+            [
+                *(_text(layer[key]) for key in _TEXTS),
+                *((layer[group] or {}).get(metric, "") for group, metric in scores),
+            ]
+        )
     return out.getvalue()

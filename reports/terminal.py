@@ -22,7 +22,10 @@ def render(result: Json) -> str:
     labelled = wording.explanation(result["first_divergent"]) if result["first_divergent"] else []
     lines += [f"  {label}: {text}" for label, text in [*labelled, *wording.context(result)]]
     if result["target_output"]:
-        lines += ["  its last output:", *(f"    {line}" for line in result["target_output"].splitlines()[-12:])]
+        lines += [
+            "  its last output:",
+            *(f"    {line}" for line in result["target_output"].splitlines()[-12:]),
+        ]
     if result["layers"]:
         lines += ["", *_table(result)]
     return "\n".join(map(printable, lines))
@@ -37,24 +40,39 @@ def show(result: Json, stream: IO[str], report: object = None) -> None:
     from rich.text import Text
 
     verdict, _, rest = text.partition(" ")
-    Console(file=stream, soft_wrap=True).print(Text.assemble((verdict, _STYLES.get(verdict, "")), " ", rest))
+    Console(file=stream, soft_wrap=True).print(
+        Text.assemble((verdict, _STYLES.get(verdict, "")), " ", rest)
+    )
 
 
 def _table(result: Json) -> list[str]:
     with_model = bool(result["budget"])
-    rows = [["layer", "status", *(["own dB", "x allowed"] if with_model else ["max abs"]), "total dB", "cosine"]]
+    rows = [
+        [
+            "layer",
+            "status",
+            *(["own dB", "x allowed"] if with_model else ["max abs"]),
+            "total dB",
+            "cosine",
+        ]
+    ]
     for layer in wording.ranked(result)[:_ROWS]:
         name = printable(layer["name"])
         own = [wording.score(layer["own"], "sqnr_db"), wording.allowance_used(layer)]
-        rows.append([
-            name if len(name) <= _NAME_WIDTH else "..." + name[3 - _NAME_WIDTH :],
-            "ignored" if layer["ignored"] else layer["status"],
-            *(own if with_model else [wording.score(layer["total"], "max_abs")]),
-            wording.score(layer["total"], "sqnr_db"),
-            wording.score(layer["total"], "cosine"),
-        ])
+        rows.append(
+            [
+                name if len(name) <= _NAME_WIDTH else "..." + name[3 - _NAME_WIDTH :],
+                "ignored" if layer["ignored"] else layer["status"],
+                *(own if with_model else [wording.score(layer["total"], "max_abs")]),
+                wording.score(layer["total"], "sqnr_db"),
+                wording.score(layer["total"], "cosine"),
+            ]
+        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  " + "  ".join(cell.ljust(widths[i]) if i < 2 else cell.rjust(widths[i]) for i, cell in enumerate(row))
+        "  "
+        + "  ".join(
+            cell.ljust(widths[i]) if i < 2 else cell.rjust(widths[i]) for i, cell in enumerate(row)
+        )
         for row in rows
     ]

@@ -26,7 +26,9 @@ def score(errors: Json, metric: str) -> str:
 
 
 def decibels(value: float | str) -> str:
-    return {math.inf: "exact", -math.inf: "NaN, Inf or no signal"}.get(float(value), f"{float(value):.1f} dB")
+    return {math.inf: "exact", -math.inf: "NaN, Inf or no signal"}.get(
+        float(value), f"{float(value):.1f} dB"
+    )
 
 
 def allowance_used(layer: Json) -> str:
@@ -61,18 +63,30 @@ def headline(result: Json) -> str:
         ignored = sum(layer["ignored"] for layer in layers)
         subject = counted(len(layers) - ignored, "layer")
         rest = f"; {ignored} ignored" if ignored else ""
-        return f"no fault in {subject}, outputs within budget{rest}" if result["budget"] else f"{subject} within the thresholds{rest}"
+        return (
+            f"no fault in {subject}, outputs within budget{rest}"
+            if result["budget"]
+            else f"{subject} within the thresholds{rest}"
+        )
     if result["verdict"] == "inconclusive":
-        return str(result["doubts"][0]) if result["doubts"] else f"{counted(len(unchecked(result)), 'layer')} could not be checked"
+        return (
+            str(result["doubts"][0])
+            if result["doubts"]
+            else f"{counted(len(unchecked(result)), 'layer')} could not be checked"
+        )
     if result["spread"]:
         return "outputs over budget; the error is spread over many layers, and none is to blame"
-    return "outputs over budget, with no layer to blame" + (" but ignored ones" if any(x["ignored"] for x in layers) else "")
+    return "outputs over budget, with no layer to blame" + (
+        " but ignored ones" if any(x["ignored"] for x in layers) else ""
+    )
 
 
 def explanation(finding: Json) -> list[tuple[str, str]]:
     """A finding as labelled lines."""
     cause = finding["cause"]
-    certainty = "confirmed" if cause["confirmed"] else "unknown" if cause["id"] == "unknown" else "likely"
+    certainty = (
+        "confirmed" if cause["confirmed"] else "unknown" if cause["id"] == "unknown" else "likely"
+    )
     lines = [(KINDS.get(finding["kind"], finding["kind"]), finding["summary"])]
     if finding["kind"] != "threshold":
         lines.append((f"cause ({certainty})", cause["text"]))
@@ -82,11 +96,22 @@ def explanation(finding: Json) -> list[tuple[str, str]]:
     if finding["passes"]:
         lines.append(("cured by disabling", ", ".join(finding["passes"])))
     if finding["where"]:
-        lines.append(("where", finding["where"] + (f" (sample {finding['sample']})" if finding["sample"] else "")))
+        lines.append(
+            (
+                "where",
+                finding["where"] + (f" (sample {finding['sample']})" if finding["sample"] else ""),
+            )
+        )
     if finding["impact"]:
         sqnr = float(finding["impact"]["sqnr_db"])
-        effect = "does not reach the outputs" if sqnr == math.inf else f"leaves the outputs at {decibels(sqnr)}"
-        lines.append(("impact", "its error alone " + ("breaks the outputs" if sqnr == -math.inf else effect)))
+        effect = (
+            "does not reach the outputs"
+            if sqnr == math.inf
+            else f"leaves the outputs at {decibels(sqnr)}"
+        )
+        lines.append(
+            ("impact", "its error alone " + ("breaks the outputs" if sqnr == -math.inf else effect))
+        )
     return [*lines, ("remedy", cause["remedy"])]
 
 
@@ -95,7 +120,12 @@ def context(result: Json) -> list[tuple[str, str]]:
     lines = []
     worst, findings = result["most_harmful"], result["findings"]
     if worst and worst != findings[0]:
-        lines.append(("most harmful", f"{worst['layer']} ({worst['kind']}), which alone gives {decibels(worst['impact']['sqnr_db'])}"))
+        lines.append(
+            (
+                "most harmful",
+                f"{worst['layer']} ({worst['kind']}), which alone gives {decibels(worst['impact']['sqnr_db'])}",
+            )
+        )
     if len(findings) > 1:
         lines.append(("other findings", some([finding["layer"] for finding in findings[1:]])))
     if result["first_non_finite"] and result["verdict"] != "match":
@@ -105,9 +135,19 @@ def context(result: Json) -> list[tuple[str, str]]:
         output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
         state = "within" if output["within_budget"] else "over"
         label = "output" if len(measured) == 1 else "worst output"
-        lines.append((label, f"{output['name']}: {decibels(output['total']['sqnr_db'])}, {state} the budget {result['budget']}"))
-    return [*lines, ("target", _target(result)), *_coverage(result), *(("doubt", d) for d in result["doubts"][result["verdict"] == "inconclusive":]),
-            *(("note", note) for note in result["notes"])]
+        lines.append(
+            (
+                label,
+                f"{output['name']}: {decibels(output['total']['sqnr_db'])}, {state} the budget {result['budget']}",
+            )
+        )
+    return [
+        *lines,
+        ("target", _target(result)),
+        *_coverage(result),
+        *(("doubt", d) for d in result["doubts"][result["verdict"] == "inconclusive" :]),
+        *(("note", note) for note in result["notes"]),
+    ]
 
 
 def _target(result: Json) -> str:
@@ -118,7 +158,9 @@ def _target(result: Json) -> str:
     if environment.get("simulated"):
         text += " (simulated)"
     if precision:
-        text += f", judged as {precision['format']}" + (" (inferred from its values)" if precision["source"] == "values" else "")
+        text += f", judged as {precision['format']}" + (
+            " (inferred from its values)" if precision["source"] == "values" else ""
+        )
     return text
 
 
@@ -131,19 +173,33 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
             text += f"; a relative error of {float(visible['typical']):.1g} shows in a typical layer, {float(visible['worst']):.1g} in any"
         lines.append(("checked", text))
     if skipped := unchecked(result):
-        lines.append(("not checked", f"{some([layer['name'] for layer in skipped])}: {skipped[0]['note']}"))
+        lines.append(
+            ("not checked", f"{some([layer['name'] for layer in skipped])}: {skipped[0]['note']}")
+        )
     if coverage["outside_evaluator"]:
         lines.append(("by onnx.reference", some(coverage["outside_evaluator"])))
     if coverage["unaligned"]:
-        lines.append(("not aligned", f"{some(list(coverage['unaligned']))}: {next(iter(coverage['unaligned'].values()))}"))
+        lines.append(
+            (
+                "not aligned",
+                f"{some(list(coverage['unaligned']))}: {next(iter(coverage['unaligned'].values()))}",
+            )
+        )
     if coverage["layouts"]:
-        lines.append(("layout", f"{counted(len(coverage['layouts']), 'tensor')} read in another layout than the model's"))
+        lines.append(
+            (
+                "layout",
+                f"{counted(len(coverage['layouts']), 'tensor')} read in another layout than the model's",
+            )
+        )
     return lines
 
 
 def ranked(result: Json) -> list[Json]:
     """Findings by impact, then the other layers by their own error, or else their total error."""
-    impacts = {f["tensor"]: float((f["impact"] or {}).get("sqnr_db", math.inf)) for f in result["findings"]}
+    impacts = {
+        f["tensor"]: float((f["impact"] or {}).get("sqnr_db", math.inf)) for f in result["findings"]
+    }
 
     def key(layer: Json) -> tuple[bool, float]:
         if layer["tensor"] in impacts:

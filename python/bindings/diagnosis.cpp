@@ -18,7 +18,8 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("thresholds", &Options::thresholds)
       .def_readwrite("ignore", &Options::ignore)
       .def_readwrite("map", &Options::map)
-      .def("set_progress", [](Options& options, const Progress& progress) { options.progress = progress; })
+      .def("set_progress",
+           [](Options& options, const Progress& progress) { options.progress = progress; })
       .def("add_comparator", [](Options& options, const std::string& name, bool higher_is_better,
                                 const decltype(Comparator::from_tensors)& function) {
         options.comparators.add({name, higher_is_better, {}, function});
@@ -39,15 +40,19 @@ void bind_diagnosis(py::module_& m) {
 
   py::class_<Diagnosis>(m, "Diagnosis")
       .def(py::init<GraphPtr, Interpreter, Options>())
-      .def("add_live", py::overload_cast<const TensorMap&, Backend&, const Recording*>(&Diagnosis::add))
-      .def("add_recorded", py::overload_cast<const TensorMap&, const Observation&, const Recording*>(&Diagnosis::add))
+      .def("add_live",
+           py::overload_cast<const TensorMap&, Backend&, const Recording*>(&Diagnosis::add))
+      .def("add_recorded",
+           py::overload_cast<const TensorMap&, const Observation&, const Recording*>(
+               &Diagnosis::add))
       .def("doubt", &Diagnosis::doubt)
       .def("json", [](const Diagnosis& diagnosis) { return to_json(diagnosis.result()); });
 
   using Pairs = std::vector<std::pair<std::shared_ptr<Recording>, std::shared_ptr<Recording>>>;
   m.def("compare", [](const Pairs& samples, const Graph* graph, const Options& options) {
     Result result = compare_recordings(*samples.at(0).first, *samples.at(0).second, graph, options);
-    for (size_t i = 1; i < samples.size(); ++i) result.merge(compare_recordings(*samples[i].first, *samples[i].second, graph, options));
+    for (size_t i = 1; i < samples.size(); ++i)
+      result.merge(compare_recordings(*samples[i].first, *samples[i].second, graph, options));
     return to_json(result);
   });
   m.def("rank", &rank);

@@ -10,7 +10,8 @@ Tensor from_numpy(py::handle object) {
   const py::module_ numpy = py::module_::import("numpy");
   py::array array = numpy.attr("asarray")(object);
   const DType type = dtype_named(array.dtype().attr("name").cast<std::string>());
-  if (!array.dtype().attr("isnative").cast<bool>()) array = array.attr("astype")(array.dtype().attr("newbyteorder")());
+  if (!array.dtype().attr("isnative").cast<bool>())
+    array = array.attr("astype")(array.dtype().attr("newbyteorder")());
   array = numpy.attr("require")(array, py::none(), "CA");
   // The core never writes to a tensor that it was given.
   auto* bytes = static_cast<std::byte*>(const_cast<void*>(array.data()));
@@ -25,8 +26,10 @@ Tensor from_numpy(py::handle object) {
 py::object to_numpy(const Tensor& tensor) {
   if (!tensor) return py::none();
   py::module_::import("ml_dtypes");  // It registers the names of the small types.
-  const py::capsule owner(new Tensor(tensor), [](void* held) { delete static_cast<Tensor*>(held); });
-  const py::array array(py::dtype(std::string(name_of(tensor.type()))), tensor.shape(), tensor.data(), owner);
+  const py::capsule owner(new Tensor(tensor),
+                          [](void* held) { delete static_cast<Tensor*>(held); });
+  const py::array array(py::dtype(std::string(name_of(tensor.type()))), tensor.shape(),
+                        tensor.data(), owner);
   array.attr("setflags")(py::arg("write") = false);
   return array;
 }

@@ -23,16 +23,19 @@ auto translating(const char* name, Function function) {
 
 class PythonBackend : public Backend {
  public:
-  using Record = std::function<std::shared_ptr<Recording>(const TensorMap&, const Names&, const Names&)>;
+  using Record =
+      std::function<std::shared_ptr<Recording>(const TensorMap&, const Names&, const Names&)>;
 
-  PythonBackend(Record record, std::function<Names()> passes) : record_(std::move(record)), passes_(std::move(passes)) {}
+  PythonBackend(Record record, std::function<Names()> passes)
+      : record_(std::move(record)), passes_(std::move(passes)) {}
 
   void run(const Graph& graph, const Request& request, const Sink& sink) override {
     const auto recording = record(graph, request);
     for (const std::string& name : recording->names()) sink(name, recording->read(name));
   }
   std::shared_ptr<Recording> record(const Graph& /*graph*/, const Request& request) override {
-    return translating<TargetError>("TargetError", [&] { return record_(request.inputs, request.taps, request.disabled); });
+    return translating<TargetError>(
+        "TargetError", [&] { return record_(request.inputs, request.taps, request.disabled); });
   }
   Names passes() override { return translating<TargetError>("TargetError", passes_); }
 
@@ -41,7 +44,9 @@ class PythonBackend : public Backend {
   std::function<Names()> passes_;
 };
 
-const Format* format_or_null(const std::string& name) { return name.empty() ? nullptr : &format_named(name); }
+const Format* format_or_null(const std::string& name) {
+  return name.empty() ? nullptr : &format_named(name);
+}
 
 }  // namespace
 
@@ -54,7 +59,8 @@ void bind_runtime(py::module_& m) {
     return names;
   });
 
-  using Evaluate = std::function<std::vector<Tensor>(const std::string&, const std::vector<Tensor>&)>;
+  using Evaluate =
+      std::function<std::vector<Tensor>(const std::string&, const std::vector<Tensor>&)>;
   py::class_<Interpreter>(m, "Interpreter").def(py::init([](const Evaluate& evaluate) {
     if (!evaluate) return Interpreter();
     return Interpreter([evaluate](const Node& node, const std::vector<Tensor>& inputs) {
@@ -62,19 +68,27 @@ void bind_runtime(py::module_& m) {
     });
   }));
 
-  py::classh<Backend>(m, "Backend").def(py::init([](PythonBackend::Record record, std::function<Names()> passes) -> std::unique_ptr<Backend> {
-    return std::make_unique<PythonBackend>(std::move(record), std::move(passes));
-  }));
-  m.def("simulator", [](const Interpreter& interpreter, const std::string& storage, const std::string& accumulator) -> std::unique_ptr<Backend> {
-    return std::make_unique<Simulator>(interpreter, format_or_null(storage), format_or_null(accumulator));
-  });
+  py::classh<Backend>(m, "Backend")
+      .def(py::init([](PythonBackend::Record record,
+                       std::function<Names()> passes) -> std::unique_ptr<Backend> {
+        return std::make_unique<PythonBackend>(std::move(record), std::move(passes));
+      }));
+  m.def("simulator",
+        [](const Interpreter& interpreter, const std::string& storage,
+           const std::string& accumulator) -> std::unique_ptr<Backend> {
+          return std::make_unique<Simulator>(interpreter, format_or_null(storage),
+                                             format_or_null(accumulator));
+        });
 
-  py::class_<TensorEncoding>(m, "TensorEncoding").def(py::init<int, std::vector<double>, std::vector<double>, int64_t>());
+  py::class_<TensorEncoding>(m, "TensorEncoding")
+      .def(py::init<int, std::vector<double>, std::vector<double>, int64_t>());
   py::class_<Calibrator>(m, "Calibrator")
       .def(py::init<GraphPtr, Interpreter>())
       .def("observe", &Calibrator::observe)
       .def("encodings", &Calibrator::encodings);
-  m.def("quantised", [](const Graph& graph, const Encodings& encodings) { return Graph(*quantised(graph, encodings)); });
+  m.def("quantised", [](const Graph& graph, const Encodings& encodings) {
+    return Graph(*quantised(graph, encodings));
+  });
 }
 
 }  // namespace layerdiff

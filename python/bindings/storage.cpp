@@ -9,7 +9,8 @@ namespace {
 
 class LazyRecording : public Recording {
  public:
-  LazyRecording(Names names, std::function<Tensor(const std::string&)> read) : names_(std::move(names)), read_(std::move(read)) {}
+  LazyRecording(Names names, std::function<Tensor(const std::string&)> read)
+      : names_(std::move(names)), read_(std::move(read)) {}
   [[nodiscard]] Names names() const override { return names_; }
   [[nodiscard]] Tensor read(const std::string& name) const override { return read_(name); }
 
@@ -22,14 +23,17 @@ class LazyRecording : public Recording {
 
 void bind_storage(py::module_& m) {
   py::classh<Recording>(m, "Recording")
-      .def(py::init([](Names names, std::function<Tensor(const std::string&)> read) -> std::unique_ptr<Recording> {
+      .def(py::init([](Names names, std::function<Tensor(const std::string&)> read)
+                        -> std::unique_ptr<Recording> {
         return std::make_unique<LazyRecording>(std::move(names), std::move(read));
       }))
       .def("names", &Recording::names)
       .def("read", &Recording::read);
 
   py::classh<Graph>(m, "Graph")
-      .def(py::init([](std::string json, TensorMap tensors) { return Graph(*graph_from_json({std::move(json), std::move(tensors)})); }))
+      .def(py::init([](std::string json, TensorMap tensors) {
+        return Graph(*graph_from_json({std::move(json), std::move(tensors)}));
+      }))
       .def("document", [](const Graph& graph) {
         GraphDocument document = graph_to_json(graph);
         return std::pair(std::move(document.json), std::move(document.tensors));
@@ -47,7 +51,9 @@ void bind_storage(py::module_& m) {
       .def(py::init<std::filesystem::path>())
       .def("samples", &TraceReader::samples)
       .def("group", &TraceReader::group)
-      .def("read_text", [](const TraceReader& reader, const std::string& name) { return py::bytes(reader.read_text(name)); });
+      .def("read_text", [](const TraceReader& reader, const std::string& name) {
+        return py::bytes(reader.read_text(name));
+      });
 }
 
 }  // namespace layerdiff

@@ -29,7 +29,8 @@ struct pybind11::detail::type_caster<layerdiff::Tensor> {
     value = layerdiff::from_numpy(source);
     return true;
   }
-  static handle cast(const layerdiff::Tensor& tensor, return_value_policy /*policy*/, handle /*parent*/) {
+  static handle cast(const layerdiff::Tensor& tensor, return_value_policy /*policy*/,
+                     handle /*parent*/) {
     return layerdiff::to_numpy(tensor).release();
   }
 };

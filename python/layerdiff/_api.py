@@ -54,7 +54,9 @@ def check(
     settings = core_options(threshold, ignore, map, comparators)
     with ExitStack() as stack:
         report = stack.enter_context(show_progress(progress))
-        setup = Setup(stack, model, target, inputs, options, target_model, accumulator, dim, seed, reference)
+        setup = Setup(
+            stack, model, target, inputs, options, target_model, accumulator, dim, seed, reference
+        )
         settings.set_progress(report)
         settings.target_graph = setup.converted
         settings.precision = precision or setup.target.precision or ""
@@ -117,7 +119,9 @@ def capture(
         for index, sample in enumerate(setup.samples()):
             report(f"capturing sample {index + 1}", 0, 1)
             recorder.add(sample, setup.observe(setup.target, index, sample))
-        recorder.commit(setup.model.graph, setup.converted, {**_environment(), **setup.environment()})
+        recorder.commit(
+            setup.model.graph, setup.converted, {**_environment(), **setup.environment()}
+        )
     return Path(output)
 
 

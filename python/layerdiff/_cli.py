@@ -34,16 +34,37 @@ class FailOn(str, Enum):
 
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model.")]
-Target = Annotated[str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or an .npz.")]
-Inputs = Annotated[list[str] | None, Option(metavar="[NAME=]PATH", help="A .npz, .npy, .pb or .raw file, a folder or a glob.")]
-Options = Annotated[list[str] | None, Option("-O", "--option", metavar="KEY=VALUE", help="An option of the target.")]
-Accumulator = Annotated[str | None, Option(metavar="fp32|fp16", help="The format of the target's running sums.")]
-Dim = Annotated[list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")]
+Target = Annotated[
+    str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or an .npz.")
+]
+Inputs = Annotated[
+    list[str] | None,
+    Option(metavar="[NAME=]PATH", help="A .npz, .npy, .pb or .raw file, a folder or a glob."),
+]
+Options = Annotated[
+    list[str] | None, Option("-O", "--option", metavar="KEY=VALUE", help="An option of the target.")
+]
+Accumulator = Annotated[
+    str | None, Option(metavar="fp32|fp16", help="The format of the target's running sums.")
+]
+Dim = Annotated[
+    list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")
+]
 Seed = Annotated[int, Option(help="For the inputs that are made when none are given.")]
-Map = Annotated[Path | None, Option("--map", metavar="FILE", help="JSON from the target's names to the model's.")]
-Threshold = Annotated[list[str] | None, Option(metavar="CONDITION", help="On each layer's total error: 'cosine>=0.99'.")]
-Ignore = Annotated[list[str] | None, Option(metavar="GLOB", help="Layers, nodes or tensors not to blame.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="A folder for the result, reports and trace.")]
+Map = Annotated[
+    Path | None,
+    Option("--map", metavar="FILE", help="JSON from the target's names to the model's."),
+]
+Threshold = Annotated[
+    list[str] | None,
+    Option(metavar="CONDITION", help="On each layer's total error: 'cosine>=0.99'."),
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="GLOB", help="Layers, nodes or tensors not to blame.")
+]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="A folder for the result, reports and trace.")
+]
 Json = Annotated[str | None, Option("--json", metavar="FILE|-", help="Write the result as JSON.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write the HTML report.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Write the layer table.")]
@@ -84,7 +105,9 @@ def _sizes(items: list[str] | None) -> dict[str, int]:
     try:
         return {name: int(size) for name, size in _pairs(items, "--dim").items()}
     except ValueError:
-        raise InputError(f"--dim takes NAME=SIZE with a whole number, not {' '.join(items or ())}") from None
+        raise InputError(
+            f"--dim takes NAME=SIZE with a whole number, not {' '.join(items or ())}"
+        ) from None
 
 
 def _finish(result: Result, fail_on: FailOn = FailOn.finding) -> NoReturn:
@@ -109,12 +132,21 @@ def check(
     target: Target,
     inputs: Inputs = None,
     option: Options = None,
-    target_model: Annotated[Path | None, Option(metavar="MODEL", help="The converted model that the target runs.")] = None,
-    reference: Annotated[str | None, Option(metavar="TARGET", help="What the total error is measured against.")] = None,
+    target_model: Annotated[
+        Path | None, Option(metavar="MODEL", help="The converted model that the target runs.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="TARGET", help="What the total error is measured against.")
+    ] = None,
     names: Map = None,
-    precision: Annotated[str | None, Option(metavar="FORMAT", help="The target's format: fp32, fp16, bf16, int8, ...")] = None,
+    precision: Annotated[
+        str | None,
+        Option(metavar="FORMAT", help="The target's format: fp32, fp16, bf16, int8, ..."),
+    ] = None,
     accumulator: Accumulator = None,
-    budget: Annotated[str | None, Option(metavar="CONDITION", help="On the outputs' error: 'sqnr_db>=35'.")] = None,
+    budget: Annotated[
+        str | None, Option(metavar="CONDITION", help="On the outputs' error: 'sqnr_db>=35'.")
+    ] = None,
     threshold: Threshold = None,
     ignore: Ignore = None,
     fail_on: Annotated[FailOn, Option(help="What makes the exit code 1.")] = FailOn.finding,
@@ -130,9 +162,22 @@ def check(
     options = _pairs(option, "-O")
     reports.check(model, target, target_model, reference, names, *(inputs or ()), *options.values())
     result = _api.check(
-        model, target, inputs or None, options=options, target_model=target_model, reference=reference, map=names,
-        precision=precision, accumulator=accumulator, budget=budget, threshold=threshold or (), ignore=ignore or (),
-        dim=_sizes(dim), seed=seed, out=out, progress=True,
+        model,
+        target,
+        inputs or None,
+        options=options,
+        target_model=target_model,
+        reference=reference,
+        map=names,
+        precision=precision,
+        accumulator=accumulator,
+        budget=budget,
+        threshold=threshold or (),
+        ignore=ignore or (),
+        dim=_sizes(dim),
+        seed=seed,
+        out=out,
+        progress=True,
     )
     reports.write(result, out)
     _finish(result, fail_on)
@@ -142,7 +187,9 @@ def check(
 def capture(
     model: Model,
     target: Target,
-    output: Annotated[Path, Option("-o", "--output", metavar="TRACE.h5", help="The trace to write.")],
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="TRACE.h5", help="The trace to write.")
+    ],
     inputs: Inputs = None,
     option: Options = None,
     accumulator: Accumulator = None,
@@ -150,9 +197,22 @@ def capture(
     seed: Seed = 0,
 ) -> None:
     """Run a target with every tensor tapped, and write a trace."""
-    _api.capture(model, target, inputs or None, output=output, options=_pairs(option, "-O"), accumulator=accumulator,
-                 dim=_sizes(dim), seed=seed, progress=True)
-    print(terminal.printable(f"wrote {output}" + ("" if inputs else f", on seeded random inputs (seed {seed})")))
+    _api.capture(
+        model,
+        target,
+        inputs or None,
+        output=output,
+        options=_pairs(option, "-O"),
+        accumulator=accumulator,
+        dim=_sizes(dim),
+        seed=seed,
+        progress=True,
+    )
+    print(
+        terminal.printable(
+            f"wrote {output}" + ("" if inputs else f", on seeded random inputs (seed {seed})")
+        )
+    )
 
 
 @app.command()
@@ -170,14 +230,18 @@ def compare(
     """Compare two traces or dumps by thresholds, without a model."""
     reports = Reports(json, html, csv)
     reports.check(a, b, names)
-    result = _api.compare(a, b, map=names, threshold=threshold or (), ignore=ignore or (), out=out, progress=True)
+    result = _api.compare(
+        a, b, map=names, threshold=threshold or (), ignore=ignore or (), out=out, progress=True
+    )
     reports.write(result, out)
     _finish(result)
 
 
 @app.command()
 def report(
-    run: Annotated[Path, Argument(metavar="RUN", help="A folder from --out, or a file from --json.")],
+    run: Annotated[
+        Path, Argument(metavar="RUN", help="A folder from --out, or a file from --json.")
+    ],
     json: Json = None,
     html: Html = None,
     csv: Csv = None,

@@ -21,7 +21,9 @@ def readable(path: PathLike, what: str) -> Path:
         with file.open("rb") as stream:
             head = stream.read(64)
     except OSError as error:
-        raise InputError(f"cannot read the {what} {file}: {error.strerror}; check the path") from None
+        raise InputError(
+            f"cannot read the {what} {file}: {error.strerror}; check the path"
+        ) from None
     if not head:
         raise InputError(f"the {what} {file} is empty; copy or write it again")
     if head.startswith(b"version https://git-lfs"):
@@ -53,7 +55,9 @@ def check_destination(path: PathLike, sources: Iterable[object] = ()) -> None:
         raise InputError(f"cannot write {file}: the folder {file.parent} does not exist")
     for source in sources:
         if isinstance(source, str | os.PathLike) and Path(source).resolve() == file.resolve():
-            raise InputError(f"cannot write {file}: this run uses that file already; pick another name")
+            raise InputError(
+                f"cannot write {file}: this run uses that file already; pick another name"
+            )
 
 
 def write_text(path: PathLike, content: str) -> None:

@@ -37,7 +37,9 @@ def core_options(
     options.map = _name_map(names)
     for comparator in comparators:
         if comparator.name == "worst" or not comparator.name.isidentifier():
-            raise _core.InputError(f"'{comparator.name}' cannot name a comparator; use another identifier")
+            raise _core.InputError(
+                f"'{comparator.name}' cannot name a comparator; use another identifier"
+            )
         options.add_comparator(comparator.name, comparator.higher_is_better, comparator.function)
     return options
 
@@ -48,5 +50,7 @@ def _name_map(source: PathLike | Mapping[str, str] | None) -> dict[str, str]:
     pairs = source if isinstance(source, Mapping) else read_json(source, "name map")
     if not isinstance(pairs, Mapping) or not all(isinstance(name, str) for name in pairs.values()):
         where = "" if isinstance(source, Mapping) else f" {source}"
-        raise _core.InputError(f'the name map{where} must be like {{"name on the target": "name in the model"}}')
+        raise _core.InputError(
+            f'the name map{where} must be like {{"name on the target": "name in the model"}}'
+        )
     return dict(pairs)

@@ -21,7 +21,9 @@ def show_progress(enabled: bool) -> Iterator[Report]:
 
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task("loading", total=None)
-            yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+            yield lambda stage, done, total: bar.update(
+                task, description=stage, completed=done, total=total
+            )
         return
 
     last = time.monotonic()
@@ -30,6 +32,8 @@ def show_progress(enabled: bool) -> Iterator[Report]:
         nonlocal last
         if enabled and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            print(f"{stage}: {done} of {total}" if total > 1 else stage, file=sys.stderr, flush=True)
+            print(
+                f"{stage}: {done} of {total}" if total > 1 else stage, file=sys.stderr, flush=True
+            )
 
     yield log

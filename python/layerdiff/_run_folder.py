@@ -26,7 +26,9 @@ def prepare(path: PathLike, sources: Iterable[object]) -> Path:
     for name in _FILES:
         check_destination(folder / name, sources)
         if (folder / name).exists() and not (folder / _MARK).exists():
-            raise InputError(f"{folder / name} exists and is not from layerdiff; pick another folder")
+            raise InputError(
+                f"{folder / name} exists and is not from layerdiff; pick another folder"
+            )
     write_text(folder / _MARK, "layerdiff may replace: " + " ".join(_FILES) + "\n")
     return folder
 
@@ -51,7 +53,9 @@ def load(path: PathLike) -> Result:
     if not isinstance(data, dict) or not isinstance(data.get("schema"), int):
         raise InputError(f"{file} is not a layerdiff result")
     if data["schema"] > SCHEMA:
-        raise InputError(f"{file} has schema {data['schema']} and this release reads up to {SCHEMA}; upgrade layerdiff")
+        raise InputError(
+            f"{file} has schema {data['schema']} and this release reads up to {SCHEMA}; upgrade layerdiff"
+        )
     result = Result(data)
     try:
         str(result)

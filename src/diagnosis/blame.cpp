@@ -30,14 +30,20 @@ std::string summarise(const Suspect& suspect) {
   switch (excess.mismatch) {
     case Excess::Mismatch::shape: return "the result has the wrong shape";
     case Excess::Mismatch::integers: return "integers differ from the exact result";
-    case Excess::Mismatch::non_finite: return "the NaN or Inf pattern differs from what its inputs give";
+    case Excess::Mismatch::non_finite:
+      return "the NaN or Inf pattern differs from what its inputs give";
     default: break;
   }
-  if (suspect.inspection.status == Status::conversion) return "the target model computes something else here";
+  if (suspect.inspection.status == Status::conversion)
+    return "the target model computes something else here";
   if (expected.step) {
-    return text(excess.step_up, " codes are too high and ", excess.step_down, " too low, of ", suspect.actual.size());
+    if (excess.step_up + excess.step_down == 0)
+      return "its codes are further off than quantisation noise explains";
+    return text(excess.step_up, " codes are too high and ", excess.step_down, " too low, of ",
+                suspect.actual.size());
   }
-  return text("own error is ", roughly(excess.score()), " times what ", suspect.replayer.arithmetic.format(expected.type).name, " rounding allows");
+  return text("own error is ", roughly(excess.score()), " times what ",
+              suspect.replayer.arithmetic.format(expected.type).name, " rounding allows");
 }
 
 double squared_error(const Value& reference, const Tensor& target) {
@@ -51,7 +57,9 @@ void Examination::blame_input(const InputFault& fault) {
   any_fault_ = true;
   const Place place{fault.input, fault.input, "input", {}, 0};
   if (is_ignored(place, options_.ignore)) return;
-  result_.findings.push_back({.place = place, .kind = Status::input, .summary = "the target did not get the input that the model got",
+  result_.findings.push_back({.place = place,
+                              .kind = Status::input,
+                              .summary = "the target did not get the input that the model got",
                               .cause = Cause{fault.cause, fault.text, fault.confirmed}});
 }
 
@@ -59,10 +67,14 @@ Finding Examination::accuse(const Suspect& suspect) {
   any_fault_ = true;
   Finding finding{.kind = suspect.inspection.status, .summary = summarise(suspect)};
   const Place place = place_of(suspect.replayer.graph, suspect.layer);
-  if (is_ignored(place, options_.ignore) || diagnosis_.result_.finding_at(place.tensor) != nullptr) return finding;
-  finding.where = locate_error(with_slack(suspect.inspection.expected, suspect.slack), suspect.actual, suspect.replayer.arithmetic);
-  finding.cause = ++explained_ <= kMostExplained ? explain_fault(suspect)
-                                                 : Cause{"unknown", "not looked for: there are earlier findings to settle first"};
+  if (is_ignored(place, options_.ignore) || diagnosis_.result_.finding_at(place.tensor) != nullptr)
+    return finding;
+  finding.where = locate_error(with_slack(suspect.inspection.expected, suspect.slack),
+                               suspect.actual, suspect.replayer.arithmetic);
+  finding.cause =
+      ++explained_ <= kMostExplained
+          ? explain_fault(suspect)
+          : Cause{"unknown", "not looked for: there are earlier findings to settle first"};
   return finding;
 }
 
@@ -76,10 +88,12 @@ void Examination::report(LayerResult& layer, Finding finding) {
 void Examination::measure_impacts() {
   const Impacts impacts(source(), source_layers(), exact_outputs_);
   double total = 0;
-  for (const auto& [name, exact] : exact_outputs_) total = std::max(total, squared_error(exact, tapped_outputs_[name]));
+  for (const auto& [name, exact] : exact_outputs_)
+    total = std::max(total, squared_error(exact, tapped_outputs_[name]));
   int measured = 0;
   for (Finding& finding : result_.findings) {
-    if (exact_outputs_.empty() || diagnosis_.result_.finding_at(finding.place.tensor) != nullptr) continue;
+    if (exact_outputs_.empty() || diagnosis_.result_.finding_at(finding.place.tensor) != nullptr)
+      continue;
     if (++measured > 4 * kMostExplained) break;
     options_.progress("measuring impact", measured, result_.findings.size());
     if (finding.kind == Status::input) {
@@ -89,7 +103,8 @@ void Examination::measure_impacts() {
     // The runs would carry a faulty input's error too.
     if (result_.findings.front().kind == Status::input) continue;
     const auto layer = std::ranges::find(source_layers(), finding.place.tensor, &Layer::tensor);
-    finding.impact = impacts.of(std::vector<size_t>{static_cast<size_t>(layer - source_layers().begin())});
+    finding.impact =
+        impacts.of(std::vector<size_t>{static_cast<size_t>(layer - source_layers().begin())});
     if (total > 0) finding.share = *finding.impact >= total ? 1 : *finding.impact / total;
   }
 }
@@ -100,27 +115,34 @@ bool Examination::tapping_changed_the_result() {
   bool differs = false;
   bool changed = false;
   for (const OutputResult& output : result_.outputs) {
-    if (!output.error || identical(tapped_outputs_[output.name], shipped_outputs_[output.name])) continue;
+    if (!output.error || identical(tapped_outputs_[output.name], shipped_outputs_[output.name]))
+      continue;
     differs = true;
     const Value& exact = exact_outputs_[output.name];
     const Tensor tapped = comparable(exact, tapped_outputs_[output.name]).second;
-    const Statistics between = compare(tapped, comparable(exact, shipped_outputs_[output.name]).second);
-    const Statistics rounding = compare(comparable(exact, tapped_outputs_[output.name]).first, tapped);
+    const Statistics between =
+        compare(tapped, comparable(exact, shipped_outputs_[output.name]).second);
+    const Statistics rounding =
+        compare(comparable(exact, tapped_outputs_[output.name]).first, tapped);
     const double least = 2 * source().arithmetic.format(exact.type).unit;
     const double usual = any_fault_ ? 8 * least : std::max(relative_l2(rounding), least);
     changed |= !output.within_budget || !(relative_l2(between) <= kBeyondRounding * usual) ||
-               (!any_fault_ && max_abs(between) > 2 * kBeyondRounding * max_abs(rounding) && relative_l2(between) > least);
+               (!any_fault_ && max_abs(between) > 2 * kBeyondRounding * max_abs(rounding) &&
+                relative_l2(between) > least);
   }
   if (!differs) return false;
 
   const std::shared_ptr<Recording> again = probe_->run({});
   for (const auto& [name, shipped] : shipped_outputs_) {
     const Tensor second = output_of(*again, name);
-    if (!second || identical(shipped, second) || !identical(shipped, output_of(*observation_.untapped, name))) continue;
+    if (!second || identical(shipped, second) ||
+        !identical(shipped, output_of(*observation_.untapped, name)))
+      continue;
     const Comparison runs = result_.comparators.compare(shipped, second);
     const bool harmless = diagnosis_.budget_.value().met_by(runs, result_.comparators);
-    (harmless ? result_.notes : result_.doubts).push_back(text("the target is not deterministic: two runs of '", name, "' ",
-        harmless ? "differ, within the budget" : "differ by more than the budget"));
+    (harmless ? result_.notes : result_.doubts)
+        .push_back(text("the target is not deterministic: two runs of '", name, "' ",
+                        harmless ? "differ, within the budget" : "differ by more than the budget"));
     if (!harmless) return false;
   }
   return changed;
@@ -130,19 +152,22 @@ void Examination::blame_fusion() {
   options_.progress("searching fused regions", 0, 1);
   const bool tapped_is_fine = std::ranges::all_of(exact_outputs_, [&](const auto& entry) {
     const auto [ours, theirs] = comparable(entry.second, tapped_outputs_[entry.first]);
-    return diagnosis_.budget_.value().met_by(result_.comparators.compare(ours, theirs), result_.comparators);
+    return diagnosis_.budget_.value().met_by(result_.comparators.compare(ours, theirs),
+                                             result_.comparators);
   });
   const bool only_untapped_fails = tapped_is_fine && !result_.within_budget();
   if (std::ranges::any_of(diagnosis_.result_.findings, &Finding::fused)) {
     any_fault_ |= only_untapped_fails;
     return;
   }
-  FusionSearch search(*probe_, diagnosis_.interpreter_, diagnosis_.arithmetic_, faulty_nodes_, only_untapped_fails);
+  FusionSearch search(*probe_, diagnosis_.interpreter_, diagnosis_.arithmetic_, faulty_nodes_,
+                      only_untapped_fails);
   const std::optional<FusedFault> fault = search.find();
   if (!fault) {
     if (only_untapped_fails) {
       any_fault_ = true;
-      result_.notes.emplace_back("the outputs miss the budget only without taps, and no sparse set of taps showed where");
+      result_.notes.emplace_back(
+          "the outputs miss the budget only without taps, and no sparse set of taps showed where");
     }
     return;
   }
@@ -157,10 +182,11 @@ void Examination::blame_fusion() {
     finding.summary = "the fused kernel leaves the range of its format";
   }
   finding.fused = true;
-  finding.passes = search.curing_passes(*fault);
+  finding.passes = search.curing_passes();
   finding.impact = 0;
   for (const auto& [name, shipped] : shipped_outputs_) {
-    finding.impact = std::max(*finding.impact, std::pow(relative_l2(compare(tapped_outputs_[name], shipped)), 2));
+    finding.impact = std::max(*finding.impact,
+                              std::pow(relative_l2(compare(tapped_outputs_[name], shipped)), 2));
   }
 
   // The layers of the user's model that end inside the region, or else the one that holds its end.
@@ -168,23 +194,32 @@ void Examination::blame_fusion() {
   for (const Layer& layer : source_layers()) {
     const NodeIds ids = conversion_ ? conversion_->stretch(layer).nodes : layer.nodes;
     const bool holds_end = std::ranges::binary_search(ids, fault->layer.nodes.back());
-    if (holds_end || std::ranges::binary_search(fault->layer.nodes, ids.back())) tensors.insert(layer.tensor);
+    if (holds_end || std::ranges::binary_search(fault->layer.nodes, ids.back()))
+      tensors.insert(layer.tensor);
     if (holds_end) finding.place.tensor = layer.tensor;
     if (holds_end) break;
   }
   if (finding.place.tensor.empty()) {
-    result_.doubts.push_back(text("the target's tensor '", fault->layer.tensor, "' is wrong, but belongs to no layer of the model"));
+    result_.doubts.push_back(text("the target's tensor '", fault->layer.tensor,
+                                  "' is wrong, but belongs to no layer of the model"));
     return;
   }
   NameSet cuts = source().taps.tensors();
   std::erase_if(cuts, [&](const std::string& name) { return tensors.contains(name); });
   finding.place = place_of(graph_, layer_above(graph_, finding.place.tensor, cuts));
   if (is_ignored(finding.place, options_.ignore)) return;
-  LayerResult& last = *std::ranges::find(result_.layers, finding.place.tensor, [](const LayerResult& l) { return l.place.tensor; });
+  LayerResult& last = *std::ranges::find(result_.layers, finding.place.tensor,
+                                         [](const LayerResult& l) { return l.place.tensor; });
   last.status = finding.kind;
+  last.excess = fault->inspection.excess;
+  last.kernel = result_.comparators.compare(fault->inspection.expected.data, actual);
+  if (!conversion_) last.own = last.kernel;
   last.note = "wrong only while it is fused with the nodes before it";
   result_.findings.push_back(finding);
-  if (fault->other_regions > 0) result_.notes.push_back(text(fault->other_regions, " later regions fail too while untapped; check again once the first is mended"));
+  if (fault->other_regions > 0)
+    result_.notes.push_back(
+        text(fault->other_regions,
+             " later regions fail too while untapped; check again once the first is mended"));
 }
 
 void Examination::blame_precision() {
@@ -193,7 +228,8 @@ void Examination::blame_precision() {
   for (const OutputResult& output : result_.outputs) {
     if (output.within_budget) continue;
     failing[output.name] = exact_outputs_[output.name];
-    total = std::max(total, squared_error(exact_outputs_[output.name], tapped_outputs_[output.name]));
+    total =
+        std::max(total, squared_error(exact_outputs_[output.name], tapped_outputs_[output.name]));
   }
   if (total <= diagnosis_.worst_searched_) return;
   diagnosis_.worst_searched_ = total;
@@ -203,10 +239,13 @@ void Examination::blame_precision() {
     double against_interpreter = 0;
     for (auto& [name, exact] : failing) {
       if (const Value own = run.value_of(name)) exact = own;
-      against_interpreter = std::max(against_interpreter, squared_error(exact, tapped_outputs_[name]));
+      against_interpreter =
+          std::max(against_interpreter, squared_error(exact, tapped_outputs_[name]));
     }
     if (against_interpreter < total / 4) {
-      result_.notes.emplace_back("the target is closer to the interpreter than to the chosen reference: check the reference as a target");
+      result_.notes.emplace_back(
+          "the target is closer to the interpreter than to the chosen reference: check the "
+          "reference as a target");
       return;
     }
   }
@@ -217,13 +256,20 @@ void Examination::blame_precision() {
     const std::optional<Comparison>& own = result_.layers[i].own;
     if (own && own->statistics.different > 0) candidates.push_back(i);
   }
-  const std::vector<Impacts::Share> shares = Impacts(source(), source_layers(), failing).heavy(candidates, total);
+  const std::vector<Impacts::Share> shares =
+      Impacts(source(), source_layers(), failing).heavy(candidates, total);
   for (const auto& [index, impact] : shares) blame_loss(index, impact, total);
   if (!shares.empty()) return;
-  const auto born = std::ranges::find_if(result_.layers, [](const LayerResult& l) { return l.total && l.total->statistics.broken > 0; });
+  const auto born = std::ranges::find_if(result_.layers, [](const LayerResult& l) {
+    return l.total && l.total->statistics.broken > 0;
+  });
   if (total == kInfinity && born != result_.layers.end()) {
-    report(*born, {.kind = Status::precision, .summary = "the first NaN or Inf appears here, rightly for its inputs",
-                   .cause = Cause{"unknown", "the rounding of several earlier layers takes its input out of its domain"}});
+    report(*born,
+           {.kind = Status::precision,
+            .summary = "the first NaN or Inf appears here, rightly for its inputs",
+            .cause =
+                Cause{"unknown",
+                      "the rounding of several earlier layers takes its input out of its domain"}});
   } else {
     result_.spread = true;
   }
@@ -239,12 +285,16 @@ void Examination::blame_loss(size_t index, double impact, double total) {
     inspection.note = layer.note;
   }
   const double share = impact >= total ? 1 : impact / total;
-  report(layer, {.kind = Status::precision,
-                 .summary = text(layer.status == Status::unchecked ? "this layer" : "its kernel is right for the format, but it",
-                                 " holds ", std::lround(100 * share), "% of the squared output error"),
-                 .cause = explain_loss({source(), cut, inspection, actual}, layer.loss),
-                 .where = locate_error(inspection.expected, actual, source().arithmetic),
-                 .impact = impact, .share = share});
+  report(layer,
+         {.kind = Status::precision,
+          .summary =
+              text(layer.status == Status::unchecked ? "this layer"
+                                                     : "its kernel is right for the format, but it",
+                   " holds ", std::lround(100 * share), "% of the squared output error"),
+          .cause = explain_loss({source(), cut, inspection, actual}, layer.loss),
+          .where = locate_error(inspection.expected, actual, source().arithmetic),
+          .impact = impact,
+          .share = share});
 }
 
 }  // namespace layerdiff

@@ -9,12 +9,19 @@
 namespace layerdiff {
 
 Conversion::Conversion(const Graph& source, const Replayer& kernels, const NameMap& map)
-    : source_(source), kernels_(kernels), anchors_(find_anchors(source, kernels.graph, kernels.taps.tensors(), map)) {
+    : source_(source),
+      kernels_(kernels),
+      anchors_(find_anchors(source, kernels.graph, kernels.taps.tensors(), map)) {
   rebuild();
   // The same name need not be the same tensor: folding a BatchNormalization, or rescaling two
   // layers against each other, changes what it holds.
   for (const std::string& tensor : source.computed()) {
-    if (!anchors_.contains(tensor) || !differs(tensor) || source.is_output(tensor)) continue;
+    if (!anchors_.contains(tensor)) continue;
+    const NodeIds& readers = source.consumers(tensor);
+    const bool clamped =
+        readers.size() == 1 && is_clamp(source.node(readers[0])) && !source.is_output(tensor);
+    if (clamped && Coding(kernels.graph, anchors_[tensor].tap) && try_follower(tensor)) continue;
+    if (!differs(tensor) || source.is_output(tensor)) continue;
     const Inspection found = statuses_.at(tensor);
     const Anchors before = anchors_;
     if (try_follower(tensor) || try_dropping(tensor)) continue;
@@ -33,13 +40,16 @@ void Conversion::rebuild() {
     for (const std::string& form : anchor.forms) anchor_of_form_[form] = name;
     forms_.insert(anchor.forms.begin(), anchor.forms.end());
   }
-  const auto recording = std::make_shared<AnchoredRecording>(kernels_.graph, kernels_.taps, anchors_);
+  const auto recording =
+      std::make_shared<AnchoredRecording>(kernels_.graph, kernels_.taps, anchors_);
   taps_ = std::make_unique<Taps>(kernels_.taps.inputs(), std::vector{Batch{0, recording}}, names);
   for (const auto& [name, anchor] : anchors_) {
     const Taps::Tap& tap = kernels_.taps[anchor.tap];
     if (Coding(kernels_.graph, anchor.tap)) continue;
     (*taps_)[name].exact = tap.exact;
-    (*taps_)[name].declared = tap.declared == DType::float16 || tap.declared == DType::bfloat16 ? DType::float32 : tap.declared;
+    (*taps_)[name].declared = tap.declared == DType::float16 || tap.declared == DType::bfloat16
+                                  ? DType::float32
+                                  : tap.declared;
   }
   Arithmetic arithmetic = kernels_.arithmetic;
   if (arithmetic.storage == nullptr) arithmetic.storage = narrowest_float(kernels_.graph);
@@ -49,10 +59,12 @@ void Conversion::rebuild() {
 
 Layer Conversion::stretch(const Layer& layer) const {
   const Anchor& anchor = anchors_.at(layer.tensor);
-  // Not cut at tensors that the user's layer does not read, so that both start from the same values.
+  // Not cut at tensors that the user's layer does not read, so that both start from the same
+  // values.
   NameSet cuts;
   for (const std::string& name : layer.inputs) {
-    if (anchors_.contains(name)) cuts.insert(anchors_.at(name).forms.begin(), anchors_.at(name).forms.end());
+    if (anchors_.contains(name))
+      cuts.insert(anchors_.at(name).forms.begin(), anchors_.at(name).forms.end());
   }
   Layer found = layer_above(kernels_.graph, anchor.tap, cuts);
   constexpr size_t kSurelyAstray = 64;
@@ -84,7 +96,8 @@ Translation Conversion::translate(const Layer& layer) const {
     const Value ideal = compute(layer, Quantisers::bypassed);
     Translation result{{.expected = expected}, ideal.data, ideal.allowance};
     const auto agrees = [&](const Value& ours, const Value& theirs) {
-      result.inspection.excess = judge(with_slack(ours, theirs.allowance), theirs.data, replayer_->arithmetic);
+      result.inspection.excess =
+          judge(with_slack(ours, theirs.allowance), theirs.data, replayer_->arithmetic);
       return result.inspection.excess.score() <= 0.5;
     };
     if (agrees(expected, ideal)) return result;
@@ -95,8 +108,10 @@ Translation Conversion::translate(const Layer& layer) const {
       const Coding coding(kernels_.graph, anchors_.at(layer.tensor).tap);
       const Value at_zero = compute(layer, Quantisers::clip_at_zero_only);
       const Value clipped = compute(layer, Quantisers::clip_only);
-      for (const auto& [ours, theirs] : {std::pair(expected, at_zero), {expected, clipped},
-                                         {coding.real(coding.codes(expected, clipping), clipping), clipped}}) {
+      for (const auto& [ours, theirs] :
+           {std::pair(expected, at_zero),
+            {expected, clipped},
+            {coding.real(coding.codes(expected, clipping), clipping), clipped}}) {
         if (agrees(ours, theirs) || result.inspection.excess.passes()) return result;
       }
       result.ideal = at_zero.data;
@@ -113,12 +128,15 @@ std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected)
   const auto quantises = [&](size_t id) { return is_quantised(kernels_.graph.node(id)); };
   if (std::ranges::none_of(stretch(layer).nodes, quantises)) return std::nullopt;
   const auto with = [&](Quantisers quantisers) { return compute(layer, quantisers, false).data; };
-  const auto energy = [](const Tensor& a, const Tensor& b) { return static_cast<double>(compare(a, b).error_squares); };
+  const auto energy = [](const Tensor& a, const Tensor& b) {
+    return static_cast<double>(compare(a, b).error_squares);
+  };
   const Tensor clipped = with(Quantisers::clip_only);
   const double unrounded = energy(expected, clipped);
   Loss loss;
   loss.weights = std::min(unrounded, energy(expected, with(Quantisers::bypassed)));
-  if (unrounded > loss.weights) loss.weights = std::min(loss.weights, energy(expected, with(Quantisers::clip_at_zero_only)));
+  if (unrounded > loss.weights)
+    loss.weights = std::min(loss.weights, energy(expected, with(Quantisers::clip_at_zero_only)));
   loss.clipping = unrounded - loss.weights;
   loss.rounding = energy(clipped, with(Quantisers::real));
   return loss;
@@ -131,44 +149,62 @@ bool Conversion::differs(const std::string& tensor) {
   return inspection.status == Status::conversion;
 }
 
-/// The target's tensor may hold a later one of the user's, if the nodes between were folded into it.
+Names Conversion::readers_of(const NameSet& tensors, const std::vector<Layer>& layers) {
+  Names readers;
+  for (const Layer& layer : layers) {
+    const bool reads =
+        std::ranges::any_of(layer.inputs, [&](const auto& name) { return tensors.contains(name); });
+    if (reads && !tensors.contains(layer.tensor)) readers.push_back(layer.tensor);
+  }
+  return readers;
+}
+
+bool Conversion::any_differs(const Names& tensors) {
+  return std::ranges::any_of(tensors, [&](const auto& name) {
+    return differs(name) || statuses_[name].status == Status::unchecked;
+  });
+}
+
+/// The target's tensor may hold a later one of the user's, if the nodes between were folded into
+/// it. Either its value shows that, or the layers below, which only then agree.
 bool Conversion::try_follower(const std::string& tensor) {
   constexpr int kMostFolded = 4;
   const Anchors before = anchors_;
+  const Names readers = readers_of({tensor}, layers_);
+  std::optional<bool> readers_differ;
   std::string follower = tensor;
   for (int i = 0; i < kMostFolded && source_.consumers(follower).size() == 1; ++i) {
     follower = source_.node(source_.consumers(follower)[0]).outputs.at(0);
     if (before.contains(follower)) break;
+    if (!readers_differ) readers_differ = any_differs(readers);
     anchors_ = before;
     anchors_[follower] = anchors_.extract(tensor).mapped();
     rebuild();
-    if (!differs(follower) && statuses_[follower].status != Status::unchecked) return true;
+    if (!any_differs({follower}) || (*readers_differ && !any_differs(readers))) return true;
   }
-  anchors_ = before;
-  rebuild();
+  if (readers_differ) {
+    anchors_ = before;
+    rebuild();
+  }
   return false;
 }
 
 /// After a true difference the layers below agree again, since both sides start from the target's
-/// values. After a false namesake one of them differs too, and agrees once the namesake is left out.
+/// values. After a false namesake one of them differs too, and agrees once the namesake is left
+/// out.
 bool Conversion::try_dropping(const std::string& tensor) {
   constexpr int kMostRescaled = 3;
-  const auto wrong = [&](const std::string& name) { return differs(name) || statuses_[name].status == Status::unchecked; };
   const Anchors before = anchors_;
   const std::vector<Layer> layers = layers_;
   NameSet dropped{tensor};
   for (int depth = 0; depth < kMostRescaled; ++depth) {
-    Names next;
-    for (const Layer& layer : layers) {
-      const bool reads = std::ranges::any_of(layer.inputs, [&](const auto& name) { return dropped.contains(name); });
-      if (reads && !dropped.contains(layer.tensor)) next.push_back(layer.tensor);
-    }
+    const Names next = readers_of(dropped, layers);
     anchors_ = before;
     rebuild();
-    if (std::ranges::any_of(next, wrong)) {
+    if (any_differs(next)) {
       for (const std::string& name : dropped) anchors_.erase(name);
       rebuild();
-      if (std::ranges::none_of(next, wrong)) return true;
+      if (!any_differs(next)) return true;
     }
     if (std::ranges::any_of(next, [&](const auto& name) { return source_.is_output(name); })) break;
     dropped.insert(next.begin(), next.end());

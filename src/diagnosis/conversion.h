@@ -33,7 +33,9 @@ class Conversion {
 
   [[nodiscard]] Translation translate(const Layer& layer) const;
   /// The same without the tensors, as it was found while the anchors were settled.
-  [[nodiscard]] const Inspection& status_of(const Layer& layer) const { return statuses_.at(layer.tensor); }
+  [[nodiscard]] const Inspection& status_of(const Layer& layer) const {
+    return statuses_.at(layer.tensor);
+  }
   /// The stretch of the target's model that stands for `layer`.
   [[nodiscard]] Layer stretch(const Layer& layer) const;
   /// Splits what a quantised layer loses against `expected`. Nothing for other layers.
@@ -44,6 +46,8 @@ class Conversion {
   [[nodiscard]] Value compute(const Layer& layer, Quantisers quantisers, bool track = true) const;
   void rebuild();
   bool differs(const std::string& tensor);
+  bool any_differs(const Names& tensors);
+  static Names readers_of(const NameSet& tensors, const std::vector<Layer>& layers);
   bool try_follower(const std::string& tensor);
   bool try_dropping(const std::string& tensor);
 

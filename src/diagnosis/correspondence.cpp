@@ -13,7 +13,8 @@ bool changes_form(const Node& node, const Graph& source) {
   if (is_quantiser(node) || is_dequantiser(node) || node.op == "Identity") return true;
   if (node.op != "Cast") return false;
   const auto own = source.producer(node.outputs[0]);
-  return !(own && source.node(*own).op == "Cast") && is_float(dtype_from_onnx(node.get<int64_t>("to")));
+  return !(own && source.node(*own).op == "Cast") &&
+         is_float(dtype_from_onnx(node.get<int64_t>("to")));
 }
 
 /// The position of the scale of a node's result among its inputs.
@@ -27,13 +28,15 @@ std::optional<size_t> result_scale(const Node& node) {
 
 }  // namespace
 
-Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped, const NameMap& map) {
+Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped,
+                     const NameMap& map) {
   NameMap stands_for;
   for (const Graph::Input& input : target.inputs()) stands_for[input.name] = input.name;
   for (const Node& node : target.nodes()) {
     for (const std::string& name : node.outputs) {
       // ONNX Runtime's QOperator models name the codes of x "x_quantized".
-      const std::string stem = name.ends_with("_quantized") ? name.substr(0, name.rfind('_')) : name;
+      const std::string stem =
+          name.ends_with("_quantized") ? name.substr(0, name.rfind('_')) : name;
       if (map.contains(name)) {
         stands_for[name] = map.at(name);
       } else if (source.producer(name) || source.producer(stem)) {
@@ -52,7 +55,8 @@ Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& ta
   Anchors anchors;
   for (const std::string& name : target.computed()) {
     const auto own = stands_for.find(name);
-    if (own == stands_for.end() || !source.producer(own->second) || source.is_static(own->second)) continue;
+    if (own == stands_for.end() || !source.producer(own->second) || source.is_static(own->second))
+      continue;
     Anchor& anchor = anchors[own->second];
     anchor.forms.push_back(name);
     if (tapped.contains(name)) anchor.tap = name;
@@ -63,7 +67,8 @@ Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& ta
 
 Coding::Coding(const Graph& target, const std::string& tensor) {
   const auto take = [&](const Node& node, size_t scale, bool has_attributes) {
-    for (size_t i = scale; i < std::min(scale + 2, node.inputs.size()) && !node.inputs[i].empty(); ++i) {
+    for (size_t i = scale; i < std::min(scale + 2, node.inputs.size()) && !node.inputs[i].empty();
+         ++i) {
       if (!target.constants().contains(node.inputs[i])) return parameters_.clear();
       parameters_.push_back(target.constants().at(node.inputs[i]));
     }
@@ -71,8 +76,9 @@ Coding::Coding(const Graph& target, const std::string& tensor) {
     if (!is_quantiser(node)) attributes_.erase("output_dtype");
   };
   // Codes keep their encoding through operators that only move or pick them.
-  static const NameSet kKeepsCodes{"MaxPool", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze",
-                                   "Slice",   "Split",   "Gather",    "Resize",  "Pad",     "Identity"};
+  static const NameSet kKeepsCodes{"MaxPool", "Reshape",   "Transpose", "Flatten",
+                                   "Squeeze", "Unsqueeze", "Slice",     "Split",
+                                   "Gather",  "Resize",    "Pad",       "Identity"};
   std::string name = tensor;
   for (auto id = target.producer(name); id; id = target.producer(name)) {
     const Node& node = target.node(*id);
@@ -85,8 +91,10 @@ Coding::Coding(const Graph& target, const std::string& tensor) {
   }
   for (const size_t id : target.consumers(tensor)) {
     const Node& node = target.node(id);
-    const bool reads_codes = is_dequantiser(node) || (node.op.starts_with("QLinear") && node.op != "QLinearConcat");
-    if (reads_codes && node.inputs[0] == tensor && parameters_.empty()) take(node, 1, is_dequantiser(node));
+    const bool reads_codes =
+        is_dequantiser(node) || (node.op.starts_with("QLinear") && node.op != "QLinearConcat");
+    if (reads_codes && node.inputs[0] == tensor && parameters_.empty())
+      take(node, 1, is_dequantiser(node));
   }
 }
 
@@ -99,8 +107,12 @@ Value Coding::apply(const char* op, const Value& x, const Arithmetic& arithmetic
   return Interpreter().run(node, operands, arithmetic).front();
 }
 
-Value Coding::real(const Value& codes, const Arithmetic& arithmetic) const { return apply("DequantizeLinear", codes, arithmetic); }
-Value Coding::codes(const Value& real, const Arithmetic& arithmetic) const { return apply("QuantizeLinear", real, arithmetic); }
+Value Coding::real(const Value& codes, const Arithmetic& arithmetic) const {
+  return apply("DequantizeLinear", codes, arithmetic);
+}
+Value Coding::codes(const Value& real, const Arithmetic& arithmetic) const {
+  return apply("QuantizeLinear", real, arithmetic);
+}
 
 Names AnchoredRecording::names() const {
   Names names;

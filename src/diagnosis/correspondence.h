@@ -10,8 +10,8 @@
 
 namespace layerdiff {
 
-/// A tensor of the user's model and its forms in the target's: before and after Cast, QuantizeLinear
-/// and DequantizeLinear.
+/// A tensor of the user's model and its forms in the target's: before and after Cast,
+/// QuantizeLinear and DequantizeLinear.
 struct Anchor {
   Names forms;
   std::string tap;  ///< The last form that was tapped, which is what the next layer reads.
@@ -22,7 +22,8 @@ using Anchors = std::map<std::string, Anchor>;
 
 /// Goes by names, which are a guess until the values have confirmed them. `map` holds the user's
 /// word, from a target tensor to the user's.
-Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped, const NameMap& map);
+Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped,
+                     const NameMap& map);
 
 /// Converts between a target tensor's codes and the real numbers that they stand for.
 class Coding {

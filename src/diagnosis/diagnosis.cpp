@@ -14,17 +14,21 @@ Diagnosis::Diagnosis(GraphPtr graph, Interpreter interpreter, Options options)
     : graph_(std::move(graph)), interpreter_(std::move(interpreter)), options_(std::move(options)) {
   result_.comparators = options_.comparators;
   result_.thresholds = options_.thresholds;
-  for (const std::string& condition : options_.thresholds) thresholds_.emplace_back(condition, options_.comparators);
+  for (const std::string& condition : options_.thresholds)
+    thresholds_.emplace_back(condition, options_.comparators);
   if (!options_.budget.empty()) budget_.emplace(options_.budget, options_.comparators);
-  if (!options_.precision.empty() && options_.precision != "model") default_budget(options_.precision);
+  if (!options_.precision.empty() && options_.precision != "model")
+    default_budget(options_.precision);
   if (!options_.accumulator.empty()) {
-    require(options_.accumulator == "fp32" || options_.accumulator == "fp16", "unknown accumulator '", options_.accumulator, "': use fp32 or fp16");
+    require(options_.accumulator == "fp32" || options_.accumulator == "fp16",
+            "unknown accumulator '", options_.accumulator, "': use fp32 or fp16");
     arithmetic_.accumulator = &format_named(options_.accumulator);
   }
   for (const Node& node : graph_->nodes()) result_.nodes += node.op != "Constant" ? 1 : 0;
   require(!graph_->outputs().empty(), "the model has no outputs");
   for (const Graph::Input& input : executed().inputs()) {
-    require(graph_->is_input(input.name), "the target model has the input '", input.name, "', which the model lacks; both need the same input names");
+    require(graph_->is_input(input.name), "the target model has the input '", input.name,
+            "', which the model lacks; both need the same input names");
   }
 }
 
@@ -33,15 +37,20 @@ void Diagnosis::settle_precision(Taps& taps, bool recorded) {
     const std::string& stated = options_.precision;
     const bool given = !stated.empty() && stated != "model";
     const bool integers = stated.starts_with("int") || stated == "fp8";
-    const Survey found = stated.empty() || recorded ? survey(interpreter_, executed(), taps) : Survey();
+    const Survey found =
+        stated.empty() || recorded ? survey(interpreter_, executed(), taps) : Survey();
     unreadable_ = found.unreadable;
     if (stated.empty()) arithmetic_.storage = found.storage;
     if (given && !integers) arithmetic_.storage = &format_named(stated);
-    encodings_unknown_ = (integers || (stated.empty() && found.quantised)) && std::ranges::none_of(executed().nodes(), is_quantised);
+    encodings_unknown_ = (integers || (stated.empty() && found.quantised)) &&
+                         std::ranges::none_of(executed().nodes(), is_quantised);
 
-    result_.precision = precision_of(executed(), arithmetic_.storage, options_.target_graph != nullptr);
+    result_.precision =
+        precision_of(executed(), arithmetic_.storage, options_.target_graph != nullptr);
     if (integers || encodings_unknown_) result_.precision = integers ? stated : "int8";
-    result_.precision_source = given ? "stated" : (arithmetic_.storage != nullptr || encodings_unknown_ ? "values" : "model");
+    result_.precision_source =
+        given ? "stated"
+              : (arithmetic_.storage != nullptr || encodings_unknown_ ? "values" : "model");
     if (!budget_) budget_.emplace(default_budget(result_.precision), options_.comparators);
     result_.budget = budget_->condition();
   }
@@ -70,12 +79,14 @@ Observation Diagnosis::add(const TensorMap& inputs, Backend& backend, const Reco
   }
 }
 
-void Diagnosis::add(const TensorMap& inputs, const Observation& recorded, const Recording* reference) {
+void Diagnosis::add(const TensorMap& inputs, const Observation& recorded,
+                    const Recording* reference) {
   result_.merge(Examination(*this, inputs, recorded, nullptr, reference).run());
 }
 
 void Diagnosis::doubt(const std::string& reason, const std::string& target_output) {
-  if (std::ranges::find(result_.doubts, reason) == result_.doubts.end()) result_.doubts.push_back(reason);
+  if (std::ranges::find(result_.doubts, reason) == result_.doubts.end())
+    result_.doubts.push_back(reason);
   if (!target_output.empty()) result_.target_output = target_output;
 }
 

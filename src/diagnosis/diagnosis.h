@@ -22,7 +22,8 @@ struct Options {
   NameMap map;   ///< From the target's names to the model's.
   Comparators comparators;
   /// Called often, with a stage and how far it is. It may throw to stop the work.
-  std::function<void(const std::string& stage, size_t done, size_t total)> progress = [](const std::string&, size_t, size_t) {};
+  std::function<void(const std::string& stage, size_t done, size_t total)> progress =
+      [](const std::string&, size_t, size_t) {};
 };
 
 /// Compares a target with the reference, one sample after another. Memory does not grow with them.
@@ -34,7 +35,8 @@ class Diagnosis {
   /// and the observation is empty. `reference` may replace the interpreter for the total error.
   Observation add(const TensorMap& inputs, Backend& backend, const Recording* reference = nullptr);
   /// Takes tensors that were recorded elsewhere, under any names and in any layouts.
-  void add(const TensorMap& inputs, const Observation& recorded, const Recording* reference = nullptr);
+  void add(const TensorMap& inputs, const Observation& recorded,
+           const Recording* reference = nullptr);
   /// Notes a reason why the verdict cannot be `match`, such as a target that fell back to the CPU.
   void doubt(const std::string& reason, const std::string& target_output = "");
 
@@ -43,7 +45,9 @@ class Diagnosis {
  private:
   friend class Examination;
 
-  [[nodiscard]] const Graph& executed() const { return options_.target_graph ? *options_.target_graph : *graph_; }
+  [[nodiscard]] const Graph& executed() const {
+    return options_.target_graph ? *options_.target_graph : *graph_;
+  }
   /// Settles the target's formats and the budget, on the first sample. Drops unreadable taps.
   void settle_precision(Taps& taps, bool recorded);
 
@@ -60,12 +64,14 @@ class Diagnosis {
 };
 
 /// Compares two runs without a model, by thresholds on the total error.
-Result compare_recordings(const Recording& a, const Recording& b, const Graph* graph, const Options& options);
+Result compare_recordings(const Recording& a, const Recording& b, const Graph* graph,
+                          const Options& options);
 
 /// Marks the layers that fail a threshold, and makes findings of those where the failure starts.
 /// `inputs_of` gives the tensors that a layer reads. Those in `exact` must be equal too.
 void apply_thresholds(Result& result, const std::vector<Threshold>& thresholds,
-                      const std::function<Names(size_t layer)>& inputs_of, const NameSet& exact = {});
+                      const std::function<Names(size_t layer)>& inputs_of,
+                      const NameSet& exact = {});
 
 bool is_ignored(const Place& place, const Names& patterns);
 

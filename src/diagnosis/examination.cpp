@@ -8,10 +8,16 @@
 
 namespace layerdiff {
 
-Examination::Examination(Diagnosis& diagnosis, const TensorMap& inputs, const Observation& observation, Probe* probe,
-                         const Recording* reference)
-    : diagnosis_(diagnosis), options_(diagnosis.options_), graph_(*diagnosis.graph_), executed_(diagnosis.executed()),
-      inputs_(inputs), observation_(observation), probe_(probe), reference_(reference) {
+Examination::Examination(Diagnosis& diagnosis, const TensorMap& inputs,
+                         const Observation& observation, Probe* probe, const Recording* reference)
+    : diagnosis_(diagnosis),
+      options_(diagnosis.options_),
+      graph_(*diagnosis.graph_),
+      executed_(diagnosis.executed()),
+      inputs_(inputs),
+      observation_(observation),
+      probe_(probe),
+      reference_(reference) {
   result_.comparators = options_.comparators;
   result_.samples = 1;
   if (reference != nullptr) {
@@ -28,7 +34,8 @@ Result Examination::run() {
   measure_impacts();
   if (probe_ != nullptr && tapping_changed_the_result()) blame_fusion();
   if (!any_fault_ && !result_.within_budget()) blame_precision();
-  apply_thresholds(result_, diagnosis_.thresholds_, [&](size_t i) { return source_layers()[i].inputs; });
+  apply_thresholds(result_, diagnosis_.thresholds_,
+                   [&](size_t i) { return source_layers()[i].inputs; });
   add_uncovered();
   return result_;
 }
@@ -37,7 +44,8 @@ void Examination::align() {
   NameMap recorded_map;
   for (const auto& [from, to] : options_.map) {
     const bool between_models = options_.target_graph && executed_.contains(from);
-    require(!between_models || graph_.contains(to), "the name map sends '", from, "' to '", to, "', which is not a tensor of the model");
+    require(!between_models || graph_.contains(to), "the name map sends '", from, "' to '", to,
+            "', which is not a tensor of the model");
     (between_models ? anchor_map_ : recorded_map)[from] = to;
   }
   Names known = executed_.computed();
@@ -53,47 +61,61 @@ void Examination::align() {
   NameSet available;
   for (const auto& [name, recorded] : recorded_names_) available.insert(name);
   NameMap used;
-  for (const std::string& name : outside_units(executed_, available)) used[name] = recorded_names_[name];
-  require(probe_ != nullptr || !used.empty(), "none of the target's ", all.size(), " tensors is named like one that the model computes",
-          all.empty() ? "" : text(" (it has '", *all.begin(), "'; the model has '", known.front(), "')"), "; pair them with --map");
+  for (const std::string& name : outside_units(executed_, available))
+    used[name] = recorded_names_[name];
+  require(probe_ != nullptr || !used.empty(), "none of the target's ", all.size(),
+          " tensors is named like one that the model computes",
+          all.empty() ? ""
+                      : text(" (it has '", *all.begin(), "'; the model has '", known.front(), "')"),
+          "; pair them with --map");
 
   taps_ = std::make_unique<Taps>(inputs_, observation_.tapped, used);
   diagnosis_.settle_precision(*taps_, probe_ == nullptr);
   for (const Graph::Input& input : executed_.inputs()) {
     if (probe_ != nullptr || !recorded_names_.contains(input.name)) continue;
-    const Tensor recorded = observation_.tapped.front().recording->read(recorded_names_[input.name]);
+    const Tensor recorded =
+        observation_.tapped.front().recording->read(recorded_names_[input.name]);
     const Tensor& given = inputs_.at(input.name);
-    if (diagnosis_.encodings_unknown_ || (is_float(given.type()) && !is_float(recorded.type()))) continue;
+    if (diagnosis_.encodings_unknown_ || (is_float(given.type()) && !is_float(recorded.type())))
+      continue;
     if (const auto fault = compare_input(input.name, given, recorded, diagnosis_.arithmetic_)) {
       blame_input(*fault);
       taps_->set_input(input.name, fault->seen);
     }
   }
-  kernels_ = std::make_unique<Replayer>(diagnosis_.interpreter_, executed_, *taps_, diagnosis_.arithmetic_);
+  kernels_ = std::make_unique<Replayer>(diagnosis_.interpreter_, executed_, *taps_,
+                                        diagnosis_.arithmetic_);
   kernel_layers_ = cut_into_layers(executed_, taps_->tensors());
   if (observation_.tapped.size() > 1) {
-    result_.notes.push_back(text("the target did not run with everything tapped, so it was tapped in ", observation_.tapped.size(), " batches"));
+    result_.notes.push_back(
+        text("the target did not run with everything tapped, so it was tapped in ",
+             observation_.tapped.size(), " batches"));
   }
 }
 
 void Examination::walk_kernels() {
   size_t done = 0;
-  const WalkOptions options{probe_ == nullptr, [&](const InputFault& fault) { blame_input(fault); }};
+  const WalkOptions options{probe_ == nullptr,
+                            [&](const InputFault& fault) { blame_input(fault); }};
   walk(*kernels_, kernel_layers_, options, [&](const Step& step) {
     options_.progress("checking layers", ++done, kernel_layers_.size());
     Kernel kernel{step.inspection};
     if (const Value& expected = step.inspection.expected) {
       kernel.error = result_.comparators.compare(expected.data, step.actual);
     }
-    if (diagnosis_.encodings_unknown_ && (kernel.inspection.status == Status::defect || kernel.inspection.status == Status::inherited)) {
+    if (diagnosis_.encodings_unknown_ && (kernel.inspection.status == Status::defect ||
+                                          kernel.inspection.status == Status::inherited)) {
       kernel.inspection.status = Status::unchecked;
-      kernel.inspection.note = "the target is quantised, and its encodings are unknown; give the quantised model as the target model";
+      kernel.inspection.note =
+          "the target is quantised, and its encodings are unknown; give the quantised model as the "
+          "target model";
     }
     if (kernel.inspection.status == Status::defect) {
       kernel.finding = accuse({*kernels_, step.layer, step.inspection, step.actual});
       faulty_nodes_.insert(step.layer.nodes.begin(), step.layer.nodes.end());
     }
-    if (const auto& layout = (*taps_)[step.layer.tensor].layout) result_.layouts[step.layer.tensor] = show(layout->order);
+    if (const auto& layout = (*taps_)[step.layer.tensor].layout)
+      result_.layouts[step.layer.tensor] = show(layout->order);
     kernel.inspection.expected = {};
     if (options_.target_graph) {
       kernel_results_[step.layer.tensor] = kernel;
@@ -108,10 +130,12 @@ void Examination::walk_kernels() {
 void Examination::walk_conversion() {
   options_.progress("comparing the two models", 0, 1);
   conversion_ = std::make_unique<Conversion>(graph_, *kernels_, anchor_map_);
-  require(!conversion_->layers().empty() || taps_->tensors().empty(), "the target model shares no tensor name with the model; pair them with --map");
-  Inheritance inheritance;
+  require(!conversion_->layers().empty() || taps_->tensors().empty(),
+          "the target model shares no tensor name with the model; pair them with --map");
+  Inheritance inheritance(graph_);
   for (const Layer& cut : conversion_->layers()) {
-    options_.progress("comparing the two models", result_.layers.size(), conversion_->layers().size());
+    options_.progress("comparing the two models", result_.layers.size(),
+                      conversion_->layers().size());
     const Tensor actual = source().actual(cut);
     Inspection meaning = conversion_->status_of(cut);
     inheritance.review(cut, actual, meaning);
@@ -126,7 +150,8 @@ void Examination::walk_conversion() {
     }
     if (meaning.status == Status::conversion) {
       const Translation translation = conversion_->translate(cut);
-      report(layer, accuse({source(), cut, translation.inspection, translation.ideal, translation.slack}));
+      report(layer,
+             accuse({source(), cut, translation.inspection, translation.ideal, translation.slack}));
     }
     // Each kernel counts towards the first layer of the user's model whose stretch holds it.
     for (const size_t id : conversion_->stretch(cut).nodes) {
@@ -134,12 +159,14 @@ void Examination::walk_conversion() {
         const auto entry = kernel_results_.extract(name);
         if (entry.empty()) continue;
         const Kernel& kernel = entry.mapped();
-        if (kernel.error && (!layer.excess || kernel.inspection.excess.score() >= layer.excess->score())) {
+        if (kernel.error &&
+            (!layer.excess || kernel.inspection.excess.score() >= layer.excess->score())) {
           layer.kernel = kernel.error;
           layer.excess = kernel.inspection.excess;
         }
         if (kernel.finding) report(layer, *kernel.finding);
-        if (kernel.inspection.status > layer.status || (layer.note.empty() && layer.status == Status::ok)) {
+        if (kernel.inspection.status > layer.status ||
+            (layer.note.empty() && layer.status == Status::ok)) {
           layer.status = std::max(layer.status, kernel.inspection.status);
           layer.note = kernel.inspection.note;
         }
@@ -147,11 +174,14 @@ void Examination::walk_conversion() {
     }
   }
   for (const auto& [name, kernel] : kernel_results_) {
-    if (kernel.finding) result_.doubts.push_back(text("the target's tensor '", name, "' is wrong, but belongs to no layer of the model"));
+    if (kernel.finding)
+      result_.doubts.push_back(
+          text("the target's tensor '", name, "' is wrong, but belongs to no layer of the model"));
   }
 }
 
-LayerResult& Examination::add_layer(const Layer& layer, const Tensor& actual, const Inspection& inspection) {
+LayerResult& Examination::add_layer(const Layer& layer, const Tensor& actual,
+                                    const Inspection& inspection) {
   LayerResult& added = result_.layers.emplace_back();
   added.place = place_of(graph_, layer);
   added.status = inspection.status;
@@ -161,14 +191,17 @@ LayerResult& Examination::add_layer(const Layer& layer, const Tensor& actual, co
   if (inspection.status != Status::unchecked) added.excess = inspection.excess;
   if (const Value exact = exact_->value_of(layer.tensor)) {
     const bool replaced = in_reference_.contains(layer.tensor);
-    added.total = result_.comparators.compare(replaced ? reference_->read(layer.tensor) : exact.data, actual);
+    added.total =
+        result_.comparators.compare(replaced ? reference_->read(layer.tensor) : exact.data, actual);
     const Statistics& s = added.total->statistics;
     const bool born = s.broken > 0 && s.target_nan + s.target_inf > 0 && !result_.first_non_finite;
     if (born) result_.first_non_finite = added.place;
   } else {
     exact_->replace(layer.tensor, source().input(layer, layer.tensor, {}));
   }
-  added.outside = std::ranges::any_of(layer.nodes, [&](size_t id) { return diagnosis_.interpreter_.went_outside(graph_.node(id)); });
+  added.outside = std::ranges::any_of(layer.nodes, [&](size_t id) {
+    return diagnosis_.interpreter_.went_outside(graph_.node(id));
+  });
   return added;
 }
 
@@ -176,7 +209,9 @@ void Examination::add_uncovered() {
   for (const std::string& name : graph_.outputs()) {
     if (!graph_.producer(name) || source().taps.tensors().contains(name)) continue;
     const Place place = place_of(graph_, layer_above(graph_, name, source().taps.tensors()));
-    result_.layers.push_back({.place = place, .status = Status::unchecked, .note = "the target did not give this output",
+    result_.layers.push_back({.place = place,
+                              .status = Status::unchecked,
+                              .note = "the target did not give this output",
                               .ignored = is_ignored(place, options_.ignore)});
   }
 }
@@ -186,7 +221,9 @@ Tensor Examination::output_of(const Recording& recording, const std::string& nam
   const std::string& tap = converted ? conversion_->anchors().at(name).tap : name;
   const Names names = recording.names();
   const auto recorded = recorded_names_.find(tap);
-  if (recorded == recorded_names_.end() || std::ranges::find(names, recorded->second) == names.end()) return {};
+  if (recorded == recorded_names_.end() ||
+      std::ranges::find(names, recorded->second) == names.end())
+    return {};
   Tensor tensor = recording.read(recorded->second);
   if (const auto& layout = (*taps_)[tap].layout) tensor = layout->apply(tensor);
   const Coding coding(executed_, tap);
@@ -201,9 +238,11 @@ void Examination::compare_outputs() {
     if (in_reference_.contains(name)) exact.data = reference_->read(name);
     exact_outputs_[name] = exact;
     tapped_outputs_[name] = source().taps.read(name, graph_.producer(name).value_or(0));
-    const Tensor untapped = observation_.untapped ? output_of(*observation_.untapped, name) : Tensor();
+    const Tensor untapped =
+        observation_.untapped ? output_of(*observation_.untapped, name) : Tensor();
     // After a layer that only the target can compute, the reference has followed the tapped run.
-    const bool followed = std::ranges::any_of(result_.layers, [](const LayerResult& l) { return !l.total; });
+    const bool followed =
+        std::ranges::any_of(result_.layers, [](const LayerResult& l) { return !l.total; });
     shipped_outputs_[name] = untapped && !followed ? untapped : tapped_outputs_[name];
     const auto [ours, theirs] = comparable(exact, shipped_outputs_[name]);
     output.error = result_.comparators.compare(ours, theirs);

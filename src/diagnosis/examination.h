@@ -14,8 +14,8 @@ namespace layerdiff {
 class Examination {
  public:
   /// `probe` is null for a recorded target.
-  Examination(Diagnosis& diagnosis, const TensorMap& inputs, const Observation& observation, Probe* probe,
-              const Recording* reference);
+  Examination(Diagnosis& diagnosis, const TensorMap& inputs, const Observation& observation,
+              Probe* probe, const Recording* reference);
   Result run();
 
  private:
@@ -45,8 +45,12 @@ class Examination {
   void blame_loss(size_t index, double impact, double total);
   void measure_impacts();
 
-  [[nodiscard]] Replayer& source() const { return conversion_ ? conversion_->replayer() : *kernels_; }
-  [[nodiscard]] const std::vector<Layer>& source_layers() const { return conversion_ ? conversion_->layers() : kernel_layers_; }
+  [[nodiscard]] Replayer& source() const {
+    return conversion_ ? conversion_->replayer() : *kernels_;
+  }
+  [[nodiscard]] const std::vector<Layer>& source_layers() const {
+    return conversion_ ? conversion_->layers() : kernel_layers_;
+  }
 
   Diagnosis& diagnosis_;
   const Options& options_;

@@ -26,10 +26,14 @@ size_t largest_holding(size_t most, Test holds) {
 
 }  // namespace
 
-FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter, const Arithmetic& arithmetic,
-                           std::set<size_t> known, bool range_counts)
-    : probe_(probe), interpreter_(interpreter), arithmetic_(arithmetic), known_(std::move(known)),
-      range_counts_(range_counts), layers_(cut_into_layers(probe.graph, tappable(probe.graph))) {
+FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter,
+                           const Arithmetic& arithmetic, std::set<size_t> known, bool range_counts)
+    : probe_(probe),
+      interpreter_(interpreter),
+      arithmetic_(arithmetic),
+      known_(std::move(known)),
+      range_counts_(range_counts),
+      layers_(cut_into_layers(probe.graph, tappable(probe.graph))) {
   std::erase_if(layers_, [&](const Layer& layer) { return probe.graph.is_static(layer.tensor); });
 }
 
@@ -49,7 +53,8 @@ NameSet FusionSearch::window_taps(size_t width, size_t offset) const {
   return taps;
 }
 
-std::optional<FusedFault> FusionSearch::first_failure(const NameSet& taps, const Layer* region, const Names& disabled) {
+std::optional<FusedFault> FusionSearch::first_failure(const NameSet& taps, const Layer* region,
+                                                      const Names& disabled) {
   const Graph& graph = probe_.graph;
   std::shared_ptr<Recording> recording;
   try {
@@ -59,11 +64,13 @@ std::optional<FusedFault> FusionSearch::first_failure(const NameSet& taps, const
     return std::nullopt;
   }
   run_failed_ = false;
-  auto seen = std::make_shared<Taps>(probe_.inputs, std::vector{Batch{0, recording}},
-                                     match_names(graph.computed(), recording->names(), {}).recorded_by_name);
+  auto seen = std::make_shared<Taps>(
+      probe_.inputs, std::vector{Batch{0, recording}},
+      match_names(graph.computed(), recording->names(), {}).recorded_by_name);
   std::vector<Layer> layers = cut_into_layers(graph, seen->tensors());
   std::erase_if(layers, [&](const Layer& layer) {
-    if (std::ranges::any_of(layer.nodes, [&](size_t id) { return known_.contains(id); })) return true;
+    if (std::ranges::any_of(layer.nodes, [&](size_t id) { return known_.contains(id); }))
+      return true;
     return region != nullptr && !std::ranges::binary_search(region->nodes, layer.nodes.back());
   });
   std::optional<FusedFault> fault;
@@ -90,14 +97,17 @@ std::optional<FusedFault> FusionSearch::find() {
     // A region that the one cut splits is whole under the other.
     std::optional<FusedFault> fault = first_failure(window_taps(width, 0), nullptr);
     std::optional<FusedFault> shifted = first_failure(window_taps(width, width / 2), nullptr);
-    if (shifted && (!fault || shifted->layer.nodes.back() < fault->layer.nodes.back())) fault = shifted;
+    if (shifted && (!fault || shifted->layer.nodes.back() < fault->layer.nodes.back()))
+      fault = shifted;
     if (fault) return narrow(*fault);
   }
-  const std::optional<FusedFault> whole = first_failure(window_taps(layers_.size() + 1, 0), nullptr);
+  const std::optional<FusedFault> whole =
+      first_failure(window_taps(layers_.size() + 1, 0), nullptr);
   return whole ? std::optional(narrow(*whole)) : std::nullopt;
 }
 
 FusedFault FusionSearch::narrow(FusedFault fault) {
+  window_ = fault;
   const auto inner_tensors = [&] {
     Names inner;
     for (const Layer& layer : layers_) {
@@ -119,9 +129,13 @@ FusedFault FusionSearch::narrow(FusedFault fault) {
   };
   // Tap as much of the window's end as the fault survives, then as much of its start.
   Names inner = inner_tensors();
-  largest_holding(inner.size(), [&](size_t n) { return persists_with(inner.rbegin(), inner.rbegin() + static_cast<int64_t>(n)); });
+  largest_holding(inner.size(), [&](size_t n) {
+    return persists_with(inner.rbegin(), inner.rbegin() + static_cast<int64_t>(n));
+  });
   inner = inner_tensors();
-  largest_holding(inner.size(), [&](size_t n) { return persists_with(inner.begin(), inner.begin() + static_cast<int64_t>(n)); });
+  largest_holding(inner.size(), [&](size_t n) {
+    return persists_with(inner.begin(), inner.begin() + static_cast<int64_t>(n));
+  });
   // What is left may hold side branches that only feed the region.
   inner = inner_tensors();
   if (inner.empty()) return fault;
@@ -131,18 +145,20 @@ FusedFault FusionSearch::narrow(FusedFault fault) {
   return fault;
 }
 
-Names FusionSearch::curing_passes(const FusedFault& fault) {
+Names FusionSearch::curing_passes() {
   Names candidates = probe_.backend.passes();
   Names needed;
   const auto cured_without = [&](size_t count) {
     Names disabled = needed;
-    disabled.insert(disabled.end(), candidates.begin(), candidates.begin() + static_cast<int64_t>(count));
-    return !first_failure(fault.taps->tensors(), &fault.layer, disabled) && !run_failed_;
+    disabled.insert(disabled.end(), candidates.begin(),
+                    candidates.begin() + static_cast<int64_t>(count));
+    return !first_failure(window_.taps->tensors(), &window_.layer, disabled) && !run_failed_;
   };
   if (candidates.empty() || !cured_without(candidates.size())) return {};
   // The last pass of the shortest list that cures is needed. Two passes can make the same fusion.
   do {
-    const size_t last = largest_holding(candidates.size() - 1, [&](size_t n) { return !cured_without(n); });
+    const size_t last =
+        largest_holding(candidates.size() - 1, [&](size_t n) { return !cured_without(n); });
     needed.push_back(candidates[last]);
     candidates.resize(last);
   } while (!candidates.empty() && !cured_without(0));

@@ -11,7 +11,8 @@ namespace layerdiff {
 
 std::pair<Tensor, Tensor> comparable(const Value& reference, const Tensor& target) {
   if (reference.choice && reference.shape() == target.shape()) {
-    if (const Value theirs = chosen(*reference.choice, target)) return {chosen(*reference.choice, reference.data).data, theirs.data};
+    if (const Value theirs = chosen(*reference.choice, target))
+      return {chosen(*reference.choice, reference.data).data, theirs.data};
   }
   return {reference.data, target};
 }
@@ -22,7 +23,8 @@ Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
   how.track = false;
   const Tensor replayed = replayer_.replay(layer, how).data;
   Value result = exact;
-  if (actual.shape() != exact.shape() || replayed.shape() != exact.shape()) return how.exact(actual, exact.type);
+  if (actual.shape() != exact.shape() || replayed.shape() != exact.shape())
+    return how.exact(actual, exact.type);
   const bool integers = !is_float(exact.type);
   const auto inject = [integers](double x, double y, double t) {
     if (t == y || (std::isnan(t) && std::isnan(y))) return x;
@@ -60,14 +62,16 @@ double Impacts::of(std::span<const size_t> chosen) const {
   }
 }
 
-std::vector<Impacts::Share> Impacts::heavy(const std::vector<size_t>& candidates, double total) const {
+std::vector<Impacts::Share> Impacts::heavy(const std::vector<size_t>& candidates,
+                                           double total) const {
   std::vector<Share> found;
   NameSet explained;
   search(candidates, total, explained, found);
   return found;
 }
 
-void Impacts::search(std::span<const size_t> candidates, double total, NameSet& explained, std::vector<Share>& found) const {
+void Impacts::search(std::span<const size_t> candidates, double total, NameSet& explained,
+                     std::vector<Share>& found) const {
   constexpr double kShare = 0.25;
   // Errors in one half can partly cancel, so a half is opened a little below the share.
   constexpr double kWorthOpening = 0.15;
@@ -82,7 +86,8 @@ void Impacts::search(std::span<const size_t> candidates, double total, NameSet& 
   if (impact < (left.size() == 1 ? kShare : kWorthOpening) * total) return;
   if (left.size() == 1) {
     found.push_back({left[0], impact});
-    if (impact >= kMost * total) explained.merge(downstream_of(replayer_.graph, {layers_[left[0]].tensor}));
+    if (impact >= kMost * total)
+      explained.merge(downstream_of(replayer_.graph, {layers_[left[0]].tensor}));
     return;
   }
   search(std::span(left).first(left.size() / 2), total, explained, found);

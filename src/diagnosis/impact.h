@@ -15,7 +15,8 @@ std::pair<Tensor, Tensor> comparable(const Value& reference, const Tensor& targe
 class Impacts {
  public:
   /// `outputs` holds the exact values of the outputs that count.
-  Impacts(const Replayer& replayer, const std::vector<Layer>& layers, std::map<std::string, Value> outputs)
+  Impacts(const Replayer& replayer, const std::vector<Layer>& layers,
+          std::map<std::string, Value> outputs)
       : replayer_(replayer), layers_(layers), outputs_(std::move(outputs)) {}
 
   /// Squared error over squared signal, of the worst output. `chosen` are positions in the layers.
@@ -31,7 +32,8 @@ class Impacts {
 
  private:
   [[nodiscard]] Value with_own_error(const Layer& layer, const Value& exact) const;
-  void search(std::span<const size_t> candidates, double total, NameSet& explained, std::vector<Share>& found) const;
+  void search(std::span<const size_t> candidates, double total, NameSet& explained,
+              std::vector<Share>& found) const;
 
   const Replayer& replayer_;
   const std::vector<Layer>& layers_;

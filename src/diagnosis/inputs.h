@@ -8,10 +8,11 @@
 namespace layerdiff {
 
 /// Compares an input that the target recorded with the one that the user gave.
-std::optional<InputFault> compare_input(const std::string& name, const Tensor& given, const Tensor& recorded,
-                                        const Arithmetic& arithmetic);
+std::optional<InputFault> compare_input(const std::string& name, const Tensor& given,
+                                        const Tensor& recorded, const Arithmetic& arithmetic);
 
 /// For an input that was not recorded: a usual mistake with it that makes `layer` come out right.
-std::optional<InputFault> explain_by_input(const Replayer& replayer, const Layer& layer, const std::string& name);
+std::optional<InputFault> explain_by_input(const Replayer& replayer, const Layer& layer,
+                                           const std::string& name);
 
 }  // namespace layerdiff

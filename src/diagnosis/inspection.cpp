@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "comparators/metrics.h"
 #include "diagnosis/tapping.h"
 #include "diagnosis/texture.h"
 #include "ops/movement.h"
@@ -18,7 +19,11 @@ constexpr double kConverterLimit = 1e4;
 class Recheck {
  public:
   Recheck(const Replayer& replayer, const Layer& layer, const Tensor& actual, const Tensor& slack)
-      : replayer_(replayer), layer_(layer), actual_(actual), slack_(slack), plain_(replayer.arithmetic) {
+      : replayer_(replayer),
+        layer_(layer),
+        actual_(actual),
+        slack_(slack),
+        plain_(replayer.arithmetic) {
     plain_.wide = true;
     result_.expected = replay(plain_);
     result_.excess = judge(result_.expected, actual_, plain_);
@@ -28,9 +33,10 @@ class Recheck {
   }
 
   Inspection run() {
-    const bool explained = result_.excess.passes() ||
-        (result_.excess.mismatch != Excess::Mismatch::shape &&
-         (by_requantisation() || by_unrounded_inputs() || by_looser_kernel() || by_running_sums() || by_range()));
+    const bool explained =
+        result_.excess.passes() || (result_.excess.mismatch != Excess::Mismatch::shape &&
+                                    (by_requantisation() || by_unrounded_inputs() ||
+                                     by_looser_kernel() || by_running_sums() || by_range()));
     if (!explained) result_.status = Status::defect;
     return result_;
   }
@@ -47,7 +53,8 @@ class Recheck {
     return with_slack(replayer_.replay(layer_, how, alteration), slack_);
   }
 
-  [[nodiscard]] std::optional<Excess> passes(const Arithmetic& how, const Alteration& alteration = {}) const {
+  [[nodiscard]] std::optional<Excess> passes(const Arithmetic& how,
+                                             const Alteration& alteration = {}) const {
     try {
       const Excess excess = judge(replay(how, alteration), actual_, how);
       if (excess.passes() && excess.unjudged == result_.excess.unjudged) return excess;
@@ -69,7 +76,7 @@ class Recheck {
 
   bool by_requantisation() {
     constexpr const char* kNote = "fixed-point requantisation";
-    if (is_requantisation_noise(result_.excess, actual_.size())) {
+    if (result_.expected.step && is_requantisation_noise(result_.excess, actual_.size())) {
       return accept(Excess{.norm = 1, .peak = 1, .allowance = result_.excess.allowance}, kNote);
     }
     // A step of noise on an untapped quantiser reaches the tap as something larger.
@@ -87,7 +94,8 @@ class Recheck {
       const Taps::Tap& tap = replayer_.taps[name];
       alteration.values[name] = plain_.tapped(tap.unrounded, tap.declared.value_or(DType::float32));
     }
-    return !alteration.values.empty() && accept(passes(plain_, alteration), "reads its input before it overflowed");
+    return !alteration.values.empty() &&
+           accept(passes(plain_, alteration), "reads its input before it overflowed");
   }
 
   bool by_looser_kernel() {
@@ -96,9 +104,11 @@ class Recheck {
       how.*flag = true;
       return passes(how);
     };
-    if (narrow_ && accept(with(&Arithmetic::flush_to_zero), "subnormals flushed to zero")) return true;
+    if (narrow_ && accept(with(&Arithmetic::flush_to_zero), "subnormals flushed to zero"))
+      return true;
     if (accept(with(&Arithmetic::one_pass_variance), "one-pass variance")) return true;
-    return is_noise_like({.spread = 0.2}) && accept(with(&Arithmetic::winograd), "Winograd convolution");
+    return is_noise_like({.spread = 0.2}) &&
+           accept(with(&Arithmetic::winograd), "Winograd convolution");
   }
 
   /// The allowances of these variants are wide enough to hide real faults. So the error must also
@@ -122,12 +132,16 @@ class Recheck {
     emulated.constant_limit = format_of(DType::float16).largest;
     const Tensor sums = replayer_.replay(layer_, emulated).data;
     const Excess theirs = judge(result_.expected, sums, plain_);
-    if (result_.excess.score() > kOtherOrder * theirs.score() || !is_noise_like(texture_of(result_.expected, sums))) {
+    if (result_.excess.score() > kOtherOrder * theirs.score() ||
+        !is_noise_like(texture_of(result_.expected, sums))) {
       return false;
     }
-    return accept(Excess{.norm = result_.excess.norm / std::max(theirs.norm * kOtherOrder / kNormLimit, 1.0),
-                         .peak = result_.excess.peak / std::max(theirs.score() * kOtherOrder, 1.0),
-                         .allowance = result_.excess.allowance * std::max(theirs.norm * kOtherOrder / kNormLimit, 1.0)}, note);
+    return accept(
+        Excess{.norm = result_.excess.norm / std::max(theirs.norm * kOtherOrder / kNormLimit, 1.0),
+               .peak = result_.excess.peak / std::max(theirs.score() * kOtherOrder, 1.0),
+               .allowance = result_.excess.allowance *
+                            std::max(theirs.norm * kOtherOrder / kNormLimit, 1.0)},
+        note);
   }
 
   [[nodiscard]] bool is_noise_like(const Texture& model) const {
@@ -144,12 +158,15 @@ class Recheck {
     for (const double limit : {format_of(DType::float16).largest, kConverterLimit}) {
       Arithmetic clamped = plain_;
       clamped.constant_limit = limit;
-      if (narrow_ && accept(passes(clamped), "a constant is clamped to the format's range", Status::overflow)) return true;
+      if (narrow_ &&
+          accept(passes(clamped), "a constant is clamped to the format's range", Status::overflow))
+        return true;
     }
     for (const int depth : {0, 1, 2}) {
       how.round_steps = depth > 0;
       how.round_sums = depth > 1;
-      if (depth > 1 && narrow_ && how.accumulator == nullptr) how.accumulator = &format_of(DType::float16);
+      if (depth > 1 && narrow_ && how.accumulator == nullptr)
+        how.accumulator = &format_of(DType::float16);
       if (by_emulation(how, depth > 0)) return true;
     }
     return false;
@@ -171,8 +188,9 @@ class Recheck {
       Arithmetic variant = how;
       variant.round_sums = overflows && how.round_sums;
       if (overflows) {
-        for (const auto& [saturate, limit] : {std::pair(false, kInfinity), std::pair(true, kInfinity),
-                                              std::pair(false, format_of(DType::float16).largest)}) {
+        for (const auto& [saturate, limit] :
+             {std::pair(false, kInfinity), std::pair(true, kInfinity),
+              std::pair(false, format_of(DType::float16).largest)}) {
           variant.saturate = saturate;
           variant.constant_limit = limit;
           if (accept(passes(variant), note, Status::overflow)) return true;
@@ -198,6 +216,38 @@ class Recheck {
   Inspection result_;
 };
 
+/// Each untapped quantiser widens the allowance, soon past any use. But two correct runs can differ
+/// only by how they round, so they are no further apart than twice what rounding costs one of them.
+/// Returns the error over that limit.
+double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
+                                  const Tensor& expected, const Tensor& actual) {
+  constexpr double kNormMargin = 2.5;
+  constexpr double kPeakMargin = 6;
+  const auto inner = [&](size_t id) {
+    const Node& node = replayer.graph.node(id);
+    return id != layer.nodes.back() && is_quantised(node) && !is_dequantiser(node) &&
+           !replayer.graph.is_static(node.outputs[0]);
+  };
+  if (std::ranges::none_of(layer.nodes, inner)) return 0;
+  const Statistics error = compare(expected, actual);
+  if (error.different == 0) return 0;
+  try {
+    Arithmetic unrounded;
+    unrounded.quantisers = Quantisers::clip_only;
+    const Statistics noise = compare(expected, replayer.replay(layer, unrounded).data);
+    // Without noise to speak of, the allowance is the better judge.
+    if (noise.incomparable() ||
+        relative_l2(noise) < 32 * replayer.arithmetic.format(DType::float32).unit)
+      return 0;
+    const double few = 1 + 8 / static_cast<double>(error.count);
+    return std::max(std::sqrt(mse(error) / mse(noise)) / kNormMargin,
+                    max_abs(error) / max_abs(noise) / kPeakMargin) /
+           few;
+  } catch (const Unsupported&) {
+    return 0;
+  }
+}
+
 }  // namespace
 
 const char* name_of(Status status) {
@@ -217,10 +267,15 @@ Inspection inspect(const Replayer& replayer, const Layer& layer, const Value& ex
                    const Tensor& actual, const Tensor& slack) {
   // Anything near the limit is settled in float64, where the CPU's kernels make no difference.
   constexpr double kClearlyFine = 0.5;
-  Inspection result{Status::ok, judge(with_slack(expected, slack), actual, replayer.arithmetic), expected};
+  Inspection result{Status::ok, judge(with_slack(expected, slack), actual, replayer.arithmetic),
+                    expected};
   if (result.excess.score() > kClearlyFine) result = Recheck(replayer, layer, actual, slack).run();
   if (result.status != Status::ok) return result;
-  if (result.excess.overflows > 0) {
+  if (const double score = against_quantisation_noise(replayer, layer, expected.data, actual);
+      score > 1 && !slack && result.excess.overflows == 0) {
+    result.status = Status::defect;
+    result.excess.norm = kNormLimit * score;
+  } else if (result.excess.overflows > 0) {
     result.status = Status::overflow;
     result.note = "its result is too large for the format";
   } else if (2 * result.excess.unjudged > actual.size()) {

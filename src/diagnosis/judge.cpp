@@ -16,21 +16,22 @@ class Judge {
  public:
   Judge(const Value& expected, const Arithmetic& arithmetic)
       : format_(arithmetic.format(expected.type)),
-        unit_(is_float(expected.type) && bits_of(expected.type) > 8 ? format_.unit : 0),
-        floor_(unit_ > 0 ? arithmetic.underflow(expected.type) : 0) {}
+        rounding_(is_float(expected.type) && bits_of(expected.type) > 8
+                      ? arithmetic.rounding(expected.type)
+                      : Rounding()) {}
 
   void add(double y, double a, double step, double actual) {
     const int64_t offset = count_++;
     any_allowed_ |= a > 0;
-    const double least = unit_ * std::abs(y) + floor_;
+    const double least = rounding_(y);
     const double allowed = std::max(a, least);
     if (std::abs(y) <= format_.largest && allowed < kInfinity) {
       signal_ += y * y;
-      allowed_ += step > 0 ? step * step / 4 : allowed * allowed;
+      allowed_ += allowed * allowed + step * step / 64;
     }
     // Elements that cannot be wrong, such as the zeros after a Relu, would dilute the mean.
     if (actual == y || (std::isnan(y) && std::isnan(actual))) {
-      counted_ += y != 0 || a > floor_ || step > 0 ? 1 : 0;
+      counted_ += y != 0 || a > 2 * rounding_.underflow || step > 0 ? 1 : 0;
       return;
     }
     any_error_ = true;
@@ -42,8 +43,8 @@ class Judge {
       excess_.mismatch = Excess::Mismatch::non_finite;
       note(offset, kInfinity);
     } else if (step > 0) {
-      add_steps(offset, (actual - y) / step, (a + kElementLimit * least) / step);
-    } else if (unit_ == 0) {
+      add_steps(offset, (actual - y) / step, a / step, kElementLimit * least / step);
+    } else if (rounding_.unit == 0) {
       if (std::abs(actual - y) <= a) return;
       excess_.mismatch = Excess::Mismatch::integers;
       note(offset, kInfinity);
@@ -61,15 +62,16 @@ class Judge {
 
  private:
   [[nodiscard]] bool overflowed(double y, double a, double actual) const {
-    if (unit_ == 0 || (y < 0) != (actual < 0) || std::isnan(y)) return false;
+    if (rounding_.unit == 0 || (y < 0) != (actual < 0) || std::isnan(y)) return false;
     if (std::isinf(actual)) return std::abs(y) + kElementLimit * a >= format_.largest;
     return std::abs(actual) == format_.largest && std::abs(y) > format_.largest;
   }
 
-  /// A quantiser's allowance is a bound in whole steps. One step more counts as twice the limit.
-  void add_steps(int64_t offset, double steps, double allowed) {
-    const double unexplained = std::abs(steps) - allowed;
-    if (unexplained < 0.01) return note(offset, 0);
+  /// One step beyond those that the allowance puts within reach counts as twice the limit.
+  void add_steps(int64_t offset, double steps, double a, double rounding) {
+    const double within_reach = a < kFlip / 2 ? 0 : 1 + kElementLimit * std::max(a - kFlip, 0.0);
+    const double unexplained = std::abs(steps) - within_reach - rounding;
+    if (unexplained < 0.01) return note(offset, std::abs(steps) / std::max(a, kFlip));
     ++(steps > 0 ? excess_.step_up : excess_.step_down);
     if (std::abs(unexplained - 1) > 0.05) ++excess_.beyond_one_step;
     note(offset, 2 * kElementLimit * unexplained);
@@ -84,8 +86,7 @@ class Judge {
   }
 
   const Format& format_;
-  double unit_;  ///< 0 for integers.
-  double floor_;
+  Rounding rounding_;  ///< All zero for integers.
   Excess excess_;
   int64_t count_ = 0;
   double counted_ = 0;
@@ -98,9 +99,12 @@ class Judge {
 
 Excess judge_choice(const Value& expected, const Tensor& actual, const Arithmetic& arithmetic) {
   const Value theirs = chosen(*expected.choice, actual);
-  if (!theirs) return {.mismatch = Excess::Mismatch::integers, .norm = kInfinity, .peak = kInfinity};
+  if (!theirs)
+    return {.mismatch = Excess::Mismatch::integers, .norm = kInfinity, .peak = kInfinity};
   Value ours = chosen(*expected.choice, expected.data);
-  if (ours.allowance) ours.allowance = transform(ours.allowance.type(), std::plus<>(), ours.allowance, theirs.allowance);
+  if (ours.allowance)
+    ours.allowance =
+        transform(ours.allowance.type(), std::plus<>(), ours.allowance, theirs.allowance);
   Excess excess = judge(ours, theirs.data, arithmetic);
   excess.exact = false;
   return excess;
@@ -114,13 +118,15 @@ double Excess::score() const {
 
 Excess judge(const Value& expected, const Tensor& actual, const Arithmetic& arithmetic) {
   if (expected.shape() != actual.shape()) return {.mismatch = Excess::Mismatch::shape};
-  if (expected.choice && !identical(expected.data, actual)) return judge_choice(expected, actual, arithmetic);
+  if (expected.choice && !identical(expected.data, actual))
+    return judge_choice(expected, actual, arithmetic);
   Judge elements(expected, arithmetic);
   each([&](double y, double a, double step, double t) { elements.add(y, a, step, t); },
        expected.data, expected.allowance, expected.step, actual);
   Excess excess = elements.finish();
   // A double cannot tell large integers apart.
-  if (!is_float(expected.type) && !expected.step && !is_uncertain(expected) && compare(expected.data, actual).different > 0) {
+  if (!is_float(expected.type) && !expected.step && !is_uncertain(expected) &&
+      compare(expected.data, actual).different > 0) {
     excess.mismatch = Excess::Mismatch::integers;
     excess.exact = false;
   }
@@ -131,10 +137,14 @@ Excess judge(const Value& expected, const Tensor& actual, const Arithmetic& arit
 bool is_requantisation_noise(const Excess& excess, int64_t count) {
   constexpr double kMostFrequent = 0.08;
   const auto off = static_cast<double>(excess.step_up + excess.step_down);
-  if (off == 0 || excess.beyond_one_step > 0 || excess.mismatch != Excess::Mismatch::none) return false;
+  if (off == 0 ||
+      excess.norm > 4 * kElementLimit * std::sqrt(off / static_cast<double>(count)) + kNormLimit ||
+      excess.beyond_one_step > 0 || excess.mismatch != Excess::Mismatch::none)
+    return false;
   const double expected = kMostFrequent * static_cast<double>(count);
   const auto lean = static_cast<double>(std::abs(excess.step_up - excess.step_down));
-  return off <= expected + 2 * std::sqrt(expected) && lean <= std::max(3.5 * std::sqrt(off), off / 4);
+  return off <= expected + 2 * std::sqrt(expected) &&
+         lean <= std::max(3.5 * std::sqrt(off), off / 4);
 }
 
 Value chosen(const Choice& choice, const Tensor& indices) {
@@ -150,7 +160,9 @@ Value chosen(const Choice& choice, const Tensor& indices) {
     if (list[i] < 0 || list[i] >= extent || !seen.emplace(row, list[i]).second) return {};
   }
   const Node gather{"", "GatherElements", "", 13, {}, {"values"}, {{"axis", choice.axis}}};
-  return Interpreter().run(gather, {choice.among, Arithmetic().exact(Tensor::list(list).reshaped(shape))}, {}).front();
+  return Interpreter()
+      .run(gather, {choice.among, Arithmetic().exact(Tensor::list(list).reshaped(shape))}, {})
+      .front();
 }
 
 }  // namespace layerdiff

@@ -1,20 +1,32 @@
 #include "diagnosis/layouts.h"
 
 #include <algorithm>
+#include <cmath>
 
-#include "comparators/metrics.h"
 #include "diagnosis/judge.h"
+#include "tensor/blocks.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
 namespace {
 
-/// Unrelated tensors of equal energy are at about 1.4.
+/// The mean relative difference of the elements: about 0.6 for unrelated tensors. Unlike a norm, it
+/// is not swamped by a mask or an outlier.
 double distance(const Tensor& wanted, const Tensor& other) {
-  const Statistics s = compare(wanted, other);
-  if (s.shapes_differ) return kInfinity;
-  if (s.broken > 0) return 2 + static_cast<double>(s.broken) / static_cast<double>(s.count);
-  return std::min(relative_l2(s), 2.0);
+  constexpr double kMask = 1e4;
+  if (wanted.shape() != other.shape()) return kInfinity;
+  double sum = 0;
+  double count = 0;
+  each(
+      [&](double a, double b) {
+        if ((a == 0 && b == 0) || std::max(a, b) <= -kMask || (std::isnan(a) && std::isnan(b)))
+          return;
+        const double difference = a == b ? 0 : std::abs(a - b) / (std::abs(a) + std::abs(b));
+        sum += std::isnan(difference) ? 1 : difference;
+        ++count;
+      },
+      wanted, other);
+  return sum / std::max(count, 1.0);
 }
 
 Ints channel_first_order(int64_t rank) {
@@ -24,7 +36,8 @@ Ints channel_first_order(int64_t rank) {
 }
 
 Shape without_leading_ones(Shape shape) {
-  shape.erase(shape.begin(), std::ranges::find_if(shape, [](int64_t extent) { return extent != 1; }));
+  shape.erase(shape.begin(),
+              std::ranges::find_if(shape, [](int64_t extent) { return extent != 1; }));
   return shape;
 }
 
@@ -41,7 +54,8 @@ std::vector<Layout> possible_layouts(const Shape& recorded, const Shape& wanted)
   std::vector<Ints> orders{iota(rank), channel_first_order(rank)};
   const bool flat = recorded.size() == 1;
   Ints order = iota(rank);
-  while (!flat && rank <= kLargestPermutedRank && std::ranges::next_permutation(order).found) orders.push_back(order);
+  while (!flat && rank <= kLargestPermutedRank && std::ranges::next_permutation(order).found)
+    orders.push_back(order);
 
   std::vector<Layout> layouts;
   std::set<Ints> seen;
@@ -58,14 +72,17 @@ std::vector<Layout> possible_layouts(const Shape& recorded, const Shape& wanted)
 std::optional<Layout> closest_layout(const Tensor& recorded, const Tensor& wanted) {
   const std::vector<Layout> layouts = possible_layouts(recorded.shape(), wanted.shape());
   if (layouts.empty()) return std::nullopt;
-  return std::ranges::min(layouts, {}, [&](const Layout& l) { return distance(wanted, l.apply(recorded)); });
+  return std::ranges::min(layouts, {},
+                          [&](const Layout& l) { return distance(wanted, l.apply(recorded)); });
 }
 
 void LayoutFinder::align(size_t index, const Value& expected) {
   const Layer& layer = layers_[index];
   const Tensor recorded = replayer_.taps.read_as_recorded(layer.tensor, layer.nodes.back());
   const auto read = [&](const Reading& r) { return r ? r->apply(recorded) : recorded; };
-  const auto fits = [&](const Reading& r) { return judge(expected, read(r), replayer_.arithmetic).passes(); };
+  const auto fits = [&](const Reading& r) {
+    return judge(expected, read(r), replayer_.arithmetic).passes();
+  };
   const auto take = [&](const Reading& r) {
     replayer_.taps[layer.tensor].layout = r;
     if (r) seen_.insert(r->order);
@@ -80,19 +97,27 @@ void LayoutFinder::align(size_t index, const Value& expected) {
   const auto usual = [&](const Reading& r) {
     if (!r) return same_shape;
     if (recorded.rank() == 1 && !most_taps_are_flat()) return false;
-    return seen_.contains(r->order) || (!same_shape && (is_channel_last(*r) || std::ranges::is_sorted(r->order)));
+    return seen_.contains(r->order) ||
+           (!same_shape && (is_channel_last(*r) || std::ranges::is_sorted(r->order)));
   };
   for (const Reading& r : readings) {
-    if (r && !same_shape && r->order.size() > 3 && is_channel_last(*r) && usual(r) && fits(r)) return take(r);
+    if (r && !same_shape && r->order.size() > 3 && is_channel_last(*r) && usual(r) && fits(r))
+      return take(r);
   }
-  readings = ask_consumers(index, expected, readings);
+  if (!ask_consumers(index, expected, readings)) {
+    // A layout and that fault are a simpler story than two faults.
+    const auto fitting = std::ranges::find_if(readings, fits);
+    if (fitting != readings.end()) return take(*fitting);
+  }
   if (readings.size() > 1) std::erase_if(readings, [&](const Reading& r) { return !usual(r); });
   if (readings.empty()) return;
-  take(std::ranges::min(readings, {}, [&](const Reading& r) { return distance(expected.data, read(r)); }));
+  take(std::ranges::min(readings, {},
+                        [&](const Reading& r) { return distance(expected.data, read(r)); }));
 }
 
-std::vector<LayoutFinder::Reading> LayoutFinder::ask_consumers(size_t index, const Value& expected,
-                                                               std::vector<Reading> readings) const {
+bool LayoutFinder::ask_consumers(size_t index, const Value& expected,
+                                 std::vector<Reading>& readings) const {
+  constexpr double kUnrelated = 0.25;
   constexpr size_t kHorizon = 24;
   constexpr double kClearlyWorse = 4;
   const Layer& start = layers_[index];
@@ -102,10 +127,12 @@ std::vector<LayoutFinder::Reading> LayoutFinder::ask_consumers(size_t index, con
   std::vector<Alteration> worlds(readings.size());
   for (size_t i = 0; i < readings.size(); ++i) {
     const Reading& reading = readings[i];
-    worlds[i].values[start.tensor] = how.exact(reading ? reading->apply(recorded) : recorded, expected.type);
+    worlds[i].values[start.tensor] =
+        how.exact(reading ? reading->apply(recorded) : recorded, expected.type);
   }
   // Later taps are not aligned yet, so each world computes its own values for them.
-  for (size_t next = index + 1; next < std::min(layers_.size(), index + kHorizon) && worlds.size() > 1; ++next) {
+  for (size_t next = index + 1;
+       next < std::min(layers_.size(), index + kHorizon) && worlds.size() > 1; ++next) {
     const Layer& layer = layers_[next];
     const Tensor tap = replayer_.taps.read_as_recorded(layer.tensor, layer.nodes.back());
     std::vector<double> distances;
@@ -118,6 +145,7 @@ std::vector<LayoutFinder::Reading> LayoutFinder::ask_consumers(size_t index, con
         distances.push_back(kInfinity);
       }
     }
+    if (std::ranges::min(distances) > kUnrelated) return false;
     const double limit = kClearlyWorse * std::ranges::min(distances) + 1e-5;
     for (auto i = std::ssize(worlds) - 1; i >= 0; --i) {
       if (distances[i] <= limit) continue;
@@ -125,7 +153,7 @@ std::vector<LayoutFinder::Reading> LayoutFinder::ask_consumers(size_t index, con
       readings.erase(readings.begin() + i);
     }
   }
-  return readings;
+  return true;
 }
 
 bool LayoutFinder::most_taps_are_flat() const {

@@ -23,7 +23,8 @@ bool is_channel_last(const Layout& layout);
 /// the layers below can tell: they agree with the replay from the one or from the other.
 class LayoutFinder {
  public:
-  LayoutFinder(Replayer& replayer, const std::vector<Layer>& layers) : replayer_(replayer), layers_(layers) {}
+  LayoutFinder(Replayer& replayer, const std::vector<Layer>& layers)
+      : replayer_(replayer), layers_(layers) {}
 
   /// Sets the layout of the tap of layer `index`, whose plain replay is `expected`.
   void align(size_t index, const Value& expected);
@@ -31,8 +32,9 @@ class LayoutFinder {
  private:
   using Reading = std::optional<Layout>;  ///< Nothing: as it was recorded.
 
-  /// Keeps the readings with which the following layers agree best.
-  [[nodiscard]] std::vector<Reading> ask_consumers(size_t index, const Value& expected, std::vector<Reading> readings) const;
+  /// Keeps the readings with which the following layers agree best. False if one of those layers
+  /// agrees with none of them, and so has a fault of its own.
+  bool ask_consumers(size_t index, const Value& expected, std::vector<Reading>& readings) const;
   [[nodiscard]] bool most_taps_are_flat() const;
 
   Replayer& replayer_;

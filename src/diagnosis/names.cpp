@@ -21,7 +21,8 @@ NameSet sanitised_forms(const std::string& name) {
     if (kept || !in_run) collapsed += kept ? static_cast<char>(c) : '_';
     in_run = !kept;
   }
-  if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) == 0) return {each, collapsed};
+  if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) == 0)
+    return {each, collapsed};
   return {each, "_" + each, "_" + collapsed};
 }
 
@@ -32,14 +33,18 @@ NameMatch match_names(const Names& names, const Names& recorded, const NameMap& 
   const NameSet present(recorded.begin(), recorded.end());
   NameMatch match;
   for (const auto& [from, to] : map) {
-    require(present.contains(from), "the name map lists '", from, "', which the target did not record; its keys are the target's names");
-    require(known.contains(to), "the name map sends '", from, "' to '", to, "', which is not a tensor of the model");
-    require(match.recorded_by_name.emplace(to, from).second, "the name map sends two tensors to '", to, "'");
+    require(present.contains(from), "the name map lists '", from,
+            "', which the target did not record; its keys are the target's names");
+    require(known.contains(to), "the name map sends '", from, "' to '", to,
+            "', which is not a tensor of the model");
+    require(match.recorded_by_name.emplace(to, from).second, "the name map sends two tensors to '",
+            to, "'");
   }
   Names rest;
   for (const std::string& name : recorded) {
     if (map.contains(name)) continue;
-    if (!known.contains(name) || !match.recorded_by_name.emplace(name, name).second) rest.push_back(name);
+    if (!known.contains(name) || !match.recorded_by_name.emplace(name, name).second)
+      rest.push_back(name);
   }
   if (rest.empty()) return match;
 

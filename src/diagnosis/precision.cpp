@@ -15,22 +15,26 @@ struct Budget {
 };
 
 /// From fine to coarse.
-constexpr std::array kBudgets{Budget{"fp64", 160}, Budget{"fp32", 80}, Budget{"int16", 35}, Budget{"fp16", 35},
-                              Budget{"bf16", 25},  Budget{"int8", 20}, Budget{"fp8", 20},   Budget{"int4", 20}};
+constexpr std::array kBudgets{Budget{"fp64", 160}, Budget{"fp32", 80}, Budget{"int16", 35},
+                              Budget{"fp16", 35},  Budget{"bf16", 25}, Budget{"int8", 20},
+                              Budget{"fp8", 20},   Budget{"int4", 20}};
 
 const Budget* budget_of(std::string_view precision) {
   const auto* found = std::ranges::find(kBudgets, precision, &Budget::precision);
-  require(found != kBudgets.end(), "unknown precision '", precision, "': use fp32, fp16, bf16, fp64, int16, int8, int4 or fp8");
+  require(found != kBudgets.end(), "unknown precision '", precision,
+          "': use fp32, fp16, bf16, fp64, int16, int8, int4 or fp8");
   return found;
 }
 
 std::string precision_of(DType type) {
-  return is_float(type) ? std::string(format_of(type).name) : text("int", std::min(bits_of(type), 16));
+  return is_float(type) ? std::string(format_of(type).name)
+                        : text("int", std::min(bits_of(type), 16));
 }
 
 std::vector<DType> float_types(const Graph& graph) {
   std::vector<DType> types;
-  for (const Graph::Input& input : graph.inputs()) types.push_back(input.type.value_or(DType::int64));
+  for (const Graph::Input& input : graph.inputs())
+    types.push_back(input.type.value_or(DType::int64));
   for (const auto& [name, tensor] : graph.constants()) types.push_back(tensor.type());
   for (const Node& node : graph.nodes()) {
     const int64_t to = node.op == "Cast" ? node.get<int64_t>("to", 0) : 0;
@@ -55,24 +59,32 @@ const Format* narrowest_float(const Graph& graph) {
 std::string precision_of(const Graph& executed, const Format* storage, bool converted) {
   const std::vector<DType> types = float_types(executed);
   const Budget* coarsest = budget_of(types.empty() ? "fp32" : "fp64");
-  const auto meet = [&](DType type) { coarsest = std::max(coarsest, budget_of(precision_of(type))); };
+  const auto meet = [&](DType type) {
+    coarsest = std::max(coarsest, budget_of(precision_of(type)));
+  };
   std::ranges::for_each(types, meet);
   if (storage != nullptr) meet(storage->type);
   const auto meet_input = [&](const Node& node, size_t i) {
-    const auto found = i < node.inputs.size() ? executed.constants().find(node.inputs[i]) : executed.constants().end();
+    const auto found = i < node.inputs.size() ? executed.constants().find(node.inputs[i])
+                                              : executed.constants().end();
     if (found != executed.constants().end()) meet(found->second.type());
     return found != executed.constants().end();
   };
   for (const Node& node : executed.nodes()) {
-    if (is_quantiser(node) && (converted || !executed.is_static(node.inputs.at(0))) && !meet_input(node, 2)) {
+    if (is_quantiser(node) && (converted || !executed.is_static(node.inputs.at(0))) &&
+        !meet_input(node, 2)) {
       meet(dtype_from_onnx(std::max<int64_t>(node.get<int64_t>("output_dtype", 0), 2)));
     }
     if (is_dequantiser(node) && converted) meet_input(node, 0);
-    if (node.op.starts_with("QLinear") || node.op == "DynamicQuantizeLinear" || node.op == "MatMulNBits") meet(DType::uint8);
+    if (node.op.starts_with("QLinear") || node.op == "DynamicQuantizeLinear" ||
+        node.op == "MatMulNBits")
+      meet(DType::uint8);
   }
   return std::string(coarsest->precision);
 }
 
-std::string default_budget(const std::string& precision) { return text("sqnr_db>=", budget_of(precision)->sqnr_db); }
+std::string default_budget(const std::string& precision) {
+  return text("sqnr_db>=", budget_of(precision)->sqnr_db);
+}
 
 }  // namespace layerdiff

@@ -4,7 +4,8 @@
 
 namespace layerdiff {
 
-Replayer::Replayer(const Interpreter& interpreter, const Graph& graph, Taps& taps, const Arithmetic& arithmetic)
+Replayer::Replayer(const Interpreter& interpreter, const Graph& graph, Taps& taps,
+                   const Arithmetic& arithmetic)
     : interpreter(interpreter), graph(graph), taps(taps), arithmetic(arithmetic) {
   this->arithmetic.track = true;
 }
@@ -14,14 +15,17 @@ Value Replayer::input(const Layer& layer, const std::string& name, const Arithme
     Arithmetic unclamped = how;
     unclamped.constant_limit = kInfinity;
     const Tensor& given = taps.inputs().at(name);
-    return unclamped.stored(given, std::ranges::find(graph.inputs(), name, &Graph::Input::name)->type.value_or(given.type()));
+    return unclamped.stored(
+        given,
+        std::ranges::find(graph.inputs(), name, &Graph::Input::name)->type.value_or(given.type()));
   }
   const Tensor tensor = taps.read(name, layer.nodes.back());
   const DType declared = taps[name].declared.value_or(tensor.type());
   return taps[name].exact ? how.exact(tensor, declared) : how.tapped(tensor, declared);
 }
 
-Value Replayer::replay(const Layer& layer, const Arithmetic& how, const Alteration& alteration) const {
+Value Replayer::replay(const Layer& layer, const Arithmetic& how,
+                       const Alteration& alteration) const {
   return run(layer, how, alteration, nullptr);
 }
 
@@ -36,10 +40,13 @@ Value Replayer::run(const Layer& layer, const Arithmetic& how, const Alteration&
   // Backwards: which nodes are needed, and which of them is the last to read each tensor.
   std::map<std::string, size_t> last_reader{{layer.tensor, graph.nodes().size()}};
   NodeIds needed;
-  const auto is_input = [&](const std::string& name) { return std::ranges::binary_search(layer.inputs, name); };
+  const auto is_input = [&](const std::string& name) {
+    return std::ranges::binary_search(layer.inputs, name);
+  };
   for (auto id = layer.nodes.rbegin(); id != layer.nodes.rend(); ++id) {
     const auto missing = [&](const std::string& name) {
-      return last_reader.contains(name) && !is_input(name) && !alteration.values.contains(name) && (shared == nullptr || !shared->contains(name));
+      return last_reader.contains(name) && !is_input(name) && !alteration.values.contains(name) &&
+             (shared == nullptr || !shared->contains(name));
     };
     if (std::ranges::none_of(graph.node(*id).outputs, missing)) continue;
     needed.insert(needed.begin(), *id);
@@ -78,7 +85,9 @@ Value Replayer::run(const Layer& layer, const Arithmetic& how, const Alteration&
     }
   }
   if (shared != nullptr) {
-    std::erase_if(*shared, [&](const auto& entry) { return graph.consumers(entry.first).back() <= layer.nodes.back(); });
+    std::erase_if(*shared, [&](const auto& entry) {
+      return graph.consumers(entry.first).back() <= layer.nodes.back();
+    });
   }
   return frame.get(layer.tensor);
 }

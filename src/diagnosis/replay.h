@@ -21,16 +21,21 @@ struct Alteration {
 class Replayer {
  public:
   /// `arithmetic` holds the target's formats; allowances are tracked.
-  Replayer(const Interpreter& interpreter, const Graph& graph, Taps& taps, const Arithmetic& arithmetic);
+  Replayer(const Interpreter& interpreter, const Graph& graph, Taps& taps,
+           const Arithmetic& arithmetic);
 
   /// Throws Unsupported if the reference cannot compute the layer, or not from these inputs.
-  [[nodiscard]] Value replay(const Layer& layer, const Arithmetic& how, const Alteration& alteration = {}) const;
+  [[nodiscard]] Value replay(const Layer& layer, const Arithmetic& how,
+                             const Alteration& alteration = {}) const;
   /// The plain replay, for layers taken in order: untapped nodes that several share are run once.
   Value replay_next(const Layer& layer);
 
-  [[nodiscard]] Value input(const Layer& layer, const std::string& name, const Arithmetic& how) const;
+  [[nodiscard]] Value input(const Layer& layer, const std::string& name,
+                            const Arithmetic& how) const;
   /// The target's value of the layer's tensor.
-  [[nodiscard]] Tensor actual(const Layer& layer) const { return taps.read(layer.tensor, layer.nodes.back()); }
+  [[nodiscard]] Tensor actual(const Layer& layer) const {
+    return taps.read(layer.tensor, layer.nodes.back());
+  }
 
   const Interpreter& interpreter;
   const Graph& graph;

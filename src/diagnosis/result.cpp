@@ -20,9 +20,11 @@ void merge_layer(const Comparators& comparators, LayerResult& to, const LayerRes
   comparators.merge(to.kernel, from.kernel);
   if (from.status > to.status || (from.status == to.status && to.note.empty())) to.note = from.note;
   to.status = std::max(to.status, from.status);
-  if (from.excess && (!to.excess || from.excess->score() > to.excess->score())) to.excess = from.excess;
+  if (from.excess && (!to.excess || from.excess->score() > to.excess->score()))
+    to.excess = from.excess;
   if (to.loss && from.loss) {
-    to.loss = {to.loss->weights + from.loss->weights, to.loss->rounding + from.loss->rounding, to.loss->clipping + from.loss->clipping};
+    to.loss = {to.loss->weights + from.loss->weights, to.loss->rounding + from.loss->rounding,
+               to.loss->clipping + from.loss->clipping};
   }
   to.outside |= from.outside;
 }
@@ -46,18 +48,23 @@ Place place_of(const Graph& graph, const Layer& layer) {
   return place;
 }
 
-bool Result::within_budget() const { return std::ranges::all_of(outputs, &OutputResult::within_budget); }
+bool Result::within_budget() const {
+  return std::ranges::all_of(outputs, &OutputResult::within_budget);
+}
 
 std::string Result::verdict() const {
   if (!findings.empty() || !within_budget()) return "divergent";
   const auto open = [](const LayerResult& layer) {
-    return (layer.status == Status::unchecked || layer.status == Status::inherited) && !layer.ignored;
+    return (layer.status == Status::unchecked || layer.status == Status::inherited) &&
+           !layer.ignored;
   };
-  return doubts.empty() && samples > 0 && std::ranges::none_of(layers, open) ? "match" : "inconclusive";
+  return doubts.empty() && samples > 0 && std::ranges::none_of(layers, open) ? "match"
+                                                                             : "inconclusive";
 }
 
 const Finding* Result::finding_at(const std::string& tensor) const {
-  const auto found = std::ranges::find(findings, tensor, [](const Finding& f) { return f.place.tensor; });
+  const auto found =
+      std::ranges::find(findings, tensor, [](const Finding& f) { return f.place.tensor; });
   return found == findings.end() ? nullptr : &*found;
 }
 
@@ -75,7 +82,8 @@ void Result::merge(const Result& other) {
   for (const Finding& finding : other.findings) {
     const Finding* known = finding_at(finding.place.tensor);
     if (known != nullptr && known->kind >= finding.kind) continue;
-    std::erase_if(findings, [&](const Finding& f) { return f.place.tensor == finding.place.tensor; });
+    std::erase_if(findings,
+                  [&](const Finding& f) { return f.place.tensor == finding.place.tensor; });
     findings.push_back(finding);
     findings.back().sample += samples;
   }
@@ -89,7 +97,8 @@ void Result::merge(const Result& other) {
       outputs[i].within_budget &= other.outputs[i].within_budget;
     }
   }
-  if (other.first_non_finite && (!first_non_finite || other.first_non_finite->order < first_non_finite->order)) {
+  if (other.first_non_finite &&
+      (!first_non_finite || other.first_non_finite->order < first_non_finite->order)) {
     first_non_finite = other.first_non_finite;
   }
   spread = (spread || other.spread) && findings.empty();

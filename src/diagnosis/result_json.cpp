@@ -25,10 +25,14 @@ Json scores(const Comparators& comparators, const std::optional<Comparison>& com
   for (const Comparator& comparator : comparators.all()) {
     const double score = comparators.score(comparator.name, *comparison);
     const bool count = comparator.name == "different" || comparator.name.ends_with("_count");
-    json[comparator.name] = count && comparator.from_statistics ? Json(std::llround(score)) : number(score);
+    json[comparator.name] =
+        count && comparator.from_statistics ? Json(std::llround(score)) : number(score);
   }
   const Statistics::Worst& worst = comparison->statistics.worst;
-  json["worst"] = worst.error > 0 ? Json{{"index", worst.index}, {"reference", number(worst.reference)}, {"target", number(worst.target)}} : Json();
+  json["worst"] = worst.error > 0 ? Json{{"index", worst.index},
+                                         {"reference", number(worst.reference)},
+                                         {"target", number(worst.target)}}
+                                  : Json();
   return json;
 }
 
@@ -36,18 +40,30 @@ Json scores(const Comparators& comparators, const std::optional<Comparison>& com
 double sensitivity(const Excess& excess) { return kNormLimit * excess.allowance; }
 
 Json layer_json(const Result& result, const LayerResult& layer) {
-  Json json{{"name", layer.place.name}, {"nodes", layer.place.nodes}, {"tensor", layer.place.tensor},
-            {"op", layer.place.op}, {"shape", layer.shape}, {"status", name_of(layer.status)},
-            {"note", layer.note}, {"ignored", layer.ignored}, {"outside_evaluator", layer.outside},
-            {"total", scores(result.comparators, layer.total)}, {"own", scores(result.comparators, layer.own)},
-            {"kernel", scores(result.comparators, layer.kernel)}, {"allowance", nullptr}, {"loss", nullptr}};
+  Json json{{"name", layer.place.name},
+            {"nodes", layer.place.nodes},
+            {"tensor", layer.place.tensor},
+            {"op", layer.place.op},
+            {"shape", layer.shape},
+            {"status", name_of(layer.status)},
+            {"note", layer.note},
+            {"ignored", layer.ignored},
+            {"outside_evaluator", layer.outside},
+            {"total", scores(result.comparators, layer.total)},
+            {"own", scores(result.comparators, layer.own)},
+            {"kernel", scores(result.comparators, layer.kernel)},
+            {"allowance", nullptr},
+            {"loss", nullptr}};
   if (layer.excess) {
-    json["allowance"] = {{"relative_l2", number(sensitivity(*layer.excess))}, {"used", number(layer.excess->score())}};
+    json["allowance"] = {{"relative_l2", number(sensitivity(*layer.excess))},
+                         {"used", number(layer.excess->score())}};
   }
   if (layer.loss) {
     const Loss& loss = *layer.loss;
     const double all = std::max(loss.weights + loss.rounding + loss.clipping, 1e-300);
-    json["loss"] = {{"weights", number(loss.weights / all)}, {"rounding", number(loss.rounding / all)}, {"clipping", number(loss.clipping / all)}};
+    json["loss"] = {{"weights", number(loss.weights / all)},
+                    {"rounding", number(loss.rounding / all)},
+                    {"clipping", number(loss.clipping / all)}};
   }
   return json;
 }
@@ -55,13 +71,24 @@ Json layer_json(const Result& result, const LayerResult& layer) {
 Json finding_json(const Finding& finding) {
   Json impact;
   if (finding.impact) {
-    impact = {{"sqnr_db", number(-10 * std::log10(*finding.impact))}, {"share", finding.share ? number(*finding.share) : Json()}};
+    impact = {{"sqnr_db", number(-10 * std::log10(*finding.impact))},
+              {"share", finding.share ? number(*finding.share) : Json()}};
   }
-  return {{"layer", finding.place.name}, {"nodes", finding.place.nodes}, {"tensor", finding.place.tensor},
-          {"op", finding.place.op}, {"kind", name_of(finding.kind)}, {"summary", finding.summary},
-          {"cause", {{"id", finding.cause.id}, {"confirmed", finding.cause.confirmed}, {"text", finding.cause.text},
-                     {"remedy", remedy_for(finding)}}},
-          {"where", finding.where}, {"impact", impact}, {"fused", finding.fused}, {"passes", finding.passes},
+  return {{"layer", finding.place.name},
+          {"nodes", finding.place.nodes},
+          {"tensor", finding.place.tensor},
+          {"op", finding.place.op},
+          {"kind", name_of(finding.kind)},
+          {"summary", finding.summary},
+          {"cause",
+           {{"id", finding.cause.id},
+            {"confirmed", finding.cause.confirmed},
+            {"text", finding.cause.text},
+            {"remedy", remedy_for(finding)}}},
+          {"where", finding.where},
+          {"impact", impact},
+          {"fused", finding.fused},
+          {"passes", finding.passes},
           {"sample", finding.sample}};
 }
 
@@ -81,11 +108,15 @@ Json coverage_json(const Result& result) {
   }
   std::ranges::sort(smallest);
   Json visible;
-  if (!smallest.empty()) visible = {{"typical", number(smallest[smallest.size() / 2])}, {"worst", number(smallest.back())}};
-  return {{"nodes", result.nodes}, {"nodes_checked", std::min(checked.size(), result.nodes)}, {"layers", result.layers.size()},
-          {"unchecked", unchecked}, {"outside_evaluator", outside}, {"smallest_visible_fault", visible},
-          {"unaligned", result.unaligned}, {"layouts", result.layouts}, {"samples", result.samples},
-          {"target_runs", result.target_runs}};
+  if (!smallest.empty())
+    visible = {{"typical", number(smallest[smallest.size() / 2])},
+               {"worst", number(smallest.back())}};
+  return {
+      {"nodes", result.nodes},          {"nodes_checked", std::min(checked.size(), result.nodes)},
+      {"layers", result.layers.size()}, {"unchecked", unchecked},
+      {"outside_evaluator", outside},   {"smallest_visible_fault", visible},
+      {"unaligned", result.unaligned},  {"layouts", result.layouts},
+      {"samples", result.samples},      {"target_runs", result.target_runs}};
 }
 
 }  // namespace
@@ -97,7 +128,8 @@ std::string to_json(const Result& result) {
   for (const LayerResult& layer : result.layers) layers.push_back(layer_json(result, layer));
   Json outputs = Json::array();
   for (const OutputResult& output : result.outputs) {
-    outputs.push_back({{"name", output.name}, {"within_budget", output.error ? Json(output.within_budget) : Json()},
+    outputs.push_back({{"name", output.name},
+                       {"within_budget", output.error ? Json(output.within_budget) : Json()},
                        {"total", scores(result.comparators, output.error)}});
   }
   Json metrics = Json::object();
@@ -116,7 +148,9 @@ std::string to_json(const Result& result) {
       {"spread", result.spread},
       {"first_non_finite", result.first_non_finite ? Json(result.first_non_finite->name) : Json()},
       {"outputs", outputs},
-      {"precision", result.precision.empty() ? Json() : Json{{"format", result.precision}, {"source", result.precision_source}}},
+      {"precision", result.precision.empty()
+                        ? Json()
+                        : Json{{"format", result.precision}, {"source", result.precision_source}}},
       {"budget", text_or_null(result.budget)},
       {"thresholds", result.thresholds},
       {"doubts", result.doubts},

@@ -32,10 +32,14 @@ bool looks_dequantised(const Tensor& tensor) {
   if (levels.size() < 12 || levels.size() > 256) return false;
   const double span = *levels.rbegin() - *levels.begin();
   double step = span;
-  for (auto level = std::next(levels.begin()); level != levels.end(); ++level) step = std::min(step, *level - *std::prev(level));
-  return span < 255.5 * step && std::ranges::all_of(levels, [&](double level) {
-    return std::abs(std::remainder(level - *levels.begin(), step)) < 0.02 * step;
-  });
+  for (auto level = std::next(levels.begin()); level != levels.end(); ++level)
+    step = std::min(step, *level - *std::prev(level));
+  return span < 255.5 * step &&
+         std::ranges::all_of(
+             levels,
+             [&](double level) {
+               return std::abs(std::remainder(level - *levels.begin(), step)) < 0.02 * step;
+             });
 }
 
 }  // namespace
@@ -59,19 +63,26 @@ Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& ta
     if (!taps.tensors().contains(name)) continue;
     const Tensor tap = taps.read_as_recorded(name, graph.producer(name).value_or(0));
     const Value expected = reference.value_of(name);
-    if (!expected) reference.replace(name, Arithmetic().exact(tap, is_float(tap.type()) ? DType::float32 : tap.type()));
+    if (!expected)
+      reference.replace(
+          name, Arithmetic().exact(tap, is_float(tap.type()) ? DType::float32 : tap.type()));
     if (!expected || !is_float(expected.type)) continue;
     if (!is_float(tap.type()) && bits_of(tap.type()) <= 16) {
-      result.unreadable[name] = text("it holds ", name_of(tap.type()), " codes; dequantise it, or give the quantised model as the target model");
-    } else if (bits_of(expected.type) > 16 && (bits_of(tap.type()) == 16 || grid_of(expected.data) == nullptr)) {
+      result.unreadable[name] =
+          text("it holds ", name_of(tap.type()),
+               " codes; dequantise it, or give the quantised model as the target model");
+    } else if (bits_of(expected.type) > 16 &&
+               (bits_of(tap.type()) == 16 || grid_of(expected.data) == nullptr)) {
       ++voters;
       ++votes[grid_of(tap)];
-      if (grid_of(tap) == nullptr && looks_dequantised(tap) && !looks_dequantised(expected.data)) ++dequantised;
+      if (grid_of(tap) == nullptr && looks_dequantised(tap) && !looks_dequantised(expected.data))
+        ++dequantised;
     }
   }
   const Format* fp16 = &format_of(DType::float16);
   const Format* bf16 = &format_of(DType::bfloat16);
-  if (2 * (votes[fp16] + votes[bf16]) > voters) result.storage = votes[bf16] > votes[fp16] ? bf16 : fp16;
+  if (2 * (votes[fp16] + votes[bf16]) > voters)
+    result.storage = votes[bf16] > votes[fp16] ? bf16 : fp16;
   result.quantised = 2 * dequantised > voters;
   return result;
 }

@@ -10,25 +10,36 @@ bool made_by_dequantiser(const Graph& graph, const std::string& tensor) {
   return id && is_dequantiser(graph.node(*id));
 }
 
-bool is_clamp(const Node& node) { return node.op == "Relu" || node.op == "Clip"; }
+/// Optimisers move a quantiser up across these, which changes their results but not its own.
+bool commutes_with_quantiser(const Node& node) {
+  static const NameSet kOps{"MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice"};
+  return kOps.contains(node.op);
+}
 
 /// Whether the node reads a DequantizeLinear, perhaps through the operator that it clamps.
 bool starts_unit(const Graph& graph, const Node& node) {
-  if (std::ranges::any_of(node.inputs, [&](const auto& name) { return made_by_dequantiser(graph, name); })) return true;
+  if (std::ranges::any_of(node.inputs,
+                          [&](const auto& name) { return made_by_dequantiser(graph, name); }))
+    return true;
   const auto above = is_clamp(node) ? graph.producer(node.inputs.at(0)) : std::nullopt;
   return above && starts_unit(graph, graph.node(*above));
 }
 
-/// Whether the tensor goes only into quantisers, perhaps through a clamp, whose result is available.
-bool ends_unit(const Graph& graph, const std::string& tensor, const NameSet& available) {
+/// Whether the tensor goes only into quantisers, perhaps through a clamp, whose result is
+/// available.
+bool ends_unit(const Graph& graph, const std::string& tensor, const NameSet& available,
+               bool moved) {
   const auto closes = [&](size_t id) {
     const Node& node = graph.node(id);
     if (node.outputs.empty()) return false;
-    if (is_clamp(node)) return ends_unit(graph, node.outputs[0], available);
+    if (is_clamp(node) || (moved && commutes_with_quantiser(node)))
+      return ends_unit(graph, node.outputs[0], available, moved);
     if (!is_quantiser(node)) return false;
-    return available.contains(node.outputs[0]) || std::ranges::any_of(graph.consumers(node.outputs[0]), [&](size_t next) {
-      return is_dequantiser(graph.node(next)) && available.contains(graph.node(next).outputs.at(0));
-    });
+    return available.contains(node.outputs[0]) ||
+           std::ranges::any_of(graph.consumers(node.outputs[0]), [&](size_t next) {
+             return is_dequantiser(graph.node(next)) &&
+                    available.contains(graph.node(next).outputs.at(0));
+           });
   };
   const NodeIds& readers = graph.consumers(tensor);
   return !readers.empty() && !graph.is_output(tensor) && std::ranges::all_of(readers, closes);
@@ -36,6 +47,7 @@ bool ends_unit(const Graph& graph, const std::string& tensor, const NameSet& ava
 
 }  // namespace
 
+bool is_clamp(const Node& node) { return node.op == "Relu" || node.op == "Clip"; }
 bool is_quantiser(const Node& node) { return node.op == "QuantizeLinear"; }
 bool is_dequantiser(const Node& node) { return node.op == "DequantizeLinear"; }
 
@@ -51,9 +63,11 @@ NameSet outside_units(const Graph& graph, const NameSet& available) {
     const Node& node = graph.node(*id);
     bool inside = false;
     if (is_dequantiser(node)) {
-      inside = graph.is_static(name) || available.contains(node.inputs.at(0));
+      inside = graph.is_static(name) || available.contains(node.inputs.at(0)) ||
+               graph.is_input(node.inputs.at(0));
     } else if (!is_quantiser(node)) {
-      inside = starts_unit(graph, node) && ends_unit(graph, name, available);
+      const bool moved = commutes_with_quantiser(node);
+      inside = (moved || starts_unit(graph, node)) && ends_unit(graph, name, available, moved);
     }
     if (!inside || graph.is_output(name)) kept.insert(name);
   }

@@ -8,6 +8,7 @@
 
 namespace layerdiff {
 
+bool is_clamp(const Node& node);
 bool is_quantiser(const Node& node);
 bool is_dequantiser(const Node& node);
 /// Whether the node makes or reads codes.
@@ -23,7 +24,8 @@ NameSet outside_units(const Graph& graph, const NameSet& available);
 /// A live target on one sample.
 class Probe {
  public:
-  Probe(Backend& backend, const Graph& graph, TensorMap inputs) : backend(backend), graph(graph), inputs(std::move(inputs)) {}
+  Probe(Backend& backend, const Graph& graph, TensorMap inputs)
+      : backend(backend), graph(graph), inputs(std::move(inputs)) {}
 
   /// The graph's outputs are always tapped.
   std::shared_ptr<Recording> run(NameSet taps, const Names& disabled = {});

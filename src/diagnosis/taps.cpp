@@ -6,9 +6,12 @@
 
 namespace layerdiff {
 
-Tensor Layout::apply(const Tensor& recorded) const { return transposed(recorded.reshaped(shape), order); }
+Tensor Layout::apply(const Tensor& recorded) const {
+  return transposed(recorded.reshaped(shape), order);
+}
 
-Taps::Taps(TensorMap inputs, std::vector<Batch> batches, const std::map<std::string, std::string>& names)
+Taps::Taps(TensorMap inputs, std::vector<Batch> batches,
+           const std::map<std::string, std::string>& names)
     : inputs_(std::move(inputs)), batches_(std::move(batches)) {
   for (const auto& [tensor, recorded] : names) {
     taps_[tensor].recorded_name = recorded;
@@ -32,7 +35,8 @@ Tensor Taps::read_as_recorded(const std::string& tensor, size_t node) const {
     if (recent.tensor == tensor && recent.batch == batch) return recent.value;
   }
   if (recent_.size() == kKept) recent_.pop_front();
-  recent_.push_back({tensor, batch, batches_[batch].recording->read(taps_.at(tensor).recorded_name)});
+  recent_.push_back(
+      {tensor, batch, batches_[batch].recording->read(taps_.at(tensor).recorded_name)});
   return recent_.back().value;
 }
 

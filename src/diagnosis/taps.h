@@ -40,7 +40,8 @@ class Taps {
   };
 
   /// `names` maps the graph's names to the recorded ones.
-  Taps(TensorMap inputs, std::vector<Batch> batches, const std::map<std::string, std::string>& names);
+  Taps(TensorMap inputs, std::vector<Batch> batches,
+       const std::map<std::string, std::string>& names);
 
   [[nodiscard]] const NameSet& tensors() const { return tensors_; }
   [[nodiscard]] const Tap& operator[](const std::string& tensor) const { return taps_.at(tensor); }

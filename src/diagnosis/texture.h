@@ -1,4 +1,5 @@
-// What an error looks like. Rounding noise is everywhere and follows nothing; faults have a pattern.
+// What an error looks like. Rounding noise is everywhere and follows nothing; faults have a
+// pattern.
 #pragma once
 
 #include <string>

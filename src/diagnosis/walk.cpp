@@ -5,6 +5,7 @@
 
 #include "diagnosis/inputs.h"
 #include "diagnosis/layouts.h"
+#include "diagnosis/tapping.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
@@ -33,7 +34,8 @@ void remember(Taps::Tap& tap, const Inspection& inspection, const Tensor& actual
 }  // namespace
 
 void Inheritance::review(const Layer& layer, const Tensor& actual, Inspection& inspection) {
-  const bool fed_poison = std::ranges::any_of(layer.inputs, [&](const auto& name) { return poisoned_.contains(name); });
+  const bool fed_poison =
+      std::ranges::any_of(layer.inputs, [&](const auto& name) { return poisoned_.contains(name); });
   if (inspection.status == Status::defect || inspection.status == Status::conversion) {
     if (std::ranges::any_of(layer.nodes, [&](size_t id) { return blamed_nodes_.contains(id); })) {
       inspection.status = Status::inherited;
@@ -43,16 +45,19 @@ void Inheritance::review(const Layer& layer, const Tensor& actual, Inspection& i
       inspection.status = Status::inherited;
       inspection.note = "it reads a NaN or an infinity from an earlier layer";
     } else {
-      blamed_nodes_.insert(layer.nodes.begin(), layer.nodes.end());
+      // A target may run a DequantizeLinear as a part of each kernel that reads it.
+      std::ranges::copy_if(layer.nodes, std::inserter(blamed_nodes_, blamed_nodes_.end()),
+                           [&](size_t id) { return !is_dequantiser(graph_.node(id)); });
     }
   }
-  if ((fed_poison || inspection.status != Status::ok) && !all_finite(actual)) poisoned_.insert(layer.tensor);
+  if ((fed_poison || inspection.status != Status::ok) && !all_finite(actual))
+    poisoned_.insert(layer.tensor);
 }
 
 void walk(Replayer& replayer, const std::vector<Layer>& layers, const WalkOptions& options,
           const std::function<void(const Step&)>& visit) {
   LayoutFinder layouts(replayer, layers);
-  Inheritance inheritance;
+  Inheritance inheritance(replayer.graph);
   NameSet vouched_for;
   for (size_t index = 0; index < layers.size(); ++index) {
     const Layer& layer = layers[index];
@@ -67,7 +72,8 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, const WalkOption
         if (const auto fault = explain_by_input(replayer, layer, name)) {
           options.on_input_fault(*fault);
           replayer.taps.set_input(name, fault->seen);
-          inspection = inspect(replayer, layer, replayer.replay(layer, replayer.arithmetic), replayer.actual(layer));
+          inspection = inspect(replayer, layer, replayer.replay(layer, replayer.arithmetic),
+                               replayer.actual(layer));
         }
       }
     } catch (const Unsupported& reason) {

@@ -36,10 +36,13 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, const WalkOption
 /// Keeps one fault from being reported again in the layers below it.
 class Inheritance {
  public:
+  explicit Inheritance(const Graph& graph) : graph_(graph) {}
+
   /// Turns a defect or a conversion into `inherited` if it may be an earlier one's doing.
   void review(const Layer& layer, const Tensor& actual, Inspection& inspection);
 
  private:
+  const Graph& graph_;
   std::set<size_t> blamed_nodes_;
   NameSet poisoned_;
 };

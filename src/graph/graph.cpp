@@ -71,7 +71,8 @@ void Graph::sort() {
     }
   }
   for (size_t id = 0; id < nodes_.size(); ++id) {
-    require(waiting[id] == 0, "the graph has a cycle, which node '", nodes_[id].name, "' waits for");
+    require(waiting[id] == 0, "the graph has a cycle, which node '", nodes_[id].name,
+            "' waits for");
   }
   nodes_ = std::move(sorted);
 }

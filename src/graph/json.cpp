@@ -94,10 +94,10 @@ Json write_graph(const Graph& graph, TensorMap& tensors) {
     json["constants"][name] = write_tensor(tensor, tensors);
   }
   for (const Node& node : graph.nodes()) {
-    Json entry{{"name", node.name},         {"op", node.op},
-               {"domain", node.domain},     {"opset", node.opset},
-               {"inputs", node.inputs},     {"outputs", node.outputs},
-               {"origin", node.origin},     {"attributes", Json::object()}};
+    Json entry{{"name", node.name},     {"op", node.op},
+               {"domain", node.domain}, {"opset", node.opset},
+               {"inputs", node.inputs}, {"outputs", node.outputs},
+               {"origin", node.origin}, {"attributes", Json::object()}};
     for (const auto& [key, value] : node.attributes) {
       entry["attributes"][key] = write_attribute(value, tensors);
     }

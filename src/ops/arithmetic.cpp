@@ -86,12 +86,15 @@ void add_arithmetic(Registry& ops) {
   ops["Sum"] = variadic(add, kRounded);
   ops["Mean"] = mean;
   // NaN wins, whichever side it is on.
-  ops["Max"] = variadic(numeric_kernel<2>([](auto a, auto b) { return a > b || a != a ? a : b; }), kSelects);
-  ops["Min"] = variadic(numeric_kernel<2>([](auto a, auto b) { return a < b || a != a ? a : b; }), kSelects);
+  ops["Max"] =
+      variadic(numeric_kernel<2>([](auto a, auto b) { return a > b || a != a ? a : b; }), kSelects);
+  ops["Min"] =
+      variadic(numeric_kernel<2>([](auto a, auto b) { return a < b || a != a ? a : b; }), kSelects);
 
   ops["Neg"] = elementwise(1, numeric_kernel<1>([](auto x) { return -x; }), {});
   ops["Abs"] = elementwise(1, numeric_kernel<1>([](auto x) { return x < 0 ? -x : x; }), kSelects);
-  ops["Sign"] = unary(kJumps, [](double x) { return x == 0 || std::isnan(x) ? x : std::copysign(1, x); });
+  ops["Sign"] =
+      unary(kJumps, [](double x) { return x == 0 || std::isnan(x) ? x : std::copysign(1, x); });
   ops["Floor"] = unary(kJumps, [](double x) { return std::floor(x); });
   ops["Ceil"] = unary(kJumps, [](double x) { return std::ceil(x); });
   ops["Round"] = unary(kJumps, [](double x) { return std::nearbyint(x); });

@@ -20,7 +20,8 @@ Shape with_spatial(int64_t batch, int64_t channels, const Shape& spatial) {
 }
 
 template <class T>
-Tensor convolve(const Window& window, int64_t groups, const Tensor& x, const Tensor& w, Summation summation) {
+Tensor convolve(const Window& window, int64_t groups, const Tensor& x, const Tensor& w,
+                Summation summation) {
   Tensor y(x.type(), with_spatial(x.dim(0), w.dim(0), window.output));
   const int64_t area = count_of(window.input);
   const int64_t positions = count_of(window.output);
@@ -28,11 +29,13 @@ Tensor convolve(const Window& window, int64_t groups, const Tensor& x, const Ten
   const int64_t channels = w.dim(1);
   const int64_t filters = w.dim(0) / groups;
   const int64_t depth = channels * places;
-  const bool pointwise = places == 1 && window.output == window.input && std::ranges::max(window.pads) == 0;
+  const bool pointwise =
+      places == 1 && window.output == window.input && std::ranges::max(window.pads) == 0;
   const int64_t across = (positions + kTile - 1) / kTile;
   const int64_t down = (filters + kTile - 1) / kTile;
 
-  const int64_t cost = groups * depth * std::min(positions, kTile) * (std::min(filters, kTile) + 8) / 4;
+  const int64_t cost =
+      groups * depth * std::min(positions, kTile) * (std::min(filters, kTile) + 8) / 4;
   parallel_for(x.dim(0) * across * down, cost, [&](int64_t task) {
     const int64_t image = task / (across * down);
     const int64_t filter = task % down * kTile;
@@ -44,13 +47,16 @@ Tensor convolve(const Window& window, int64_t groups, const Tensor& x, const Ten
       const T* input = x.data<T>() + (image * groups + group) * channels * area;
       T* patch = patches.data<T>();
       for (int64_t channel = 0; channel < channels; ++channel) {
-        for (const int64_t source : sources) *patch++ = source < 0 ? 0 : input[channel * area + source];
+        for (const int64_t source : sources)
+          *patch++ = source < 0 ? 0 : input[channel * area + source];
       }
-      multiply(Gemm<T>{std::min(kTile, filters - filter), count, depth,
-                       w.data<T>() + (group * filters + filter) * depth, depth,
-                       pointwise ? input + begin : patches.data<T>(), pointwise ? area : count,
-                       y.data<T>() + ((image * groups + group) * filters + filter) * positions + begin, positions},
-               summation);
+      multiply(
+          Gemm<T>{std::min(kTile, filters - filter), count, depth,
+                  w.data<T>() + (group * filters + filter) * depth, depth,
+                  pointwise ? input + begin : patches.data<T>(), pointwise ? area : count,
+                  y.data<T>() + ((image * groups + group) * filters + filter) * positions + begin,
+                  positions},
+          summation);
     }
   });
   return y;
@@ -70,8 +76,9 @@ Tensor spread(const Window& window, const Tensor& x, const Tensor& w, Summation 
     for (int64_t begin = 0; begin < positions; begin += kTile) {
       const int64_t count = std::min(kTile, positions - begin);
       std::vector<T> patches(w.dim(1) * count);
-      multiply(Gemm<T>{w.dim(1), count, channels, w.data<T>() + task % groups * w.dim(1) * channels, channels,
-                       x.data<T>() + task * channels * positions + begin, positions, patches.data(), count},
+      multiply(Gemm<T>{w.dim(1), count, channels, w.data<T>() + task % groups * w.dim(1) * channels,
+                       channels, x.data<T>() + task * channels * positions + begin, positions,
+                       patches.data(), count},
                summation);
       const Ints targets = window.sources(begin, count);
       for (int64_t filter = 0; filter < filters; ++filter) {
@@ -95,14 +102,18 @@ Value bias_of(const Call& c) { return c.has(2) ? along_axis(c[2], 1, c[0].rank()
 Values conv(const Call& c) {
   const Window window = window_of(c.node, c[0].shape(), kernel_of(c));
   const int64_t groups = c.integer("group", 1);
-  require(groups > 0 && c[1].dim(0) % groups == 0 && c[0].dim(1) % groups == 0 && c[0].dim(1) / groups == c[1].dim(1),
-          "weights of shape ", show(c[1].shape()), " in ", groups, " groups do not fit an input of shape ", show(c[0].shape()));
+  require(groups > 0 && c[1].dim(0) % groups == 0 && c[0].dim(1) % groups == 0 &&
+              c[0].dim(1) / groups == c[1].dim(1),
+          "weights of shape ", show(c[1].shape()), " in ", groups,
+          " groups do not fit an input of shape ", show(c[0].shape()));
   const auto apply = [&](const Tensor& x, const Tensor& w, Summation summation) {
     return x.type() == DType::float32 ? convolve<float>(window, groups, x, w, summation)
                                       : convolve<double>(window, groups, x, w, summation);
   };
-  const bool winograd = window.kernel == Shape{3, 3} && window.strides == Ints{1, 1} && c[1].dim(1) >= 8;
-  return {dot(c.arithmetic, {apply, count_of(c[1].shape(), 1, c[1].rank()), winograd}, c[0], c[1], bias_of(c))};
+  const bool winograd =
+      window.kernel == Shape{3, 3} && window.strides == Ints{1, 1} && c[1].dim(1) >= 8;
+  return {dot(c.arithmetic, {apply, count_of(c[1].shape(), 1, c[1].rank()), winograd}, c[0], c[1],
+              bias_of(c))};
 }
 
 Window transposed_window(const Call& c) {
@@ -111,12 +122,15 @@ Window transposed_window(const Call& c) {
   const size_t rank = window.kernel.size();
   const Ints extra = c.node.get("output_padding", Ints(rank, 0));
   const Ints wanted = c.node.get("output_shape", Ints());
-  require(extra.size() == rank && (wanted.empty() || wanted.size() >= rank), "output_padding or output_shape has the wrong length");
+  require(extra.size() == rank && (wanted.empty() || wanted.size() >= rank),
+          "output_padding or output_shape has the wrong length");
   const std::string automatic = c.word("auto_pad", "NOTSET");
   for (size_t d = 0; d < rank; ++d) {
-    const int64_t full = window.strides[d] * (window.output[d] - 1) + extra[d] + (window.kernel[d] - 1) * window.dilations[d] + 1;
+    const int64_t full = window.strides[d] * (window.output[d] - 1) + extra[d] +
+                         (window.kernel[d] - 1) * window.dilations[d] + 1;
     if (!wanted.empty() || automatic.starts_with("SAME")) {
-      window.input[d] = wanted.empty() ? window.output[d] * window.strides[d] : wanted[wanted.size() - rank + d];
+      window.input[d] =
+          wanted.empty() ? window.output[d] * window.strides[d] : wanted[wanted.size() - rank + d];
       const int64_t total = std::max<int64_t>(full - window.input[d], 0);
       window.pads[d] = automatic == "SAME_UPPER" ? total / 2 : total - total / 2;
     } else {
@@ -129,14 +143,18 @@ Window transposed_window(const Call& c) {
 Values conv_transpose(const Call& c) {
   const Window window = transposed_window(c);
   const int64_t groups = c.integer("group", 1);
-  require(groups > 0 && c[0].dim(1) == c[1].dim(0) && c[1].dim(0) % groups == 0, "weights of shape ",
-          show(c[1].shape()), " do not fit an input of shape ", show(c[0].shape()));
+  require(groups > 0 && c[0].dim(1) == c[1].dim(0) && c[1].dim(0) % groups == 0,
+          "weights of shape ", show(c[1].shape()), " do not fit an input of shape ",
+          show(c[0].shape()));
   const int64_t channels = c[1].dim(0) / groups;
-  const Value weights = transposed(reshaped(c[1], {groups, channels, count_of(c[1].shape(), 1, c[1].rank())}), {0, 2, 1});
+  const Value weights = transposed(
+      reshaped(c[1], {groups, channels, count_of(c[1].shape(), 1, c[1].rank())}), {0, 2, 1});
   const auto apply = [&](const Tensor& x, const Tensor& w, Summation summation) {
-    return x.type() == DType::float32 ? spread<float>(window, x, w, summation) : spread<double>(window, x, w, summation);
+    return x.type() == DType::float32 ? spread<float>(window, x, w, summation)
+                                      : spread<double>(window, x, w, summation);
   };
-  return {dot(c.arithmetic, {apply, channels * count_of(window.kernel)}, c[0], weights, bias_of(c))};
+  return {
+      dot(c.arithmetic, {apply, channels * count_of(window.kernel)}, c[0], weights, bias_of(c))};
 }
 
 }  // namespace

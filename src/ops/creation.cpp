@@ -28,7 +28,8 @@ Values constant(const Call& c) {
 
 Values constant_of_shape(const Call& c) {
   const Tensor fill = c.node.get("value", Tensor::scalar(DType::float32, 0)).reshaped({});
-  return {moved(c.arithmetic.stored(fill, fill.type()), [&](const Tensor& t) { return expanded(t, c[0].data.ints()); })};
+  return {moved(c.arithmetic.stored(fill, fill.type()),
+                [&](const Tensor& t) { return expanded(t, c[0].data.ints()); })};
 }
 
 Values shape(const Call& c) {
@@ -42,7 +43,8 @@ Values shape(const Call& c) {
 Values range(const Call& c) {
   const double steps = std::ceil((c[1].data.at(0) - c[0].data.at(0)) / c[2].data.at(0));
   require(std::abs(steps) < 0x1p32, "the range has no end");
-  const Value index = c.arithmetic.exact(Tensor::list(iota(std::max<int64_t>(std::llround(steps), 0))), c[0].type);
+  const Value index =
+      c.arithmetic.exact(Tensor::list(iota(std::max<int64_t>(std::llround(steps), 0))), c[0].type);
   Value y = c.op("Add", {reshaped(c[0], {}), c.op("Mul", {index, reshaped(c[2], {})})});
   if (y.allowance && is_float(y.type)) {
     // The specification adds the step again and again, so inexact steps pile up.
@@ -58,7 +60,15 @@ Value cast_to(const Call& c, DType type) {
   if (type == DType::boolean) return c.op("Not", {c.op("Equal", {x, c.constant(0, x)})});
   if (!is_float(type)) {
     if (is_float(x.type)) {
-      return apply(c.arithmetic, {x}, real_kernel<1>([](double v) { return std::trunc(v); }), kJumps, type);
+      Value y = apply(c.arithmetic, {x}, real_kernel<1>([](double v) { return std::trunc(v); }),
+                      kJumps, type);
+      // The result is undefined for a value that the integer cannot hold.
+      const Range range = range_of(type);
+      const auto defined = [=](double v, double a) {
+        return v > range.low - 1 && v < range.high + 1 ? a : kInfinity;
+      };
+      if (c.arithmetic.track) y.allowance = transform(DType::float32, defined, x.data, y.allowance);
+      return y;
     }
     Value y = x;
     y.data = x.data.as(type);
@@ -83,9 +93,13 @@ void add_creation(Registry& ops) {
   ops["Constant"] = constant;
   ops["ConstantOfShape"] = constant_of_shape;
   ops["Shape"] = shape;
-  ops["Size"] = [](const Call& c) -> Values { return {reshaped(c.constant({c[0].data.size()}), {})}; };
+  ops["Size"] = [](const Call& c) -> Values {
+    return {reshaped(c.constant({c[0].data.size()}), {})};
+  };
   ops["Range"] = range;
-  ops["Cast"] = [](const Call& c) -> Values { return {cast_to(c, dtype_from_onnx(c.node.get<int64_t>("to")))}; };
+  ops["Cast"] = [](const Call& c) -> Values {
+    return {cast_to(c, dtype_from_onnx(c.node.get<int64_t>("to")))};
+  };
   ops["CastLike"] = [](const Call& c) -> Values { return {cast_to(c, c[1].type)}; };
 }
 

@@ -73,17 +73,24 @@ Tensor allowance(const Arithmetic& arithmetic, const Bilinear& map, const Value&
   const double ride = only_rounded(w) ? per_u : 0;
   const Tensor variance = map.apply(
       squares(x, x_scale, [=](double v, double a) { return v * v + a * per_u * a * per_u / own; }),
-      squares(w, w_scale, [=](double v, double a) { return std::max(v * v, a * ride * a * ride); }), Summation::blocked);
-  const Tensor from_w = only_rounded(w) ? Tensor() : map.apply(
-      squares(x, x_scale, [](double v, double) { return v * v; }),
-      squares(w, w_scale, [=](double, double a) { return a * per_u * a * per_u; }), Summation::blocked);
+      squares(w, w_scale, [=](double v, double a) { return std::max(v * v, a * ride * a * ride); }),
+      Summation::blocked);
+  const Tensor from_w =
+      only_rounded(w)
+          ? Tensor()
+          : map.apply(squares(x, x_scale, [](double v, double) { return v * v; }),
+                      squares(w, w_scale, [=](double, double a) { return a * per_u * a * per_u; }),
+                      Summation::blocked);
 
   const double scale = u * x_scale * w_scale;
   const double partial = u_sum * u_sum * (arithmetic.coherent_sums ? k * k / 16 : k / 3);
-  const double floor = arithmetic.underflow(x.type) * (u_sum >= u ? std::sqrt(k) : 1);
+  const Rounding rounding = arithmetic.rounding(x.type);
+  const double subnormal_sums =
+      u_sum >= u ? std::sqrt(k) * arithmetic.format(x.type).underflow() : 0;
   const auto combine = [=](double value, double v, double v_w, double b, double a_b) {
     const double a = std::sqrt(scale * scale * (own * v + v_w) + a_b * a_b +
-                               (partial + u * u) * (value * value + b * b)) + floor;
+                               (partial + u * u) * (value * value + b * b)) +
+                     subnormal_sums + rounding.floor(value);
     return std::abs(value) < kInfinity ? a : 0;
   };
   const auto full = [&](const Tensor& t) { return t ? expanded(t, y.shape()) : t; };
@@ -104,12 +111,15 @@ Value integer_dot(const Bilinear& map, const Value& x, const Value& w, const Val
   result.data = y.as(DType::int64).as(x.type);
   if (!x.allowance && !w.allowance) return result;
   const auto square = [](const Tensor& t, const Shape& shape) {
-    return t ? transform(DType::float64, [](double v) { return v * v; }, t) : Tensor::zeros(DType::float64, shape);
+    return t ? transform(
+                   DType::float64, [](double v) { return v * v; }, t)
+             : Tensor::zeros(DType::float64, shape);
   };
   const auto root = [](double p, double q) { return std::ceil(2 * std::sqrt(p + q)); };
-  result.allowance = transform(DType::float32, root,
-                               map.apply(square(x.allowance, x.shape()), square(b, {}), Summation::blocked),
-                               map.apply(square(a, {}), square(w.allowance, w.shape()), Summation::blocked));
+  result.allowance =
+      transform(DType::float32, root,
+                map.apply(square(x.allowance, x.shape()), square(b, {}), Summation::blocked),
+                map.apply(square(a, {}), square(w.allowance, w.shape()), Summation::blocked));
   return result;
 }
 
@@ -117,7 +127,8 @@ Value integer_dot(const Bilinear& map, const Value& x, const Value& w, const Val
 
 Value dot(const Arithmetic& arithmetic, const Bilinear& map, const Value& x, const Value& w,
           const Value& bias) {
-  require(x.data.type() == w.data.type(), "cannot multiply ", name_of(x.type), " by ", name_of(w.type));
+  require(x.data.type() == w.data.type(), "cannot multiply ", name_of(x.type), " by ",
+          name_of(w.type));
   if (!is_float(x.type)) return integer_dot(map, x, w, bias);
   Value result;
   result.type = x.type;
@@ -128,7 +139,8 @@ Value dot(const Arithmetic& arithmetic, const Bilinear& map, const Value& x, con
   }
   result.data = map.apply(x.data, w.data, summation);
   if (bias) {
-    result.data = transform(result.data.type(), std::plus<>(), result.data, expanded(bias.data, result.shape()));
+    result.data = transform(result.data.type(), std::plus<>(), result.data,
+                            expanded(bias.data, result.shape()));
   }
   if (arithmetic.track) result.allowance = allowance(arithmetic, map, x, w, bias, result.data);
   return result;

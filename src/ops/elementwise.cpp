@@ -67,17 +67,18 @@ LAYERDIFF_VECTORISED void add_propagated(const Kernel& kernel, const Uncertain& 
 }
 
 /// Adds the operator's own rounding, and turns variances into allowances.
-LAYERDIFF_VECTORISED void finish(const Accuracy accuracy, const Format format, double underflow,
-                                 const Block<>& x, const Block<>& y, int64_t count, Block<>& out) {
-  const double floor = accuracy.relative > 0 ? underflow : 0;
+LAYERDIFF_VECTORISED void finish(const Accuracy accuracy, const Format format,
+                                 const Rounding rounding, const Block<>& x, const Block<>& y,
+                                 int64_t count, Block<>& out) {
+  const double rounds = accuracy.relative > 0 ? 1 : 0;
   const bool may_be_exact = accuracy.exact_if_possible;
   for (int64_t i = 0; i < count; ++i) {
     const double size = std::abs(y[i]);
     const double of_input = accuracy.of_input * std::min(std::abs(x[i]), format.largest);
-    const double own =
-        std::max(floor, format.unit * (accuracy.relative * size + accuracy.absolute + of_input));
+    const double own = rounds * rounding.floor(size) +
+                       format.unit * (accuracy.relative * size + accuracy.absolute + of_input);
     const double a = std::sqrt(out[i] + own * own);
-    const double needed = out[i] == 0 ? (size > underflow ? 0 : size) : a;
+    const double needed = out[i] == 0 ? (size >= rounding.underflow ? 0 : size) : a;
     const double result = may_be_exact ? (format.round(y[i]) == y[i] ? needed : a) : a;
     out[i] = size < kInfinity ? result : 0;
   }
@@ -109,7 +110,7 @@ Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& ke
   }
   if (accuracy.kind == Accuracy::Kind::jumps) result.reach = 1;
   const Format& format = arithmetic.format(result.type);
-  const double underflow = arithmetic.underflow(result.type);
+  const Rounding rounding = arithmetic.rounding(result.type);
   const auto& exact = inputs.front().type == DType::uint64 ? kernel.unsigned64 : kernel.integer;
 
   for_blocks(result.data.size(), [&](int64_t offset, int64_t count) {
@@ -126,7 +127,7 @@ Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& ke
     if (!result.allowance) return;
     Block<> a{};
     for (const Uncertain& input : uncertain) add_propagated(kernel, input, x, y, offset, count, a);
-    finish(own, format, underflow, x.blocks[0], y, count, a);
+    finish(own, format, rounding, x.blocks[0], y, count, a);
     if (!is_float(result.type)) {
       for (int64_t i = 0; i < count; ++i) a[i] = std::ceil(a[i]);
     }

@@ -1,8 +1,8 @@
 // The engine of elementwise operators: broadcasting, and the allowance.
 //
 // An input's allowance a reaches the result as the larger of |f(x + a) - f(x)| and
-// |f(x - a) - f(x)|. That needs no derivative and stays right at poles, kinks and jumps. The inputs'
-// shares and the operator's own rounding then add in quadrature.
+// |f(x - a) - f(x)|. That needs no derivative and stays right at poles, kinks and jumps. The
+// inputs' shares and the operator's own rounding then add in quadrature.
 #pragma once
 
 #include <cstdint>
@@ -51,7 +51,8 @@ Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& ke
 template <class Stored, class As, size_t... kIndex, class Function>
 BlockFunction<Stored> over_blocks(Function f, std::index_sequence<kIndex...> /*indices*/) {
   return [f](const Stored* const* x, Stored* __restrict y, int64_t count) LAYERDIFF_VECTORISED {
-    for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Stored>(f(static_cast<As>(x[kIndex][i])...));
+    for (int64_t i = 0; i < count; ++i)
+      y[i] = static_cast<Stored>(f(static_cast<As>(x[kIndex][i])...));
   };
 }
 
@@ -67,12 +68,14 @@ template <size_t kArity, class Function>
 Kernel numeric_kernel(Function f) {
   constexpr auto kIndices = std::make_index_sequence<kArity>();
   const auto widened = [f](auto... x) { return f(__int128{x}...); };
-  return {over_blocks<double, double>(f, kIndices), over_blocks<int64_t, int64_t>(widened, kIndices),
+  return {over_blocks<double, double>(f, kIndices),
+          over_blocks<int64_t, int64_t>(widened, kIndices),
           over_blocks<int64_t, uint64_t>(widened, kIndices)};
 }
 
 /// An operator that applies a kernel to exactly `arity` inputs.
-Operator elementwise(size_t arity, Kernel kernel, Accuracy accuracy, std::optional<DType> type = {});
+Operator elementwise(size_t arity, Kernel kernel, Accuracy accuracy,
+                     std::optional<DType> type = {});
 
 template <class Function>
 Operator unary(Accuracy accuracy, Function f) {

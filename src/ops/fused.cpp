@@ -30,10 +30,12 @@ Values fused_conv(const Call& c) {
 }
 
 Values fused_matmul(const Call& c) {
-  if (c.integer("transBatchA", 0) != 0 || c.integer("transBatchB", 0) != 0) throw Unsupported("transposed batch axes");
+  if (c.integer("transBatchA", 0) != 0 || c.integer("transBatchB", 0) != 0)
+    throw Unsupported("transposed batch axes");
   const auto operand = [&](size_t i, const char* flag) {
     Ints order = iota(c[i].rank());
-    if (c.integer(flag, 0) != 0 && order.size() > 1) std::swap(order.back(), order[order.size() - 2]);
+    if (c.integer(flag, 0) != 0 && order.size() > 1)
+      std::swap(order.back(), order[order.size() - 2]);
     return transposed(c[i], order);
   };
   const Value y = c.op("MatMul", {operand(0, "transA"), operand(1, "transB")});
@@ -53,12 +55,22 @@ Values skip_norm(const Call& c, bool centred) {
 void add_fused(Registry& ops) {
   ops["com.microsoft.FusedConv"] = fused_conv;
   ops["com.microsoft.FusedMatMul"] = fused_matmul;
-  ops["com.microsoft.FusedGemm"] = [](const Call& c) -> Values { return {activated(c, c.op("Gemm", c.inputs, c.node.attributes))}; };
-  ops["com.microsoft.Gelu"] = ops["com.microsoft.BiasGelu"] = [](const Call& c) -> Values { return {c.op("Gelu", {plus(c, c[0], 1)})}; };
-  ops["com.microsoft.FastGelu"] = [](const Call& c) -> Values { return {c.op("Gelu", {plus(c, c[0], 1)}, {{"approximate", "tanh"}})}; };
-  ops["com.microsoft.QuickGelu"] = [](const Call& c) -> Values { return {c.op("Swish", {c[0]}, {{"alpha", c.real("alpha", 1.702)}})}; };
+  ops["com.microsoft.FusedGemm"] = [](const Call& c) -> Values {
+    return {activated(c, c.op("Gemm", c.inputs, c.node.attributes))};
+  };
+  ops["com.microsoft.Gelu"] = ops["com.microsoft.BiasGelu"] = [](const Call& c) -> Values {
+    return {c.op("Gelu", {plus(c, c[0], 1)})};
+  };
+  ops["com.microsoft.FastGelu"] = [](const Call& c) -> Values {
+    return {c.op("Gelu", {plus(c, c[0], 1)}, {{"approximate", "tanh"}})};
+  };
+  ops["com.microsoft.QuickGelu"] = [](const Call& c) -> Values {
+    return {c.op("Swish", {c[0]}, {{"alpha", c.real("alpha", 1.702)}})};
+  };
   ops["com.microsoft.SkipLayerNormalization"] = [](const Call& c) { return skip_norm(c, true); };
-  ops["com.microsoft.SkipSimplifiedLayerNormalization"] = [](const Call& c) { return skip_norm(c, false); };
+  ops["com.microsoft.SkipSimplifiedLayerNormalization"] = [](const Call& c) {
+    return skip_norm(c, false);
+  };
 }
 
 }  // namespace layerdiff

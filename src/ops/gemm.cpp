@@ -18,7 +18,8 @@ inline float round_to_half(float x) {
 }
 
 template <class T>
-LAYERDIFF_VECTORISED void add_rounded(T a, const T* __restrict b, T* __restrict c, int64_t count, bool half) {
+LAYERDIFF_VECTORISED void add_rounded(T a, const T* __restrict b, T* __restrict c, int64_t count,
+                                      bool half) {
   for (int64_t j = 0; j < count; ++j) {
     const auto sum = static_cast<float>(c[j] + a * b[j]);
     c[j] = half ? round_to_half(sum) : sum;
@@ -41,7 +42,8 @@ void multiply(const Gemm<T>& g, Summation summation) {
       T* row = g.c + i * g.c_stride;
       std::fill_n(row, g.columns, T{0});
       for (int64_t k = 0; k < g.depth; ++k) {
-        add_rounded(g.a[i * g.a_stride + k], g.b + k * g.b_stride, row, g.columns, summation == Summation::fp16_in_order);
+        add_rounded(g.a[i * g.a_stride + k], g.b + k * g.b_stride, row, g.columns,
+                    summation == Summation::fp16_in_order);
       }
     }
     return;

@@ -10,7 +10,8 @@ namespace layerdiff {
 namespace {
 
 int64_t resolve_index(int64_t index, int64_t extent) {
-  require(-extent <= index && index < extent, "index ", index, " is out of range for an axis of ", extent);
+  require(-extent <= index && index < extent, "index ", index, " is out of range for an axis of ",
+          extent);
   return index < 0 ? index + extent : index;
 }
 
@@ -33,7 +34,8 @@ Values gather(const Call& c) {
   for (int64_t& index : indices) index = resolve_index(index, c[0].dim(axis));
   Shape shape = c[0].shape();
   shape.insert(shape.erase(shape.begin() + axis), c[1].shape().begin(), c[1].shape().end());
-  return following(c[1], moved(c[0], [&](const Tensor& t) { return taken(t, axis, indices).reshaped(shape); }));
+  return following(
+      c[1], moved(c[0], [&](const Tensor& t) { return taken(t, axis, indices).reshaped(shape); }));
 }
 
 /// The offsets in the data that GatherElements and ScatterElements address.
@@ -45,7 +47,8 @@ Ints element_offsets(const Call& c) {
   for (int64_t i = 0; i < std::ssize(offsets); ++i) {
     Ints index = unravel(i, c[1].shape());
     index[axis] = std::exchange(offsets[i], 0);
-    for (int64_t k = 0; k < c[0].rank(); ++k) offsets[i] += resolve_index(index[k], c[0].dim(k)) * strides[k];
+    for (int64_t k = 0; k < c[0].rank(); ++k)
+      offsets[i] += resolve_index(index[k], c[0].dim(k)) * strides[k];
   }
   return offsets;
 }
@@ -64,7 +67,8 @@ Slices nd_slices(const Call& c) {
           "the indices do not fit the data's rank");
   const Ints indices = c[1].data.ints();
   const int64_t per_batch = count_of(c[1].shape(), batch, c[1].rank() - 1);
-  Slices slices{Ints(indices.size() / depth), count_of(c[0].shape(), batch + depth, c[0].rank()),
+  Slices slices{Ints(indices.size() / depth),
+                count_of(c[0].shape(), batch + depth, c[0].rank()),
                 {c[1].shape().begin(), c[1].shape().end() - 1}};
   for (int64_t i = 0; i < std::ssize(slices.rows); ++i) {
     int64_t& row = slices.rows[i] = i / per_batch;
@@ -83,12 +87,15 @@ Values gather_slices(const Call& c, const Slices& slices) {
 /// A gather from the data and the updates laid end to end.
 Values scatter_slices(const Call& c, const Slices& slices) {
   if (c.word("reduction", "none") != "none") throw Unsupported("scattering with a reduction");
-  require(c[2].shape() == slices.shape, "updates have shape ", show(c[2].shape()), ", not ", show(slices.shape));
+  require(c[2].shape() == slices.shape, "updates have shape ", show(c[2].shape()), ", not ",
+          show(slices.shape));
   if (c[0].data.size() == 0) return {c[0]};
   Ints sources = iota(c[0].data.size() / slices.length);
-  for (int64_t i = 0; i < std::ssize(slices.rows); ++i) sources[slices.rows[i]] = std::ssize(sources) + i;
-  const Value both = c.op("Concat", {reshaped(c[0], {c[0].data.size()}), reshaped(c[2], {c[2].data.size()})},
-                          {{"axis", int64_t{0}}});
+  for (int64_t i = 0; i < std::ssize(slices.rows); ++i)
+    sources[slices.rows[i]] = std::ssize(sources) + i;
+  const Value both =
+      c.op("Concat", {reshaped(c[0], {c[0].data.size()}), reshaped(c[2], {c[2].data.size()})},
+           {{"axis", int64_t{0}}});
   return following(c[1], rows_of(both, slices.length, sources, c[0].shape()));
 }
 
@@ -100,7 +107,8 @@ Values trilu(const Call& c) {
   Tensor keep(DType::boolean, {rows, columns});
   for (int64_t i = 0; i < keep.size(); ++i) {
     const int64_t diagonal = i % columns - i / columns;
-    keep.data<bool>()[i] = upper ? static_cast<double>(diagonal) >= k : static_cast<double>(diagonal) <= k;
+    keep.data<bool>()[i] =
+        upper ? static_cast<double>(diagonal) >= k : static_cast<double>(diagonal) <= k;
   }
   return {c.op("Where", {c.arithmetic.exact(keep), c[0], c.constant(0, c[0])})};
 }
@@ -109,9 +117,13 @@ Values trilu(const Call& c) {
 
 void add_indexing(Registry& ops) {
   ops["Gather"] = gather;
-  ops["GatherElements"] = [](const Call& c) { return gather_slices(c, {element_offsets(c), 1, c[1].shape()}); };
+  ops["GatherElements"] = [](const Call& c) {
+    return gather_slices(c, {element_offsets(c), 1, c[1].shape()});
+  };
   ops["GatherND"] = [](const Call& c) { return gather_slices(c, nd_slices(c)); };
-  ops["ScatterElements"] = [](const Call& c) { return scatter_slices(c, {element_offsets(c), 1, c[1].shape()}); };
+  ops["ScatterElements"] = [](const Call& c) {
+    return scatter_slices(c, {element_offsets(c), 1, c[1].shape()});
+  };
   ops["ScatterND"] = [](const Call& c) { return scatter_slices(c, nd_slices(c)); };
   ops["Trilu"] = trilu;
 }

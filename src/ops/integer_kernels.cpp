@@ -13,7 +13,8 @@ Value real(const Call& c, size_t i, int64_t axis = 1) {
 
 /// Quantises with the scale at input `i` and the zero point after it.
 Values coded(const Call& c, const Value& y, size_t i, DType fallback) {
-  return {c.op("QuantizeLinear", {y, c[i], c.optional(i + 1)}, {{"output_dtype", static_cast<int64_t>(fallback)}})};
+  return {c.op("QuantizeLinear", {y, c[i], c.optional(i + 1)},
+               {{"output_dtype", static_cast<int64_t>(fallback)}})};
 }
 
 /// An int32 bias has the scale of the products.
@@ -35,15 +36,18 @@ Value centred(const Call& c, const Value& codes, const Value& zero_point, int64_
 }
 
 Values conv_integer(const Call& c) {
-  return {c.op("Conv", {centred(c, c[0], c.optional(2), 1), centred(c, c[1], c.optional(3), 0)}, c.node.attributes)};
+  return {c.op("Conv", {centred(c, c[0], c.optional(2), 1), centred(c, c[1], c.optional(3), 0)},
+               c.node.attributes)};
 }
 
 Values matmul_integer(const Call& c) {
-  return {c.op("MatMul", {centred(c, c[0], c.optional(2), -2), centred(c, c[1], c.optional(3), -1)})};
+  return {
+      c.op("MatMul", {centred(c, c[0], c.optional(2), -2), centred(c, c[1], c.optional(3), -1)})};
 }
 
 Values qlinear_conv(const Call& c) {
-  const Value y = c.op("Conv", {real(c, 0), real(c, 3, 0), real_bias(c, 8, c[1], c[4])}, c.node.attributes);
+  const Value y =
+      c.op("Conv", {real(c, 0), real(c, 3, 0), real_bias(c, 8, c[1], c[4])}, c.node.attributes);
   return coded(c, y, 6, c[0].type);
 }
 

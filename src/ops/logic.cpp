@@ -45,7 +45,8 @@ void add_logic(Registry& ops) {
   ops["Or"] = predicate([](auto a, auto b) { return a > 0 || b > 0; });
   ops["Xor"] = predicate([](auto a, auto b) { return (a > 0) != (b > 0); });
   ops["Not"] = unary(kJumps, [](double x) { return x <= 0; });
-  ops["IsNaN"] = elementwise(1, real_kernel<1>([](double x) { return std::isnan(x); }), kJumps, DType::boolean);
+  ops["IsNaN"] = elementwise(1, real_kernel<1>([](double x) { return std::isnan(x); }), kJumps,
+                             DType::boolean);
   ops["IsInf"] = is_inf;
   ops["Where"] = where;
 }

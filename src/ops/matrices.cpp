@@ -48,9 +48,11 @@ Tensor batched(const Tensor& a, const Tensor& b, Summation summation) {
 }
 
 Value product(const Call& c, const Value& a, const Value& b, const Value& bias = {}) {
-  require(a.dim(-1) == b.dim(-2), "cannot multiply matrices of shapes ", show(a.shape()), " and ", show(b.shape()));
+  require(a.dim(-1) == b.dim(-2), "cannot multiply matrices of shapes ", show(a.shape()), " and ",
+          show(b.shape()));
   const auto apply = [](const Tensor& x, const Tensor& w, Summation summation) {
-    return x.type() == DType::float32 ? batched<float>(x, w, summation) : batched<double>(x, w, summation);
+    return x.type() == DType::float32 ? batched<float>(x, w, summation)
+                                      : batched<double>(x, w, summation);
   };
   return dot(c.arithmetic, {apply, a.dim(-1)}, a, b, bias);
 }
@@ -67,13 +69,18 @@ Values matmul(const Call& c) {
 }
 
 Values gemm(const Call& c) {
-  require(c[0].rank() == 2 && c[1].rank() == 2, "the operands must be matrices");
+  require(c[0].rank() > 0 && c[1].rank() == 2, "the second operand must be a matrix");
   const auto scaled = [&](const Value& x, const char* factor) {
     return !x || c.real(factor, 1) == 1 ? x : c.op("Mul", {x, c.constant(c.real(factor, 1), x)});
   };
-  const Value a = c.integer("transA", 0) != 0 ? transposed(c[0], {1, 0}) : c[0];
+  // The newest opsets let the first operand be a vector, or a batch of matrices.
+  Value a = c[0].rank() == 1 ? reshaped(c[0], {1, c[0].dim(0)}) : c[0];
+  Ints order = iota(a.rank());
+  std::swap(order.back(), order[order.size() - 2]);
+  if (c.integer("transA", 0) != 0) a = transposed(a, order);
   const Value b = c.integer("transB", 0) != 0 ? transposed(c[1], {1, 0}) : c[1];
-  return {product(c, scaled(a, "alpha"), b, scaled(c.optional(2), "beta"))};
+  const Value y = product(c, scaled(a, "alpha"), b, scaled(c.optional(2), "beta"));
+  return {c[0].rank() == 1 ? reshaped(y, {y.dim(1)}) : y};
 }
 
 }  // namespace

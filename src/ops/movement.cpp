@@ -52,7 +52,8 @@ Value sliced(const Value& x, int64_t axis, int64_t begin, int64_t end) {
   Shape shape = x.shape();
   shape[axis] = end - begin;
   const Ints strides = strides_of(x.shape());
-  return moved(x, [&](const Tensor& t) { return strided(t, shape, strides, begin * strides[axis]); });
+  return moved(x,
+               [&](const Tensor& t) { return strided(t, shape, strides, begin * strides[axis]); });
 }
 
 Value along_axis(const Value& x, int64_t axis, int64_t rank) {

@@ -43,7 +43,8 @@ Standardised standardise(const Call& c, const Value& x, const Ints& axes) {
       return square > 0 ? a + 2 * a_square * std::min(1.0, kOnePassRatio * v / square) : a;
     };
     const Value raw = mean_square(c, x, axes);
-    variance.allowance = transform(variance.data.type(), loosened, variance.allowance, variance.data, raw.data, raw.allowance);
+    variance.allowance = transform(variance.data.type(), loosened, variance.allowance,
+                                   variance.data, raw.data, raw.allowance);
   }
   const Value inverse = inverse_root(c, variance);
   return {c.op("Mul", {centred, inverse}), mean, inverse};
@@ -63,12 +64,15 @@ Value affine(const Call& c, const Standardised& s, const Value& scale, const Val
   return bias ? c.op("Add", {y, bias}) : y;
 }
 
-Value per_channel(const Call& c, size_t input) { return along_axis(c[input], 1, std::max<int64_t>(c[0].rank(), 2)); }
+Value per_channel(const Call& c, size_t input) {
+  return along_axis(c[input], 1, std::max<int64_t>(c[0].rank(), 2));
+}
 
 Values layer_norm(const Call& c) {
   Standardised s = standardise(c, c[0], axes_from(c.integer("axis", -1), c[0].rank()));
   const Value y = affine(c, s, c[1], c.optional(2));
-  if (c[0].type != DType::float64) s.mean.type = s.inverse_deviation.type = dtype_from_onnx(c.integer("stash_type", 1));
+  if (c[0].type != DType::float64)
+    s.mean.type = s.inverse_deviation.type = dtype_from_onnx(c.integer("stash_type", 1));
   return {y, s.mean, s.inverse_deviation};
 }
 
@@ -79,21 +83,26 @@ Values rms_norm(const Call& c) {
 }
 
 Values instance_norm(const Call& c) {
-  return {affine(c, standardise(c, c[0], axes_from(2, c[0].rank())), per_channel(c, 1), per_channel(c, 2))};
+  return {affine(c, standardise(c, c[0], axes_from(2, c[0].rank())), per_channel(c, 1),
+                 per_channel(c, 2))};
 }
 
 Values group_norm(const Call& c) {
   const int64_t groups = c.node.get<int64_t>("num_groups");
-  require(groups > 0 && c[0].dim(1) % groups == 0, c[0].dim(1), " channels do not make ", groups, " groups");
-  const Shape shape{c[0].dim(0), groups, c[0].dim(1) / groups, count_of(c[0].shape(), 2, c[0].rank())};
+  require(groups > 0 && c[0].dim(1) % groups == 0, c[0].dim(1), " channels do not make ", groups,
+          " groups");
+  const Shape shape{c[0].dim(0), groups, c[0].dim(1) / groups,
+                    count_of(c[0].shape(), 2, c[0].rank())};
   // Before opset 21 there is one scale for each group, not for each channel.
   const Shape parameters{groups, c.node.opset < 21 ? 1 : shape[2], 1};
   const Standardised s = standardise(c, reshaped(c[0], shape), {2, 3});
-  return {reshaped(affine(c, s, reshaped(c[1], parameters), reshaped(c[2], parameters)), c[0].shape())};
+  return {
+      reshaped(affine(c, s, reshaped(c[1], parameters), reshaped(c[2], parameters)), c[0].shape())};
 }
 
 Values batch_norm(const Call& c) {
-  if (c.integer("training_mode", 0) != 0 || c.node.outputs.size() > 1 || c.integer("spatial", 1) == 0) {
+  if (c.integer("training_mode", 0) != 0 || c.node.outputs.size() > 1 ||
+      c.integer("spatial", 1) == 0) {
     throw Unsupported("BatchNormalization in training mode, or with spatial=0");
   }
   const Value mean = per_channel(c, 3);
@@ -112,10 +121,14 @@ Values lp_norm(const Call& c) {
 Values lrn(const Call& c) {
   const int64_t size = c.node.get<int64_t>("size");
   const Value& x = c[0];
-  const Value squares = reshaped(c.op("Mul", {x, x}), {x.dim(0), 1, x.dim(1), count_of(x.shape(), 2, x.rank())});
-  const Value mean = c.op("AveragePool", {squares}, {{"kernel_shape", Ints{size, 1}},
-      {"pads", Ints{(size - 1) / 2, 0, size / 2, 0}}, {"count_include_pad", int64_t{1}}});
-  const Value scaled = c.op("Mul", {reshaped(mean, x.shape()), c.constant(c.real("alpha", 1e-4), x)});
+  const Value squares =
+      reshaped(c.op("Mul", {x, x}), {x.dim(0), 1, x.dim(1), count_of(x.shape(), 2, x.rank())});
+  const Value mean = c.op("AveragePool", {squares},
+                          {{"kernel_shape", Ints{size, 1}},
+                           {"pads", Ints{(size - 1) / 2, 0, size / 2, 0}},
+                           {"count_include_pad", int64_t{1}}});
+  const Value scaled =
+      c.op("Mul", {reshaped(mean, x.shape()), c.constant(c.real("alpha", 1e-4), x)});
   const Value base = c.op("Add", {scaled, c.constant(c.real("bias", 1), x)});
   return {c.op("Div", {x, c.op("Pow", {base, c.constant(c.real("beta", 0.75), x)})})};
 }
@@ -133,7 +146,8 @@ Values softmax(const Call& c, bool logarithm) {
   }
   const Value exponentials = c.op("Exp", {shifted});
   const Value sum = c.op("ReduceSum", {exponentials}, axes);
-  return {logarithm ? c.op("Sub", {shifted, c.op("Log", {sum})}) : c.op("Div", {exponentials, sum})};
+  return {logarithm ? c.op("Sub", {shifted, c.op("Log", {sum})})
+                    : c.op("Div", {exponentials, sum})};
 }
 
 }  // namespace

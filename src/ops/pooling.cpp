@@ -3,6 +3,7 @@
 #include "ops/movement.h"
 #include "ops/rows.h"
 #include "ops/window.h"
+#include "tensor/layout.h"
 #include "tensor/parallel.h"
 
 namespace layerdiff {
@@ -46,13 +47,18 @@ Values average_pool(const Call& c) {
   const RowRules rules(c.arithmetic, c[0].type);
   const bool count_padding = c.integer("count_include_pad", 0) != 0;
   return {pool(c, [&](const Row& row, int64_t padding) {
-    return rules.sum(row, static_cast<double>(std::ssize(row.values) + (count_padding ? padding : 0)));
+    return rules.sum(row,
+                     static_cast<double>(std::ssize(row.values) + (count_padding ? padding : 0)));
   })};
 }
 
 Values max_pool(const Call& c) {
-  if (c.node.outputs.size() > 1 && !c.node.outputs[1].empty()) throw Unsupported("MaxPool with indices");
-  return {pool(c, [](const Row& row, int64_t) { return RowRules::extreme(row); })};
+  if (c.node.outputs.size() > 1 && !c.node.outputs[1].empty())
+    throw Unsupported("MaxPool with indices");
+  Value y = pool(c, [](const Row& row, int64_t) { return RowRules::extreme(row); });
+  if (c[0].step && !is_float(y.type))
+    y.step = expanded(Tensor::scalar(DType::float32, 1), y.shape());
+  return {y};
 }
 
 Operator global(const char* reduction) {

@@ -28,11 +28,14 @@ Value idealised(const Call& c, const Encoding& e, const Value& quotient) {
   const Quantisers mode = c.arithmetic.quantisers;
   const auto clip = [=](double x, double zero) {
     if (mode == Quantisers::clip_only) return std::clamp(x + zero, range.low, range.high);
-    return (mode == Quantisers::clip_at_zero_only && zero == range.low ? std::max(x, 0.0) : x) + zero;
+    return (mode == Quantisers::clip_at_zero_only && zero == range.low ? std::max(x, 0.0) : x) +
+           zero;
   };
   Arithmetic wide = c.arithmetic;
   wide.wide = true;
-  return apply(wide, {quotient, e.zero_point}, real_kernel<2>(clip), kSelects);
+  // Adding the zero point swallows very small values.
+  return apply(wide, {quotient, e.zero_point}, real_kernel<2>(clip),
+               {.kind = Accuracy::Kind::kinked, .relative = 1});
 }
 
 Values quantize(const Call& c) {
@@ -42,8 +45,9 @@ Values quantize(const Call& c) {
   Value x = c[0];
   if (x.reach == 0) x.allowance = {};
   const DType type = is_float(x.type) ? x.type : DType::float32;
-  Value quotient = apply(c.arithmetic, {x, e.scale}, real_kernel<2>([](double a, double b) { return a / b; }),
-                         {.relative = 1, .exact_if_possible = true}, type);
+  Value quotient =
+      apply(c.arithmetic, {x, e.scale}, real_kernel<2>([](double a, double b) { return a / b; }),
+            {.relative = 1, .exact_if_possible = true}, type);
   quotient.data = apply({}, {x, e.scale}, real_kernel<2>(divide), {}, DType::float32).data;
   if (c.arithmetic.quantisers != Quantisers::real) return {idealised(c, e, quotient)};
   if (c.arithmetic.inexact_requantisation && quotient.allowance) {
@@ -55,33 +59,44 @@ Values quantize(const Call& c) {
   if (is_float(e.type)) {
     const Format format = format_of(e.type);
     const double limit = c.integer("saturate", 1) != 0 ? format.largest : kInfinity;
-    const auto code = [=](double q, double zero) { return format.round(std::clamp(q + zero, -limit, limit)); };
+    const auto code = [=](double q, double zero) {
+      return format.round(std::clamp(q + zero, -limit, limit));
+    };
     Value y = apply(c.arithmetic, {quotient, e.zero_point}, real_kernel<2>(code), kJumps, e.type);
-    y.step = transform(DType::float32, [=](double q) { return format.spacing(q); }, y.data);
-    return {y};
+    return {as_codes(
+        y, transform(DType::float32, [=](double q) { return format.spacing(q); }, y.data))};
   }
-  const auto code = [=](double q, double zero) { return std::clamp(std::nearbyint(q) + zero, range.low, range.high); };
+  const auto code = [=](double q, double zero) {
+    return std::clamp(std::nearbyint(q) + zero, range.low, range.high);
+  };
   Value y = apply(c.arithmetic, {quotient, e.zero_point}, real_kernel<2>(code), kJumps, e.type);
-  if (c.arithmetic.track) y.step = expanded(Tensor::scalar(DType::float32, 1), y.shape());
-  return {y};
+  return {c.arithmetic.track ? as_codes(y, expanded(Tensor::scalar(DType::float32, 1), y.shape()))
+                             : y};
 }
 
 Values dequantize(const Call& c) {
   const Encoding e = encoding_of(c);
-  const DType type = c.integer("output_dtype", 0) != 0 ? dtype_from_onnx(c.integer("output_dtype", 0)) : e.scale.type;
+  const DType type = c.integer("output_dtype", 0) != 0
+                         ? dtype_from_onnx(c.integer("output_dtype", 0))
+                         : e.scale.type;
   Value codes = c[0];
   // With ideal quantisers the question is whether the graph still means what its float source did.
   // Codes that are left are weights, which stand for anything within half a step.
-  if (c.arithmetic.quantisers != Quantisers::real && (!is_float(codes.type) || bits_of(codes.type) == 8)) {
+  if (c.arithmetic.quantisers != Quantisers::real &&
+      (!is_float(codes.type) || bits_of(codes.type) == 8)) {
     const Format* format = is_float(codes.type) ? &format_of(codes.type) : nullptr;
-    const auto half_step = [=](double q) { return format != nullptr ? format->spacing(q) / 2 : 0.5; };
+    const auto half_step = [=](double q) {
+      return format != nullptr ? format->spacing(q) / 2 : 0.5;
+    };
     codes.allowance = transform(DType::float32, half_step, codes.data);
   }
   const auto real = [](double q, double scale, double zero) { return (q - zero) * scale; };
-  Value y = apply(c.arithmetic, {codes, e.scale, e.zero_point}, real_kernel<3>(real), kRounded, type);
+  Value y =
+      apply(c.arithmetic, {codes, e.scale, e.zero_point}, real_kernel<3>(real), kRounded, type);
   if (!codes.allowance) y.reach = 1;
   if (codes.step) {
-    y.step = transform(DType::float32, std::multiplies<>(), codes.step, expanded(e.scale.data, y.shape()));
+    y.step = transform(DType::float32, std::multiplies<>(), codes.step,
+                       expanded(e.scale.data, y.shape()));
   }
   return {y};
 }
@@ -91,7 +106,8 @@ Values dynamic_quantize(const Call& c) {
   const Attributes all{{"keepdims", int64_t{0}}};
   const Value low = c.op("Min", {zero, c.op("ReduceMin", {c[0]}, all)});
   const Value high = c.op("Max", {zero, c.op("ReduceMax", {c[0]}, all)});
-  const Value scale = high.data.at(0) == low.data.at(0) ? c.constant(1, c[0])
+  const Value scale = high.data.at(0) == low.data.at(0)
+                          ? c.constant(1, c[0])
                           : c.op("Div", {c.op("Sub", {high, low}), c.constant(255, c[0])});
   const Value zero_point = c.op("QuantizeLinear", {c.op("Neg", {low}), scale});
   return {c.op("QuantizeLinear", {c[0], scale, zero_point}), scale, zero_point};
@@ -99,14 +115,28 @@ Values dynamic_quantize(const Call& c) {
 
 }  // namespace
 
+Value as_codes(Value codes, const Tensor& step) {
+  codes.step = step;
+  codes.reach = kElementLimit;
+  if (!codes.allowance) return codes;
+  const auto typical = [](double bound, double s) {
+    return bound > 0 ? kFlip * s + std::max(bound - s, 0.0) / kElementLimit : 0;
+  };
+  codes.allowance = transform(codes.allowance.type(), typical, codes.allowance, step);
+  return codes;
+}
+
 Encoding encoding_of(const Call& c) {
   DType type = c[0].type;
   if (c.node.op.ends_with("QuantizeLinear")) {
     const int64_t stated = c.integer("output_dtype", 0);
-    type = c.has(2) ? c[2].type : dtype_from_onnx(stated != 0 ? stated : static_cast<int64_t>(DType::uint8));
+    type = c.has(2) ? c[2].type
+                    : dtype_from_onnx(stated != 0 ? stated : static_cast<int64_t>(DType::uint8));
   }
-  Encoding e{spread_parameter(c, c[1]),
-             c.has(2) ? spread_parameter(c, c[2]) : c.arithmetic.exact(Tensor::scalar(DType::int32, 0)), type};
+  Encoding e{
+      spread_parameter(c, c[1]),
+      c.has(2) ? spread_parameter(c, c[2]) : c.arithmetic.exact(Tensor::scalar(DType::int32, 0)),
+      type};
   broadcast_strides(e.scale.shape(), c[0].shape());  // Throws if the parameters do not fit.
   return e;
 }

@@ -29,7 +29,8 @@ int64_t fold_integers(Fold fold, const Ints& row, DType type) {
       default: result += wide(x);
     }
   }
-  return static_cast<int64_t>(fold == Fold::mean && !row.empty() ? result / std::ssize(row) : result);
+  return static_cast<int64_t>(fold == Fold::mean && !row.empty() ? result / std::ssize(row)
+                                                                 : result);
 }
 
 Reduced fold_row(Fold fold, const RowRules& rules, const Row& row) {
@@ -85,7 +86,8 @@ Values log_sum_exp(const Call& c) {
   keeping.attributes["keepdims"] = int64_t{1};
   const Call kept{keeping, c.inputs, c.arithmetic};
   Value shift = trusted(reduce(kept, Fold::max, c[0]));
-  shift.data = transform(shift.data.type(), [](double x) { return std::isfinite(x) ? x : 0; }, shift.data);
+  shift.data =
+      transform(shift.data.type(), [](double x) { return std::isfinite(x) ? x : 0; }, shift.data);
   const Value sum = reduce(c, Fold::sum, c.op("Exp", {c.op("Sub", {c[0], shift})}));
   return {c.op("Add", {c.op("Log", {sum}), reshaped(shift, sum.shape())})};
 }
@@ -101,7 +103,8 @@ Values cumulative_sum(const Call& c) {
   const double unit = is_float(rows.type) ? c.arithmetic.format(rows.type).unit : 0;
   Value result = result_like(c.arithmetic, rows, rows.shape());
   const std::vector<double> x = rows.data.doubles();
-  const std::vector<double> a = rows.allowance ? rows.allowance.doubles() : std::vector<double>(x.size());
+  const std::vector<double> a =
+      rows.allowance ? rows.allowance.doubles() : std::vector<double>(x.size());
   const Ints whole = rows.data.ints();
   for (int64_t start = 0; start < std::ssize(x); start += length) {
     // Every partial sum is a result, so each may be rounded to the tensor's own format.
@@ -110,11 +113,13 @@ Values cumulative_sum(const Call& c) {
     for (int64_t step = 0; step < length; ++step) {
       const int64_t i = start + (reverse ? length - 1 - step : step);
       const Reduced before = sum;
-      const uint64_t wrapped_before = std::exchange(wrapped, wrapped + static_cast<uint64_t>(whole[i]));
+      const uint64_t wrapped_before =
+          std::exchange(wrapped, wrapped + static_cast<uint64_t>(whole[i]));
       sum.value += x[i];
       sum.allowance += a[i] + unit * std::abs(sum.value) / 2;
       store(result, i, exclusive ? before : sum);
-      if (unit == 0) result.data.write(i, Ints{static_cast<int64_t>(exclusive ? wrapped_before : wrapped)});
+      if (unit == 0)
+        result.data.write(i, Ints{static_cast<int64_t>(exclusive ? wrapped_before : wrapped)});
     }
   }
   return {transposed(result, order)};
@@ -130,8 +135,12 @@ void add_reductions(Registry& ops) {
   ops["ReduceMin"] = reduction(Fold::min);
   ops["ReduceSumSquare"] = [](const Call& c) -> Values { return {sum_of_squares(c)}; };
   ops["ReduceL2"] = [](const Call& c) -> Values { return {c.op("Sqrt", {sum_of_squares(c)})}; };
-  ops["ReduceL1"] = [](const Call& c) -> Values { return {reduce(c, Fold::sum, c.op("Abs", {c[0]}))}; };
-  ops["ReduceLogSum"] = [](const Call& c) -> Values { return {c.op("Log", {reduce(c, Fold::sum, c[0])})}; };
+  ops["ReduceL1"] = [](const Call& c) -> Values {
+    return {reduce(c, Fold::sum, c.op("Abs", {c[0]}))};
+  };
+  ops["ReduceLogSum"] = [](const Call& c) -> Values {
+    return {c.op("Log", {reduce(c, Fold::sum, c[0])})};
+  };
   ops["ReduceLogSumExp"] = log_sum_exp;
   ops["CumSum"] = cumulative_sum;
 }

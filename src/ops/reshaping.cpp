@@ -92,8 +92,9 @@ Values slice(const Call& c) {
   Ints steps = c.list("steps", 4);
   if (axes.empty()) axes = iota(std::ssize(starts));
   if (steps.empty()) steps.assign(starts.size(), 1);
-  require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
-          "starts, ends, axes and steps differ in length");
+  require(
+      ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
+      "starts, ends, axes and steps differ in length");
   Shape shape = c[0].shape();
   Ints strides = strides_of(shape);
   int64_t offset = 0;
@@ -167,9 +168,8 @@ Values pad(const Call& c) {
       const int64_t source = pad_source(j - std::max<int64_t>(before, 0), kept, mode);
       sources[j] = source < 0 ? -1 : source + cropped;
     }
-    result = moved({result, fill}, [&](const std::vector<Tensor>& t) {
-      return taken(t[0], axis, sources, t[1]);
-    });
+    result = moved({result, fill},
+                   [&](const std::vector<Tensor>& t) { return taken(t[0], axis, sources, t[1]); });
   }
   return {result};
 }
@@ -177,7 +177,8 @@ Values pad(const Call& c) {
 /// Shared by DepthToSpace and SpaceToDepth.
 int64_t block_size(const Call& c) {
   const int64_t size = c.node.get<int64_t>("blocksize");
-  require(c[0].rank() == 4 && size > 0 && size < (1 << 20), "needs rank 4 and a positive blocksize");
+  require(c[0].rank() == 4 && size > 0 && size < (1 << 20),
+          "needs rank 4 and a positive blocksize");
   return size;
 }
 
@@ -185,7 +186,8 @@ Values depth_to_space(const Call& c) {
   const int64_t b = block_size(c);
   const Shape& s = c[0].shape();
   const int64_t depth = s[1] / (b * b);
-  const Value y = c.word("mode", "DCR") == "DCR"
+  const Value y =
+      c.word("mode", "DCR") == "DCR"
           ? transposed(reshaped(c[0], {s[0], b, b, depth, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
           : transposed(reshaped(c[0], {s[0], depth, b, b, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
   return {reshaped(y, {s[0], depth, s[2] * b, s[3] * b})};
@@ -195,7 +197,8 @@ Values space_to_depth(const Call& c) {
   const int64_t b = block_size(c);
   const Shape& s = c[0].shape();
   const Value blocks = reshaped(c[0], {s[0], s[1], s[2] / b, b, s[3] / b, b});
-  const Ints order = c.word("mode", "DCR") == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4};
+  const Ints order =
+      c.word("mode", "DCR") == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4};
   return {reshaped(transposed(blocks, order), {s[0], s[1] * b * b, s[2] / b, s[3] / b})};
 }
 

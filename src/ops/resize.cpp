@@ -6,6 +6,7 @@
 #include "ops/movement.h"
 #include "ops/registry.h"
 #include "ops/rows.h"
+#include "tensor/blocks.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
@@ -28,7 +29,8 @@ double coordinate(const std::string& mode, const Axis& axis, int64_t i) {
   if (mode == "asymmetric") return x / scale;
   if (mode == "align_corners") return axis.to == 1 ? 0 : x * (from - 1) / (to - 1);
   if (mode == "tf_half_pixel_for_nn") return (x + half) / scale;
-  if (mode == "half_pixel_symmetric") return from / 2 * (1 - to / (scale * from)) + (x + half) / scale - half;
+  if (mode == "half_pixel_symmetric")
+    return from / 2 * (1 - to / (scale * from)) + (x + half) / scale - half;
   if (mode == "pytorch_half_pixel" && axis.to == 1) return 0;
   if (!mode.ends_with("half_pixel")) throw Unsupported(text("Resize with ", mode));
   return (x + half) / scale - half;
@@ -56,12 +58,12 @@ class Resizer {
       : c_(c),
         mode_(c.word("mode", "nearest")),
         legacy_(c.node.opset < 11),
-        coordinates_(legacy_ ? "asymmetric" : c.word("coordinate_transformation_mode", "half_pixel")) {}
+        coordinates_(legacy_ ? "asymmetric"
+                             : c.word("coordinate_transformation_mode", "half_pixel")) {}
 
   /// Resizes the last axis.
   [[nodiscard]] Value resize(const Value& rows, const Axis& axis) const {
     if (mode_ == "nearest") return pick(rows, axis);
-    if (!is_float(rows.type)) throw Unsupported("interpolation of integers");
     return interpolate(rows, axis);
   }
 
@@ -79,17 +81,21 @@ class Resizer {
     };
     Value result = picks([&](int64_t i) { return coordinate<float>(coordinates_, axis, i); });
     if (!c_.arithmetic.track) return result;
-    std::vector<double> a = result.allowance ? result.allowance.doubles() : std::vector<double>(result.data.size());
+    std::vector<double> a =
+        result.allowance ? result.allowance.doubles() : std::vector<double>(result.data.size());
     const std::vector<double> y = result.data.doubles();
-    const bool exact = axis.scale == std::exp2(std::round(std::log2(axis.scale))) && coordinates_ != "align_corners";
+    const bool exact = axis.scale == std::exp2(std::round(std::log2(axis.scale))) &&
+                       coordinates_ != "align_corners";
     for (const double nudge : {-0x1p-22, 0x1p-22}) {
       const std::vector<double> other = picks([&](int64_t i) {
-        const double x = coordinate<double>(coordinates_, axis, i);
-        return exact ? x : x + nudge * std::abs(x);
-      }).data.doubles();
+                                          const double x =
+                                              coordinate<double>(coordinates_, axis, i);
+                                          return exact ? x : x + nudge * std::abs(x);
+                                        }).data.doubles();
       for (size_t i = 0; i < a.size(); ++i) a[i] = std::max(a[i], std::abs(other[i] - y[i]));
     }
-    result.allowance = Tensor::of(is_float(rows.type) ? rows.data.type() : DType::float32, result.shape(), a);
+    result.allowance =
+        Tensor::of(is_float(rows.type) ? rows.data.type() : DType::float32, result.shape(), a);
     return result;
   }
 
@@ -100,7 +106,8 @@ class Resizer {
     const bool exclude = c_.integer("exclude_outside", 0) != 0;
     std::vector<Tap> taps;
     double total = 0;
-    for (int64_t at = std::llround(std::ceil(x - radius)); static_cast<double>(at) <= x + radius; ++at) {
+    for (int64_t at = std::llround(std::ceil(x - radius)); static_cast<double>(at) <= x + radius;
+         ++at) {
       const double d = std::abs(static_cast<double>(at) - x) * stretch;
       const double weight = mode_ == "cubic" ? cubic(d, a) : std::max(1 - d, 0.0);
       if (exclude && (at < 0 || at >= axis.from)) continue;
@@ -116,7 +123,8 @@ class Resizer {
     shape.back() = axis.to;
     Value result = result_like(c_.arithmetic, rows, shape);
     const std::vector<double> x = rows.data.doubles();
-    const std::vector<double> a = rows.allowance ? rows.allowance.doubles() : std::vector<double>(x.size());
+    const std::vector<double> a =
+        rows.allowance ? rows.allowance.doubles() : std::vector<double>(x.size());
     const double unit = c_.arithmetic.format(rows.type).unit;
     for (int64_t i = 0; i < axis.to; ++i) {
       const double position = coordinate<double>(coordinates_, axis, i);
@@ -128,7 +136,8 @@ class Resizer {
         for (const auto [source, weight] : weights) {
           const double value = x[row * axis.from + source];
           if (weight != 0) y.value += weight * value;
-          if (std::isfinite(value)) y.allowance += std::abs(weight) * a[row * axis.from + source] + slack * std::abs(value);
+          if (std::isfinite(value))
+            y.allowance += std::abs(weight) * a[row * axis.from + source] + slack * std::abs(value);
         }
         store(result, row * axis.to + i, y);
       }
@@ -170,8 +179,11 @@ std::vector<Axis> geometry(const Call& c, const Ints& axes) {
 Values resize(const Call& c) {
   const Ints axes = c.node.get("axes", iota(c[0].rank()));
   const std::vector<Axis> sizes = geometry(c, axes);
-  if (c.word("coordinate_transformation_mode", "") == "tf_crop_and_resize") throw Unsupported("Resize with a region");
-  Value result = c[0];
+  if (c.word("coordinate_transformation_mode", "") == "tf_crop_and_resize")
+    throw Unsupported("Resize with a region");
+  const bool rounds = !is_float(c[0].type) && c.word("mode", "nearest") != "nearest";
+  Value result =
+      rounds ? c.op("Cast", {c[0]}, {{"to", static_cast<int64_t>(DType::float32)}}) : c[0];
   for (size_t i = 0; i < axes.size(); ++i) {
     if (sizes[i].from == sizes[i].to && sizes[i].scale == 1) continue;
     require(sizes[i].from > 0, "cannot resize an empty axis");
@@ -179,7 +191,18 @@ Values resize(const Call& c) {
     std::swap(order[resolve_axis(axes[i], result.rank())], order.back());
     result = transposed(Resizer(c).resize(transposed(result, order), sizes[i]), order);
   }
-  return {result};
+  if (!rounds) return {result};
+  // The specification does not say how an interpolated integer is rounded.
+  const Range range = range_of(c[0].type);
+  const auto nearest_code = [=](double x) {
+    return std::clamp(std::nearbyint(x), range.low, range.high);
+  };
+  Value codes = c.arithmetic.exact(transform(c[0].type, nearest_code, result.data));
+  if (result.allowance)
+    codes.allowance = transform(
+        DType::float32, [](double a) { return 1 + std::floor(kElementLimit * a); },
+        result.allowance);
+  return {codes};
 }
 
 }  // namespace

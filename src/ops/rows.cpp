@@ -5,9 +5,8 @@
 namespace layerdiff {
 
 RowRules::RowRules(const Arithmetic& arithmetic, DType type)
-    : format_(arithmetic.format(type)),
+    : rounding_(arithmetic.rounding(type)),
       sum_format_(arithmetic.sum_format(type)),
-      underflow_(arithmetic.underflow(type)),
       round_sums_(arithmetic.round_sums && is_float(type)) {}
 
 // On flat data every addition rounds the same way, so the bound is linear in the length, and the
@@ -25,8 +24,8 @@ Reduced RowRules::sum(const Row& row, double divisor) const {
   const double y = total / divisor;
   if (!std::isfinite(y)) return {y, 0};
   const double adding = static_cast<double>(row.values.size()) * sum_format_.unit * magnitude / 4;
-  const double last = (divisor == 1 ? 1 : 2) * format_.unit * std::abs(y);
-  return {y, std::hypot(inherited / divisor, adding / divisor, magnitude > 0 ? last + underflow_ : 0)};
+  const double last = (divisor == 1 ? 1 : 2) * rounding_(y);
+  return {y, std::hypot(inherited / divisor, adding / divisor, magnitude > 0 ? last : 0)};
 }
 
 Reduced RowRules::product(const Row& row) const {
@@ -34,8 +33,8 @@ Reduced RowRules::product(const Row& row) const {
   for (size_t i = 0; i < row.values.size(); ++i) {
     const double inherited = std::abs(result.value) * row.allowances[i];
     result.value *= row.values[i];
-    result.allowance = std::hypot(result.allowance * row.values[i], inherited,
-                                  format_.unit * std::abs(result.value) + underflow_);
+    result.allowance =
+        std::hypot(result.allowance * row.values[i], inherited, rounding_(result.value));
   }
   return std::isfinite(result.value) ? result : Reduced{result.value, 0};
 }

@@ -28,9 +28,8 @@ class RowRules {
   [[nodiscard]] static Reduced extreme(const Row& row, double sign = 1);
 
  private:
-  const Format& format_;
+  Rounding rounding_;
   const Format& sum_format_;
-  double underflow_;
   bool round_sums_;
 };
 

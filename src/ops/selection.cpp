@@ -23,10 +23,12 @@ Values top(const Call& c, const Ranking& ranking) {
   std::swap(order[ranking.axis], order.back());
   const Value rows = transposed(c[0], order);
   const int64_t length = rows.dim(-1);
-  require(ranking.count >= 0 && ranking.count <= length, "cannot pick ", ranking.count, " of ", length);
+  require(ranking.count >= 0 && ranking.count <= length, "cannot pick ", ranking.count, " of ",
+          length);
   const std::vector<double> x = rows.data.doubles();
   const Ints whole = rows.type == DType::int64 ? rows.data.ints() : Ints(x.size());
-  const std::vector<double> a = rows.allowance ? rows.allowance.doubles() : std::vector<double>(x.size());
+  const std::vector<double> a =
+      rows.allowance ? rows.allowance.doubles() : std::vector<double>(x.size());
 
   Shape shape = rows.shape();
   shape.back() = ranking.count;
@@ -61,9 +63,11 @@ Values top(const Call& c, const Ranking& ranking) {
 }
 
 Values top_k(const Call& c) {
-  if (c.integer("sorted", 1) == 0) throw Unsupported("the order of an unsorted TopK is not defined");
+  if (c.integer("sorted", 1) == 0)
+    throw Unsupported("the order of an unsorted TopK is not defined");
   const int64_t k = c.has(1) ? std::llround(c[1].data.at(0)) : c.node.get<int64_t>("k");
-  return top(c, {resolve_axis(c.integer("axis", -1), c[0].rank()), k, c.integer("largest", 1) != 0, false});
+  return top(c, {resolve_axis(c.integer("axis", -1), c[0].rank()), k, c.integer("largest", 1) != 0,
+                 false});
 }
 
 Values arg_extreme(const Call& c, bool largest) {

@@ -22,11 +22,11 @@ const Format& Arithmetic::sum_format(DType declared) const {
   return accumulator != nullptr ? *accumulator : format_of(DType::float32);
 }
 
-double Arithmetic::underflow(DType declared) const {
+Rounding Arithmetic::rounding(DType declared) const {
   const Format& held = format(declared);
   // Flushing fp32 subnormals is too common, and too harmless, to be worth a variant.
   const bool flushes = flush_to_zero || held.smallest_normal < 1e-30;
-  return flushes ? held.smallest_normal : held.underflow();
+  return {held.unit, held.smallest_normal, flushes ? held.smallest_normal : held.underflow()};
 }
 
 Value Arithmetic::exact(const Tensor& tensor) const { return exact(tensor, tensor.type()); }
@@ -44,19 +44,20 @@ Value Arithmetic::stored(const Tensor& tensor, DType declared) const {
   if (!is_float(declared)) return value;
   const Format held = format(declared);
   if (held.type == tensor.type() && !(flush_to_zero && held.type == DType::float16)) return value;
-  if (constant_limit <= held.largest && held.type == DType::float16) {
-    const auto clamp = [limit = constant_limit](double x) {
+  if (constant_limit < kInfinity && bits_of(held.type) == 16) {
+    const double limit = held.type == DType::float16 ? constant_limit : held.largest;
+    const auto clamp = [=](double x) {
       return std::abs(x) < kInfinity ? std::clamp(x, -limit, limit) : x;
     };
     value.data = transform(value.data.type(), clamp, value.data);
   }
   if (track) {
-    const double floor = underflow(declared);
+    const Rounding error_of = rounding(declared);
     const double flushed = flush_to_zero ? held.smallest_normal : 0;
     const auto error = [=](double x) {
       const double size = std::abs(x);
-      const double rounding = size > 0 ? std::max(held.unit * size, floor) : 0;
-      return held.round(x) == x ? (size < flushed ? rounding : 0) : rounding;
+      const double most = size > 0 ? error_of(x) : 0;
+      return held.round(x) == x ? (size < flushed ? most : 0) : most;
     };
     value.allowance = transform(value.data.type(), error, value.data);
     value.reach = 1;
@@ -69,12 +70,11 @@ Value Arithmetic::tapped(const Tensor& tensor, DType declared) const {
   if (!track || !is_float(declared) || bits_of(declared) == 8) return value;
   // In fp32 the consumer did read these very bits. The term stays, as the slack of a backward
   // stable kernel, but it cannot carry a value across a jump.
-  const double unit = format(declared).unit;
-  const double floor = underflow(declared);
+  const Rounding error_of = rounding(declared);
   value.reach = bits_of(format(declared).type) < 32 ? 1 : 0;
-  const double at_zero = value.reach * floor;
+  const double at_zero = value.reach * error_of(0);
   const auto error = [=](double x) {
-    const double size = x == 0 ? at_zero : std::max(unit * std::abs(x), floor);
+    const double size = x == 0 ? at_zero : error_of(x);
     return size < kInfinity ? size : 0;
   };
   value.allowance = transform(value.data.type(), error, value.data);
@@ -91,6 +91,12 @@ Value Arithmetic::rounded(Value value) const {
     const double kept = std::abs(x) < kInfinity ? std::clamp(x, -limit, limit) : x;
     return std::abs(x) < flushed ? 0 : held.round(kept);
   };
+  if (value.allowance) {
+    const auto capped = [=](double x, double a) {
+      return std::abs(x) > 2 * held.largest ? std::min(a, held.unit * held.largest) : a;
+    };
+    value.allowance = transform(value.allowance.type(), capped, value.data, value.allowance);
+  }
   value.data = transform(value.data.type(), round, value.data);
   return value;
 }

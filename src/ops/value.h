@@ -13,6 +13,10 @@ namespace layerdiff {
 /// No element of a correct result is further off than this many allowances.
 inline constexpr double kElementLimit = 8;
 
+/// The allowance, in steps, of a code that could have been rounded the other way. Most such codes
+/// are not, so it is less than 1; each further step within reach adds 1 / kElementLimit.
+inline constexpr double kFlip = 0.6;
+
 struct Choice;
 
 struct Value {
@@ -52,6 +56,18 @@ enum class Quantisers : uint8_t {
   bypassed,
 };
 
+/// The largest error of holding a number in a format.
+struct Rounding {
+  double unit = 0;
+  double smallest_normal = 0;
+  double underflow = 0;  ///< The error below `smallest_normal`.
+
+  [[nodiscard]] double floor(double x) const {
+    return std::abs(x) < smallest_normal ? underflow : 0;
+  }
+  [[nodiscard]] double operator()(double x) const { return unit * std::abs(x) + floor(x); }
+};
+
 /// How the reference computes, and what it assumes of the target.
 struct Arithmetic {
   bool wide = false;   ///< Work in float64 rather than float32.
@@ -70,10 +86,10 @@ struct Arithmetic {
   bool inexact_requantisation = false;
 
   // Emulation: round as the target would, instead of allowing for it.
-  bool round_nodes = false;     ///< Constants, inputs and each node's results.
-  bool round_steps = false;     ///< Also each step inside a kernel.
-  bool round_sums = false;      ///< Also each addition in a sum, in the accumulator's format.
-  bool saturate = false;        ///< An overflow gives the largest finite value.
+  bool round_nodes = false;           ///< Constants, inputs and each node's results.
+  bool round_steps = false;           ///< Also each step inside a kernel.
+  bool round_sums = false;            ///< Also each addition in a sum, in the accumulator's format.
+  bool saturate = false;              ///< An overflow gives the largest finite value.
   double constant_limit = kInfinity;  ///< What replaces a constant too large for the format.
   Quantisers quantisers = Quantisers::real;
 
@@ -81,8 +97,7 @@ struct Arithmetic {
   /// The format in which the target holds a float tensor that the graph declares as `declared`.
   [[nodiscard]] const Format& format(DType declared) const;
   [[nodiscard]] const Format& sum_format(DType declared) const;
-  /// The absolute error of rounding a number that is too small to be normal.
-  [[nodiscard]] double underflow(DType declared) const;
+  [[nodiscard]] Rounding rounding(DType declared) const;
 
   /// A value that carries no error.
   [[nodiscard]] Value exact(const Tensor& tensor) const;

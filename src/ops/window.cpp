@@ -68,7 +68,8 @@ Window window_of(const Node& node, const Shape& x, const Shape& kernel) {
       after = total - before;
     }
     const int64_t room = w.input[d] + before + after - span + (ceil ? stride - 1 : 0);
-    require(room >= 0, "the kernel ", show(kernel), " is larger than the padded input ", show(w.input));
+    require(room >= 0, "the kernel ", show(kernel), " is larger than the padded input ",
+            show(w.input));
     int64_t extent = room / stride + 1;
     // A window that would start in the padding at the end is dropped.
     if (ceil && (extent - 1) * stride >= w.input[d] + before) --extent;

@@ -19,12 +19,14 @@ double root_mean_square(const Tensor& x) {
 }
 
 bool is_random(const Node& node) {
-  return node.domain.empty() && (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
+  return node.domain.empty() &&
+         (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
 }
 
 }  // namespace
 
-Values Interpreter::run(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const {
+Values Interpreter::run(const Node& node, const Values& inputs,
+                        const Arithmetic& arithmetic) const {
   Values outputs;
   try {
     outputs = dispatch(node, inputs, arithmetic);
@@ -38,7 +40,8 @@ Values Interpreter::run(const Node& node, const Values& inputs, const Arithmetic
   return outputs;
 }
 
-Values Interpreter::dispatch(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const {
+Values Interpreter::dispatch(const Node& node, const Values& inputs,
+                             const Arithmetic& arithmetic) const {
   if (is_random(node)) throw Unsupported(text(node.op, " is random"));
   try {
     if (const Operator* op = find_operator(node)) return (*op)(Call{node, inputs, arithmetic});
@@ -50,7 +53,8 @@ Values Interpreter::dispatch(const Node& node, const Values& inputs, const Arith
   return run_outside(node, inputs, arithmetic);
 }
 
-Values Interpreter::run_body(const Graph& body, const Values& inputs, const Arithmetic& arithmetic) const {
+Values Interpreter::run_body(const Graph& body, const Values& inputs,
+                             const Arithmetic& arithmetic) const {
   Arithmetic inside = arithmetic;
   inside.round_nodes = arithmetic.round_steps;
   Frame frame(body, inside);
@@ -62,13 +66,15 @@ Values Interpreter::run_body(const Graph& body, const Values& inputs, const Arit
     frame.release(id);
   }
   Values outputs;
-  for (const std::string& name : body.outputs()) outputs.push_back(frame.has(name) ? frame.get(name) : Value());
+  for (const std::string& name : body.outputs())
+    outputs.push_back(frame.has(name) ? frame.get(name) : Value());
   return outputs;
 }
 
 // Nothing is known of the operator's insides. Its allowance is how far it moves when the inputs are
 // shaken by theirs, and a few roundings of its typical and its own size.
-Values Interpreter::run_outside(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const {
+Values Interpreter::run_outside(const Node& node, const Values& inputs,
+                                const Arithmetic& arithmetic) const {
   constexpr double kRoundings = 16;
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): verdicts must repeat.
   const auto evaluate = [&](bool shake) {
@@ -77,7 +83,8 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs, const Ar
       Tensor data = x.data;
       if (shake && x.allowance && is_float(x.type)) {
         std::vector<double> values;
-        each([&](double v, double a) { values.push_back(random() % 2 == 0 ? v + a : v - a); }, data, x.allowance);
+        each([&](double v, double a) { values.push_back(random() % 2 == 0 ? v + a : v - a); }, data,
+             x.allowance);
         data = Tensor::of(data.type(), data.shape(), values);
       }
       tensors.push_back(x ? data.as(x.type) : data);
@@ -90,18 +97,25 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs, const Ar
   if (!arithmetic.track) return outputs;
 
   const std::vector<Tensor> shaken = evaluate(true);
-  const bool doubtful = std::ranges::any_of(inputs, [](const Value& x) { return !is_float(x.type) && is_uncertain(x); });
+  const bool doubtful = std::ranges::any_of(
+      inputs, [](const Value& x) { return !is_float(x.type) && is_uncertain(x); });
   for (size_t i = 0; i < outputs.size(); ++i) {
     Value& y = outputs[i];
     if (!y) continue;
-    if (doubtful || shaken[i].shape() != y.shape() || (!is_float(y.type) && !identical(shaken[i], y.data))) {
+    if (doubtful || shaken[i].shape() != y.shape() ||
+        (!is_float(y.type) && !identical(shaken[i], y.data))) {
       y = unbounded(y);
     } else if (is_float(y.type)) {
-      const auto distance = [](double a, double b) { return std::isfinite(a - b) ? std::abs(a - b) : 0; };
+      const auto distance = [](double a, double b) {
+        return std::isfinite(a - b) ? std::abs(a - b) : 0;
+      };
       const Tensor moved = transform(y.data.type(), distance, y.data, shaken[i]);
-      const double unit = arithmetic.format(y.type).unit * (bits_of(arithmetic.format(y.type).type) < 32 ? 2 : kRoundings);
+      const double unit = arithmetic.format(y.type).unit *
+                          (bits_of(arithmetic.format(y.type).type) < 32 ? 2 : kRoundings);
       const double floor = root_mean_square(moved) + unit * root_mean_square(y.data);
-      const auto allowance = [=](double v, double m) { return std::isfinite(v) ? m + floor + unit * std::abs(v) : 0; };
+      const auto allowance = [=](double v, double m) {
+        return std::isfinite(v) ? m + floor + unit * std::abs(v) : 0;
+      };
       y.allowance = transform(y.data.type(), allowance, y.data, moved);
       y.reach = kElementLimit;
     }
@@ -111,7 +125,8 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs, const Ar
 
 bool Interpreter::went_outside(const Node& node) const {
   if (outside_origins_.contains(node.origin)) return true;
-  return node.body && std::ranges::any_of(node.body->nodes(), [&](const Node& part) { return went_outside(part); });
+  return node.body && std::ranges::any_of(node.body->nodes(),
+                                          [&](const Node& part) { return went_outside(part); });
 }
 
 Value Frame::get(const std::string& name) const {
@@ -146,14 +161,16 @@ void Frame::release(size_t id) {
   }
 }
 
-Run::Run(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs, const Arithmetic& arithmetic)
+Run::Run(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
+         const Arithmetic& arithmetic)
     : interpreter_(interpreter), graph_(graph), arithmetic_(arithmetic), frame_(graph, arithmetic) {
   Arithmetic unclamped = arithmetic;
   unclamped.constant_limit = kInfinity;
   for (const Graph::Input& input : graph.inputs()) {
     const auto given = inputs.find(input.name);
     require(given != inputs.end(), "no value was given for the input '", input.name, "'");
-    frame_.set(input.name, unclamped.stored(given->second, input.type.value_or(given->second.type())));
+    frame_.set(input.name,
+               unclamped.stored(given->second, input.type.value_or(given->second.type())));
   }
 }
 
@@ -168,7 +185,8 @@ Value Run::value_of(const std::string& tensor) {
     }
   }
   const auto constant = graph_.constants().find(tensor);
-  const bool known = frame_.has(tensor) || (constant != graph_.constants().end() && constant->second);
+  const bool known =
+      frame_.has(tensor) || (constant != graph_.constants().end() && constant->second);
   return known ? frame_.get(tensor) : Value();
 }
 

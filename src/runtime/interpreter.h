@@ -20,14 +20,18 @@ class Interpreter {
   explicit Interpreter(Outside outside = {}) : outside_(std::move(outside)) {}
 
   /// One value for each of the node's outputs. Throws Unsupported, or InputError.
-  [[nodiscard]] Values run(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const;
+  [[nodiscard]] Values run(const Node& node, const Values& inputs,
+                           const Arithmetic& arithmetic) const;
   /// Whether this node, or a part of it, has gone to the outside evaluator.
   [[nodiscard]] bool went_outside(const Node& node) const;
 
  private:
-  [[nodiscard]] Values dispatch(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const;
-  [[nodiscard]] Values run_body(const Graph& body, const Values& inputs, const Arithmetic& arithmetic) const;
-  [[nodiscard]] Values run_outside(const Node& node, const Values& inputs, const Arithmetic& arithmetic) const;
+  [[nodiscard]] Values dispatch(const Node& node, const Values& inputs,
+                                const Arithmetic& arithmetic) const;
+  [[nodiscard]] Values run_body(const Graph& body, const Values& inputs,
+                                const Arithmetic& arithmetic) const;
+  [[nodiscard]] Values run_outside(const Node& node, const Values& inputs,
+                                   const Arithmetic& arithmetic) const;
 
   Outside outside_;
   mutable NameSet outside_origins_;
@@ -36,7 +40,8 @@ class Interpreter {
 /// The named values of one run through a graph.
 class Frame {
  public:
-  Frame(const Graph& graph, const Arithmetic& arithmetic) : graph_(graph), arithmetic_(arithmetic) {}
+  Frame(const Graph& graph, const Arithmetic& arithmetic)
+      : graph_(graph), arithmetic_(arithmetic) {}
 
   [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
   /// Constants need not be set. Throws Unsupported for a value that could not be computed.
@@ -57,7 +62,8 @@ class Frame {
 /// A run of a whole graph that goes only as far as it is asked, and keeps only live tensors.
 class Run {
  public:
-  Run(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs, const Arithmetic& arithmetic = {});
+  Run(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
+      const Arithmetic& arithmetic = {});
 
   /// Ask in execution order; outputs can be asked for at any time. Absent if not computable.
   Value value_of(const std::string& tensor);

@@ -28,8 +28,10 @@ NameSet activations(const Graph& graph) {
   NameSet found;
   for (const Graph::Input& input : graph.inputs()) found.insert(input.name);
   for (const Node& node : graph.nodes()) {
-    const bool fed = std::ranges::any_of(node.inputs, [&](const auto& name) { return found.contains(name); });
-    if (fed && node.op != "Shape" && node.op != "Size") found.insert(node.outputs.begin(), node.outputs.end());
+    const bool fed =
+        std::ranges::any_of(node.inputs, [&](const auto& name) { return found.contains(name); });
+    if (fed && node.op != "Shape" && node.op != "Size")
+      found.insert(node.outputs.begin(), node.outputs.end());
     found.erase("");
   }
   return found;
@@ -50,10 +52,12 @@ TensorEncoding weight_encoding(const Tensor& weights, int64_t axis, int bits) {
   TensorEncoding e{bits, std::vector<double>(rows.dim(0)), std::vector<double>(rows.dim(0), half)};
   const int64_t length = rows.size() / rows.dim(0);
   int64_t i = 0;
-  each([&](double w) {
-    double& scale = e.scales[i++ / length];
-    scale = std::max(scale, std::abs(w) / (half - 1));
-  }, rows);
+  each(
+      [&](double w) {
+        double& scale = e.scales[i++ / length];
+        scale = std::max(scale, std::abs(w) / (half - 1));
+      },
+      rows);
   for (double& scale : e.scales) scale = std::max(scale, 1e-30);
   return e;
 }
@@ -72,12 +76,15 @@ class Rewriter {
       for (std::string& name : node.outputs) name = as_written(name);
       for (const std::string& name : original.outputs) quantise(name);
     }
-    return std::make_shared<Graph>(graph_.inputs(), graph_.outputs(), std::move(nodes_), std::move(constants_));
+    return std::make_shared<Graph>(graph_.inputs(), graph_.outputs(), std::move(nodes_),
+                                   std::move(constants_));
   }
 
  private:
   /// A graph output keeps its name after the quantiser, every other tensor before it.
-  [[nodiscard]] bool renamed(const std::string& name) const { return graph_.is_output(name) && graph_.producer(name); }
+  [[nodiscard]] bool renamed(const std::string& name) const {
+    return graph_.is_output(name) && graph_.producer(name);
+  }
   [[nodiscard]] std::string as_written(const std::string& name) const {
     return encodings_.contains(name) && renamed(name) ? name + "/float" : name;
   }
@@ -89,14 +96,17 @@ class Rewriter {
     const auto found = encodings_.find(name);
     if (found == encodings_.end()) return;
     const TensorEncoding& e = found->second;
-    require(e.bits == 4 || e.bits == 8 || e.bits == 16, "the encoding of '", name, "' has ", e.bits, " bits, not 4, 8 or 16");
-    require(!e.scales.empty() && std::ranges::min(e.scales) > 0, "the encoding of '", name, "' needs a positive scale");
+    require(e.bits == 4 || e.bits == 8 || e.bits == 16, "the encoding of '", name, "' has ", e.bits,
+            " bits, not 4, 8 or 16");
+    require(!e.scales.empty() && std::ranges::min(e.scales) > 0, "the encoding of '", name,
+            "' needs a positive scale");
     Attributes attributes;
     Tensor scales = Tensor::of(DType::float32, {std::ssize(e.scales)}, e.scales);
     Tensor zeros = Tensor::of(dtype_named(text("uint", e.bits)), scales.shape(), e.zero_points);
     if (scales.size() > 1) {
       const auto axis = channel_axis(graph_, name);
-      require(axis && constants_.contains(name), "'", name, "' has several scales, but is not a layer's weights");
+      require(axis && constants_.contains(name), "'", name,
+              "' has several scales, but is not a layer's weights");
       attributes["axis"] = axis.value_or(0);
       if (e.block_size > 0) {
         // The file lists one output channel's blocks after another's.
@@ -111,7 +121,8 @@ class Rewriter {
     constants_[name + "/scale"] = scales;
     constants_[name + "/zero_point"] = zeros;
     const auto node = [&](const std::string& op, const std::string& from, const std::string& to) {
-      return Node{name + "/" + op, op, "", 21, {from, name + "/scale", name + "/zero_point"}, {to}, attributes};
+      return Node{name + "/" + op, op, "", 21, {from, name + "/scale", name + "/zero_point"}, {to},
+                  attributes};
     };
     const std::string codes = name + "/quantised";
     const Node quantiser = node("QuantizeLinear", as_written(name), codes);
@@ -142,11 +153,14 @@ void Calibrator::observe(const TensorMap& inputs) {
   Run run(interpreter_, *graph_, inputs);
   const auto measure = [&](const std::string& name) {
     const Value value = run.value_of(name);
-    if (!value || !is_float(value.type) || !wanted.contains(name) || fused_into_next(*graph_, name)) return;
+    if (!value || !is_float(value.type) || !wanted.contains(name) || fused_into_next(*graph_, name))
+      return;
     Range& range = ranges_[name];
-    each([&](double x) {
-      if (std::isfinite(x)) range = {std::min(range.low, x), std::max(range.high, x)};
-    }, value.data);
+    each(
+        [&](double x) {
+          if (std::isfinite(x)) range = {std::min(range.low, x), std::max(range.high, x)};
+        },
+        value.data);
   };
   for (const Graph::Input& input : graph_->inputs()) measure(input.name);
   for (const std::string& name : graph_->computed()) measure(name);
@@ -156,7 +170,8 @@ Encodings Calibrator::encodings(int weight_bits, int activation_bits) const {
   Encodings encodings;
   for (const auto& [name, range] : ranges_) {
     const double levels = std::ldexp(1.0, activation_bits) - 1;
-    const double scale = range.high > range.low ? std::max((range.high - range.low) / levels, 1e-30) : 1;
+    const double scale =
+        range.high > range.low ? std::max((range.high - range.low) / levels, 1e-30) : 1;
     encodings[name] = {activation_bits, {scale}, {std::round(-range.low / scale)}};
   }
   for (const auto& [name, tensor] : graph_->constants()) {
@@ -168,6 +183,8 @@ Encodings Calibrator::encodings(int weight_bits, int activation_bits) const {
   return encodings;
 }
 
-GraphPtr quantised(const Graph& graph, const Encodings& encodings) { return Rewriter(graph, encodings).rewrite(); }
+GraphPtr quantised(const Graph& graph, const Encodings& encodings) {
+  return Rewriter(graph, encodings).rewrite();
+}
 
 }  // namespace layerdiff

@@ -11,7 +11,8 @@ namespace layerdiff {
 /// converters of real runtimes, it clamps constants that are too large; results overflow.
 class Simulator : public Backend {
  public:
-  explicit Simulator(Interpreter interpreter, const Format* storage = nullptr, const Format* accumulator = nullptr);
+  explicit Simulator(Interpreter interpreter, const Format* storage = nullptr,
+                     const Format* accumulator = nullptr);
 
   void run(const Graph& graph, const Request& request, const Sink& sink) override;
 

@@ -1,22 +1,20 @@
 #include "tensor/tensor.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "tensor/blocks.h"
 #include "tensor/error.h"
+#include "tensor/memory.h"
 
 namespace layerdiff {
 
 Tensor::Tensor(DType type, Shape shape)
     : type_(type), shape_(std::move(shape)), size_(count_of(shape_)) {
-  void* memory = std::malloc(std::max<size_t>(byte_size(), 1));
-  if (memory == nullptr) {
+  bytes_ = allocate(byte_size());
+  if (bytes_ == nullptr) {
     throw InputError(text("no memory for a ", name_of(type), " tensor of shape ", show(shape_)));
   }
-  bytes_.reset(static_cast<std::byte*>(memory), std::free);
 }
 
 Tensor::Tensor(DType type, Shape shape, std::shared_ptr<std::byte> bytes)
@@ -43,7 +41,8 @@ Tensor Tensor::list(const Ints& values) {
 }
 
 double Tensor::at(int64_t offset) const {
-  require(0 <= offset && offset < size_, "a tensor of ", size_, " elements has no element ", offset);
+  require(0 <= offset && offset < size_, "a tensor of ", size_, " elements has no element ",
+          offset);
   double value = 0;
   read(offset, {&value, 1});
   return value;

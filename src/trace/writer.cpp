@@ -31,9 +31,9 @@ void write_attribute(hid_t object, const char* name, const std::string& value) {
 Handle write_dataset(hid_t group, const std::string& link, hid_t type, const Shape& shape,
                      const void* data) {
   const std::vector<hsize_t> extents(shape.begin(), shape.end());
-  const Handle space(shape.empty() ? H5Screate(H5S_SCALAR)
-                                   : H5Screate_simple(static_cast<int>(extents.size()),
-                                                      extents.data(), nullptr));
+  const Handle space(
+      shape.empty() ? H5Screate(H5S_SCALAR)
+                    : H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
   const Handle naming(H5Pcreate(H5P_LINK_CREATE));
   check(H5Pset_char_encoding(naming, H5T_CSET_UTF8));
   Handle dataset(H5Dcreate2(group, link.c_str(), type, space, naming, H5P_DEFAULT, H5P_DEFAULT));
@@ -113,8 +113,9 @@ void TraceWriter::add_group(const std::string& group) {
 
 void TraceWriter::write(const std::string& group, const std::string& name, const Tensor& tensor) {
   state_->attempt([&] {
-    const Handle dataset = write_dataset(state_->group(group), hdf5::escape(name),
-                                         hdf5::type_of(tensor.type()), tensor.shape(), tensor.data());
+    const Handle dataset =
+        write_dataset(state_->group(group), hdf5::escape(name), hdf5::type_of(tensor.type()),
+                      tensor.shape(), tensor.data());
     const uint64_t checksum = hdf5::checksum(tensor);
     write_attribute(dataset, "name", name);
     write_attribute(dataset, "dtype", std::string(name_of(tensor.type())));

@@ -30,7 +30,10 @@ SIMULATED = {
 
 def runtimes() -> dict[str, str]:
     """Where each runtime's factory is, as "module:name"."""
-    return {**{point.name: point.value for point in entry_points(group="layerdiff.backends")}, **_RUNTIMES}
+    return {
+        **{point.name: point.value for point in entry_points(group="layerdiff.backends")},
+        **_RUNTIMES,
+    }
 
 
 def is_known(target: str) -> bool:
@@ -49,4 +52,6 @@ def start(target: str | Backend, context: Context) -> Live:
     names = [*runtimes(), *SIMULATED]
     close = difflib.get_close_matches(target, names, 1)
     hint = f"did you mean {close[0]}? Otherwise use" if close else "use"
-    raise InputError(f"unknown target '{target}': {hint} {', '.join(names)}, or the path of a trace or .npz")
+    raise InputError(
+        f"unknown target '{target}': {hint} {', '.join(names)}, or the path of a trace or .npz"
+    )

@@ -35,8 +35,17 @@ class Child:
         code = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); import layerdiff.backends.worker as w; w.serve()"
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-c", code, json.dumps([os.path.abspath(entry) for entry in sys.path])],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True,
+                [
+                    sys.executable,
+                    "-I",
+                    "-c",
+                    code,
+                    json.dumps([os.path.abspath(entry) for entry in sys.path]),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
             )
         self.ask(self._opening)
 
@@ -57,7 +66,11 @@ class Child:
         if not line.endswith("\n"):
             code = process.wait()
             self.close()
-            ending = f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+            ending = (
+                f"was killed by signal {-code} ({signal.strsignal(-code)})"
+                if code < 0
+                else f"exited with code {code}"
+            )
             raise _core.TargetError(self._with_last_output(f"the target's process {ending}"))
         reply: dict[str, Any] = json.loads(line)
         if "refusal" in reply:
@@ -80,7 +93,15 @@ class Child:
         for name, array in inputs.items():
             writer.write("inputs", name, array)
         writer.commit(durable=False)
-        self.ask({"do": "run", "inputs": str(sent), "taps": taps, "disabled": disabled, "trace": str(received)})
+        self.ask(
+            {
+                "do": "run",
+                "inputs": str(sent),
+                "taps": taps,
+                "disabled": disabled,
+                "trace": str(received),
+            }
+        )
         recording = _core.TraceReader(received).group("taps")
         received.unlink()  # The open file lives on for as long as the recording does.
         assert recording is not None
@@ -93,7 +114,13 @@ def start(name: str, factory: str, context: Context) -> Live:
     if path is None:
         path = scratch / "model.onnx"
         path.write_bytes(context.model.proto.SerializeToString())
-    opening = {"do": "open", "factory": factory, "variant": name.partition(":")[2], "options": context.options, "model": str(path)}
+    opening = {
+        "do": "open",
+        "factory": factory,
+        "variant": name.partition(":")[2],
+        "options": context.options,
+        "model": str(path),
+    }
     child = Child(opening, scratch)
     context.stack.callback(child.close)
     # A child that dies at once will do so again on the first run, where that becomes the verdict.
@@ -102,13 +129,21 @@ def start(name: str, factory: str, context: Context) -> Live:
     except _core.TargetError:
         child.close()
     backend = _core.Backend(child.record, lambda: list(child.ask({"do": "passes"})["passes"]))
-    return Live(name, backend, child.facts.get("precision"), describe=lambda: {**child.facts, "options": context.options})
+    return Live(
+        name,
+        backend,
+        child.facts.get("precision"),
+        describe=lambda: {**child.facts, "options": context.options},
+    )
 
 
 def variants(name: str, factory: str) -> dict[str, str]:
     """The targets that a runtime offers here, each with a description."""
     with tempfile.TemporaryDirectory(prefix="layerdiff-") as scratch:
-        child = Child({"do": "open", "factory": factory, "variant": "", "options": {}, "model": None}, Path(scratch))
+        child = Child(
+            {"do": "open", "factory": factory, "variant": "", "options": {}, "model": None},
+            Path(scratch),
+        )
         try:
             child.open()
         except (_core.TargetError, _core.InputError) as error:
@@ -116,5 +151,9 @@ def variants(name: str, factory: str) -> dict[str, str]:
         finally:
             child.close()
     others = child.facts.get("variants", "").split()
-    facts = ", ".join(f"{key} {value}" for key, value in child.facts.items() if key not in ("variants", "precision"))
+    facts = ", ".join(
+        f"{key} {value}"
+        for key, value in child.facts.items()
+        if key not in ("variants", "precision")
+    )
     return {name: facts, **{f"{name}:{other}": "installed" for other in others}}

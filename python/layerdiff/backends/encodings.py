@@ -17,8 +17,13 @@ from .._files import read_json
 
 def read_encodings(path: str, graph: onnx.GraphProto) -> dict[str, _core.TensorEncoding]:
     document = read_json(path, "encodings file")
-    if not isinstance(document, dict) or not {"activation_encodings", "param_encodings"} & document.keys():
-        raise _core.InputError(f"{path} has no activation_encodings or param_encodings; export version 0.6 or 1.0")
+    if (
+        not isinstance(document, dict)
+        or not {"activation_encodings", "param_encodings"} & document.keys()
+    ):
+        raise _core.InputError(
+            f"{path} has no activation_encodings or param_encodings; export version 0.6 or 1.0"
+        )
     tensors = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
     tensors.update(name for node in graph.node for name in node.output)
     encodings = {}
@@ -30,7 +35,9 @@ def read_encodings(path: str, graph: onnx.GraphProto) -> dict[str, _core.TensorE
             if str(channels[0].get("dtype", "int")).lower() != "float":
                 scales, zero_points = zip(*map(_channel, channels), strict=True)
                 bits = int(channels[0]["bitwidth"])
-                encodings[name] = _core.TensorEncoding(bits, list(scales), list(zero_points), block_size)
+                encodings[name] = _core.TensorEncoding(
+                    bits, list(scales), list(zero_points), block_size
+                )
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise _core.InputError(f"cannot use the encoding of '{name}' in {path}: {reason}") from None

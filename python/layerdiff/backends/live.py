@@ -29,7 +29,9 @@ class Context:
     def allow_only(self, target: str, *keys: str) -> None:
         for key in self.options:
             if key not in keys:
-                raise _core.InputError(f"{target} has no option '{key}'; it takes {', '.join(keys) or 'none'}")
+                raise _core.InputError(
+                    f"{target} has no option '{key}'; it takes {', '.join(keys) or 'none'}"
+                )
 
 
 @dataclass
@@ -55,7 +57,9 @@ def in_process(backend: Backend, context: Context) -> Live:
             tensors[tensor] = as_array(array, f"the tensor '{tensor}'").copy()
 
         try:
-            backend.run(context.model.proto, {key: x.copy() for key, x in inputs.items()}, taps, sink)
+            backend.run(
+                context.model.proto, {key: x.copy() for key, x in inputs.items()}, taps, sink
+            )
         except Exception as error:
             raise _core.TargetError(f"{type(error).__name__}: {error}") from error
         return _core.Recording(list(tensors), tensors.__getitem__)

@@ -19,7 +19,12 @@ from .._core import InputError
 from .base import Arrays, Optimising, Sink
 
 _CPU = "CPUExecutionProvider"
-_LEVELS = {"none": "ORT_DISABLE_ALL", "basic": "ORT_ENABLE_BASIC", "extended": "ORT_ENABLE_EXTENDED", "all": "ORT_ENABLE_ALL"}
+_LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
 
 # The log names only the transformer that holds these rules, but each can be disabled by itself.
 _RULES = (
@@ -38,10 +43,14 @@ class OnnxRuntime(Optimising):
         self._options = dict(options)
         self._level = self._options.pop("optimization", "all")
         self._threads = self._options.pop("threads", "0")
-        self._always_disabled = [name for name in self._options.pop("disable", "").split(",") if name]
+        self._always_disabled = [
+            name for name in self._options.pop("disable", "").split(",") if name
+        ]
         self._config = {key: self._options.pop(key) for key in list(self._options) if "." in key}
         if self._level not in _LEVELS:
-            raise InputError(f"onnxruntime's optimization is one of {', '.join(_LEVELS)}, not '{self._level}'")
+            raise InputError(
+                f"onnxruntime's optimization is one of {', '.join(_LEVELS)}, not '{self._level}'"
+            )
         if not self._threads.isdigit():
             raise InputError(f"onnxruntime's threads must be a whole number, not '{self._threads}'")
         if self._provider == _CPU and self._options:
@@ -51,7 +60,11 @@ class OnnxRuntime(Optimising):
             )
         self.precision = "model" if self._provider == _CPU and not self._config else None
         self._sessions: dict[tuple[str, ...], Any] = {}
-        self._facts = {"onnxruntime": str(ort.__version__), "provider": self._provider, "variants": " ".join(ort.get_available_providers())}
+        self._facts = {
+            "onnxruntime": str(ort.__version__),
+            "provider": self._provider,
+            "variants": " ".join(ort.get_available_providers()),
+        }
 
     def describe(self) -> dict[str, str]:
         return self._facts
@@ -65,10 +78,16 @@ class OnnxRuntime(Optimising):
         session = self._sessions[key] = session or self._session(model, taps, verbose=False)
         types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
         # A converted model may take its inputs in another type.
-        arrays = {name: x.astype(onnx.helper.tensor_dtype_to_np_dtype(types[name])) for name, x in inputs.items() if name in types}
+        arrays = {
+            name: x.astype(onnx.helper.tensor_dtype_to_np_dtype(types[name]))
+            for name, x in inputs.items()
+            if name in types
+        }
         feeds = {name: _to_value(x, types[name]) for name, x in arrays.items()}
         if taps:
-            for name, value in zip(taps, session.run_with_ort_values(list(taps), feeds), strict=True):
+            for name, value in zip(
+                taps, session.run_with_ort_values(list(taps), feeds), strict=True
+            ):
                 if value.is_tensor() and value.element_type() != onnx.TensorProto.STRING:
                     sink(name, _to_array(value))
 
@@ -82,7 +101,9 @@ class OnnxRuntime(Optimising):
                 os.dup2(saved, 2)
                 os.close(saved)
             log.seek(0)
-            logged = re.findall(r"GraphTransformer (\S+) modified", log.read().decode(errors="replace"))
+            logged = re.findall(
+                r"GraphTransformer (\S+) modified", log.read().decode(errors="replace")
+            )
         # The search prefers early names, and a rule says more than the transformer that holds it.
         return list(dict.fromkeys([*_RULES, *logged]))
 
@@ -90,13 +111,21 @@ class OnnxRuntime(Optimising):
         # Serialised messages merge, so the outputs are added without copying the weights.
         outputs = {value.name for value in model.graph.output}
         extra = onnx.ModelProto()
-        extra.graph.output.extend(onnx.ValueInfoProto(name=name) for name in taps if name not in outputs)
+        extra.graph.output.extend(
+            onnx.ValueInfoProto(name=name) for name in taps if name not in outputs
+        )
         options = ort.SessionOptions()
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[self._level])
         options.intra_op_num_threads = int(self._threads)
         options.log_severity_level = 1 if verbose else 3
-        placement = {"session.record_ep_graph_assignment_info": "1"} if self._provider != _CPU else {}
-        for key, value in {"session.intra_op.allow_spinning": "0", **placement, **self._config}.items():
+        placement = (
+            {"session.record_ep_graph_assignment_info": "1"} if self._provider != _CPU else {}
+        )
+        for key, value in {
+            "session.intra_op.allow_spinning": "0",
+            **placement,
+            **self._config,
+        }.items():
             options.add_session_config_entry(key, value)
         session = ort.InferenceSession(
             model.SerializeToString() + extra.SerializeToString(),
@@ -111,19 +140,30 @@ class OnnxRuntime(Optimising):
 
     def _check_placement(self, session: Any) -> None:
         if self._provider not in session.get_providers():
-            raise RuntimeError(f"{self._provider} did not start, and ONNX Runtime fell back to the CPU")
+            raise RuntimeError(
+                f"{self._provider} did not start, and ONNX Runtime fell back to the CPU"
+            )
         parts = session.get_provider_graph_assignment_info()
         if all(part.ep_name != self._provider for part in parts):
-            raise RuntimeError(f"{self._provider} took no node, so the whole model fell back to the CPU")
-        self._facts["nodes_on_cpu"] = str(sum(len(part.get_nodes()) for part in parts if part.ep_name == _CPU))
+            raise RuntimeError(
+                f"{self._provider} took no node, so the whole model fell back to the CPU"
+            )
+        self._facts["nodes_on_cpu"] = str(
+            sum(len(part.get_nodes()) for part in parts if part.ep_name == _CPU)
+        )
 
 
 def _provider_named(variant: str) -> str:
     available: list[str] = ort.get_available_providers()
     for provider in available:
-        if (variant or "cpu").lower() in (provider.lower(), provider.lower().removesuffix("executionprovider")):
+        if (variant or "cpu").lower() in (
+            provider.lower(),
+            provider.lower().removesuffix("executionprovider"),
+        ):
             return provider
-    raise InputError(f"ONNX Runtime has no provider '{variant}' here; it has {', '.join(available)}")
+    raise InputError(
+        f"ONNX Runtime has no provider '{variant}' here; it has {', '.join(available)}"
+    )
 
 
 def _to_value(array: NDArray[Any], element_type: int) -> Any:
@@ -140,5 +180,9 @@ def _to_array(value: Any) -> NDArray[Any]:
     # NumPy has no such type, so the bytes are read as ONNX would store them.
     count = math.prod(value.shape())
     size = (count + 1) // 2 if dtype.name.endswith("int4") else count * dtype.itemsize
-    tensor = onnx.TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=ctypes.string_at(value.data_ptr(), size))
+    tensor = onnx.TensorProto(
+        data_type=value.element_type(),
+        dims=value.shape(),
+        raw_data=ctypes.string_at(value.data_ptr(), size),
+    )
     return onnx.numpy_helper.to_array(tensor)

@@ -20,15 +20,21 @@ def start(name: str, context: Context) -> Live:
     storage = name.removeprefix("sim:")
     accumulator = context.options.get("accumulator") or context.accumulator or "fp32"
     if accumulator not in ("fp32", storage) or accumulator == "bf16":
-        raise _core.InputError(f"{name} cannot accumulate in '{accumulator}': use fp32, or fp16 with sim:fp16")
-    return Live(name, _core.simulator(context.interpreter, storage, accumulator), storage, accumulator)
+        raise _core.InputError(
+            f"{name} cannot accumulate in '{accumulator}': use fp32, or fp16 with sim:fp16"
+        )
+    return Live(
+        name, _core.simulator(context.interpreter, storage, accumulator), storage, accumulator
+    )
 
 
 def _quantised(name: str, context: Context) -> _core.Graph:
     context.allow_only(name, "encodings")
     model = context.model
     if "encodings" in context.options:
-        return _core.quantised(model.graph, read_encodings(context.options["encodings"], model.proto.graph))
+        return _core.quantised(
+            model.graph, read_encodings(context.options["encodings"], model.proto.graph)
+        )
     calibrator = _core.Calibrator(model.graph, context.interpreter)
     for sample in context.samples():
         calibrator.observe(sample)

@@ -21,7 +21,11 @@ class Worker:
     def __init__(self, request: dict[str, Any]) -> None:
         factory: Factory = pkgutil.resolve_name(request["factory"])
         self.backend = factory(request["variant"], request["options"])
-        self._model = onnx.load(request["model"], format="protobuf") if request["model"] else onnx.ModelProto()
+        self._model = (
+            onnx.load(request["model"], format="protobuf")
+            if request["model"]
+            else onnx.ModelProto()
+        )
 
     def run(self, request: dict[str, Any]) -> None:
         given = _core.TraceReader(request["inputs"]).group("inputs")
@@ -31,7 +35,12 @@ class Worker:
         writer = _core.TraceWriter(Path(request["trace"]))
         try:
             writer.add_group("taps")
-            self.backend.run(self._model, inputs, request["taps"], lambda name, array: writer.write("taps", name, array))
+            self.backend.run(
+                self._model,
+                inputs,
+                request["taps"],
+                lambda name, array: writer.write("taps", name, array),
+            )
             writer.commit(durable=False)
         finally:
             writer.discard()

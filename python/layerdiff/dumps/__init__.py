@@ -18,7 +18,9 @@ __all__ = ["Dump", "open_dump"]
 def open_dump(source: object, stack: ExitStack) -> Dump:
     """Open a dict of arrays, an .npz file or a trace."""
     if isinstance(source, Mapping):
-        arrays = {str(name): as_array(x, f"the recorded tensor '{name}'") for name, x in source.items()}
+        arrays = {
+            str(name): as_array(x, f"the recorded tensor '{name}'") for name, x in source.items()
+        }
         return Dump.of("recorded arrays", _core.Recording(list(arrays), arrays.__getitem__))
     if not isinstance(source, str | os.PathLike):
         raise _core.InputError(

@@ -14,11 +14,23 @@ from numpy.typing import NDArray
 
 from .._core import InputError
 
-_DAMAGE = (ValueError, OSError, EOFError, MemoryError, SyntaxError, RuntimeError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    ValueError,
+    OSError,
+    EOFError,
+    MemoryError,
+    SyntaxError,
+    RuntimeError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def is_numeric(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "biu" or array.dtype.name.startswith(("float", "bfloat", "int", "uint"))
+    return array.dtype.kind in "biu" or array.dtype.name.startswith(
+        ("float", "bfloat", "int", "uint")
+    )
 
 
 def as_array(value: Any, origin: str) -> NDArray[Any]:
@@ -38,7 +50,9 @@ def _read(stream: IO[bytes], origin: str) -> NDArray[Any]:
         array = np.lib.format.read_array(stream, allow_pickle=False)
     except _DAMAGE as error:
         if "pickle" in str(error):
-            raise InputError(f"{origin} holds Python objects, which are never loaded; save plain arrays") from None
+            raise InputError(
+                f"{origin} holds Python objects, which are never loaded; save plain arrays"
+            ) from None
         raise InputError(f"{origin} is not a whole .npy array ({error}); save it again") from None
     return as_array(array, origin)
 
@@ -57,7 +71,9 @@ class Archive:
             self._zip = zipfile.ZipFile(file)
         except _DAMAGE:
             raise InputError(f"{file} is not a whole .npz file; save or copy it again") from None
-        self.names = [name.removesuffix(".npy") for name in self._zip.namelist() if name.endswith(".npy")]
+        self.names = [
+            name.removesuffix(".npy") for name in self._zip.namelist() if name.endswith(".npy")
+        ]
         if not self.names:
             self._zip.close()
             raise InputError(f"{file} holds no arrays; write it with numpy.savez")
@@ -66,7 +82,9 @@ class Archive:
         try:
             stream = self._zip.open(f"{name}.npy")
         except _DAMAGE as error:
-            raise InputError(f"{self._file} is damaged at '{name}' ({error}); copy it again") from None
+            raise InputError(
+                f"{self._file} is damaged at '{name}' ({error}); copy it again"
+            ) from None
         with stream:
             return _read(stream, f"'{name}' in {self._file}")
 

@@ -39,7 +39,9 @@ class Recorder:
         for name in recording.names():
             self._writer.write(group, name, recording.read(name))
 
-    def commit(self, graph: _core.Graph, converted: _core.Graph | None, environment: dict[str, Any]) -> None:
+    def commit(
+        self, graph: _core.Graph, converted: _core.Graph | None, environment: dict[str, Any]
+    ) -> None:
         self._writer.write_text("graph", graph.document()[0])
         if converted:
             text, tensors = converted.document()
@@ -69,7 +71,10 @@ def open_trace(file: Path) -> Dump:
 
     def observation(sample: int) -> _core.Observation:
         inputs = group(f"samples/{sample}/inputs")
-        batches = [_core.Batch(start, Dump.merged([inputs, group(_taps(sample, start))])) for start in starts[sample]]
+        batches = [
+            _core.Batch(start, Dump.merged([inputs, group(_taps(sample, start))]))
+            for start in starts[sample]
+        ]
         return _core.Observation(batches, reader.group(f"samples/{sample}/outputs"))
 
     if reader.samples() == 0:
@@ -77,8 +82,12 @@ def open_trace(file: Path) -> Dump:
     weights = reader.group("target_tensors")
     tensors = {key: weights.read(key) for key in weights.names()} if weights else {}
     try:
-        starts = [[int(start) for start in sample] for sample in json.loads(reader.read_text("batches"))]
-        dump = Dump(file.name, len(starts), observation, dict(json.loads(reader.read_text("environment"))))
+        starts = [
+            [int(start) for start in sample] for sample in json.loads(reader.read_text("batches"))
+        ]
+        dump = Dump(
+            file.name, len(starts), observation, dict(json.loads(reader.read_text("environment")))
+        )
         dump.structure = _core.Graph(reader.read_text("graph").decode(), {})
         if converted := reader.read_text("target_graph"):
             dump.graph = _core.Graph(converted.decode(), tensors)

@@ -11,7 +11,10 @@ from onnx import AttributeProto, FunctionProto, NodeProto
 
 
 def opsets_of(proto: onnx.ModelProto | FunctionProto) -> dict[str, int]:
-    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in proto.opset_import}
+    return {
+        "" if entry.domain == "ai.onnx" else entry.domain: entry.version
+        for entry in proto.opset_import
+    }
 
 
 class Functions:
@@ -30,11 +33,19 @@ class Functions:
         except onnx.defs.SchemaError:
             return None
         if schema.has_function:
-            serialised = schema.get_function_with_opset_version(_pick(schema.function_opset_versions, opset))
-        elif schema.has_context_dependent_function and top and all(name in self._types for name in node.input):
+            serialised = schema.get_function_with_opset_version(
+                _pick(schema.function_opset_versions, opset)
+            )
+        elif (
+            schema.has_context_dependent_function
+            and top
+            and all(name in self._types for name in node.input)
+        ):
             types = [self._types[name].SerializeToString() for name in node.input]
             version = _pick(schema.context_dependent_function_opset_versions, opset)
-            serialised = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+            serialised = schema.get_context_dependent_function_with_opset_version(
+                version, node.SerializeToString(), types
+            )
         else:
             return None
         function = FunctionProto.FromString(serialised)
@@ -47,8 +58,13 @@ class Functions:
             graph = onnx.shape_inference.infer_shapes(self._model).graph
         except onnx.shape_inference.InferenceError:
             graph = self._model.graph
-        types = {t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}
-        types.update({value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)})
+        types = {
+            t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims)
+            for t in graph.initializer
+        }
+        types.update(
+            {value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)}
+        )
         return {"": onnx.TypeProto(), **types}
 
 
@@ -56,7 +72,9 @@ def _pick(versions: list[int], opset: int) -> int:
     return max((version for version in versions if version <= opset), default=min(versions))
 
 
-def _bound(function: FunctionProto, call: NodeProto, defaults: Iterable[AttributeProto]) -> FunctionProto:
+def _bound(
+    function: FunctionProto, call: NodeProto, defaults: Iterable[AttributeProto]
+) -> FunctionProto:
     values = {attribute.name: attribute for attribute in (*defaults, *call.attribute)}
     bound = FunctionProto()
     bound.CopyFrom(function)

@@ -46,11 +46,18 @@ class Translator:
             "nodes": kept,
         }
 
-    def _nodes(self, nodes: Iterable[onnx.NodeProto], opsets: dict[str, int], top: bool) -> list[dict[str, Any]]:
+    def _nodes(
+        self, nodes: Iterable[onnx.NodeProto], opsets: dict[str, int], top: bool
+    ) -> list[dict[str, Any]]:
         listed = list(nodes)
-        return [self._node(node, name, opsets, top) for node, name in zip(listed, _unique_names(listed), strict=True)]
+        return [
+            self._node(node, name, opsets, top)
+            for node, name in zip(listed, _unique_names(listed), strict=True)
+        ]
 
-    def _node(self, node: onnx.NodeProto, name: str, opsets: dict[str, int], top: bool) -> dict[str, Any]:
+    def _node(
+        self, node: onnx.NodeProto, name: str, opsets: dict[str, int], top: bool
+    ) -> dict[str, Any]:
         domain = "" if node.domain == "ai.onnx" else node.domain
         attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
         entry = {
@@ -70,7 +77,9 @@ class Translator:
             if body is not None:
                 entry["body"] = {
                     "inputs": [{"name": formal} for formal in body.input],
-                    "outputs": [out for out in body.output if any(out in part.output for part in body.node)],
+                    "outputs": [
+                        out for out in body.output if any(out in part.output for part in body.node)
+                    ],
                     "constants": {},
                     "nodes": self._nodes(body.node, {**opsets, **opsets_of(body)}, top=False),
                 }
@@ -98,7 +107,9 @@ class Translator:
         if tensor.data_type not in _NUMERIC:
             return ""
         if tensor.data_location == TensorProto.EXTERNAL:
-            raise ValueError(f"the external data of '{tensor.name}' is not loaded; pass the model's path")
+            raise ValueError(
+                f"the external data of '{tensor.name}' is not loaded; pass the model's path"
+            )
         key = str(len(self.tensors))
         self.tensors[key] = onnx.numpy_helper.to_array(tensor)
         return key

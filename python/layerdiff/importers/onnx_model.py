@@ -33,7 +33,9 @@ class InputSpec:
 
 
 class Model:
-    def __init__(self, source: PathLike | onnx.ModelProto, role: str, outside: OutsideEvaluator) -> None:
+    def __init__(
+        self, source: PathLike | onnx.ModelProto, role: str, outside: OutsideEvaluator
+    ) -> None:
         self.path: Path | None = None
         if isinstance(source, onnx.ModelProto):
             self.proto, self.name = source, source.graph.name or role
@@ -43,21 +45,29 @@ class Model:
             self.name = self.path.name
             self.proto, self.sha256 = _load(self.path, role)
         else:
-            raise _core.InputError(f"the {role} must be a path or an onnx.ModelProto, not {type(source).__name__}")
+            raise _core.InputError(
+                f"the {role} must be a path or an onnx.ModelProto, not {type(source).__name__}"
+            )
         try:
             constants = {tensor.name for tensor in self.proto.graph.initializer}
-            self.inputs = [_spec(value) for value in self.proto.graph.input if value.name not in constants]
+            self.inputs = [
+                _spec(value) for value in self.proto.graph.input if value.name not in constants
+            ]
             translator = Translator(self.proto, outside)
             document = translator.graph({spec.name: spec.dtype.name for spec in self.inputs})
             self.graph = _core.Graph(json.dumps(document), translator.tensors)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise _core.InputError(f"the {role} {self.path or self.name} is not valid: {error}") from None
+            raise _core.InputError(
+                f"the {role} {self.path or self.name} is not valid: {error}"
+            ) from None
 
     def check_dimensions(self, sizes: Mapping[str, int]) -> None:
         known = sorted({d for spec in self.inputs for d in spec.shape or () if isinstance(d, str)})
         for name, size in sizes.items():
             if name not in known:
-                raise _core.InputError(f"the model has no dynamic dimension '{name}'; it has: {', '.join(known) or 'none'}")
+                raise _core.InputError(
+                    f"the model has no dynamic dimension '{name}'; it has: {', '.join(known) or 'none'}"
+                )
             if size < 0:
                 raise _core.InputError(f"the dimension '{name}' cannot be {size}")
 
@@ -70,11 +80,15 @@ def _load(path: Path, role: str) -> tuple[onnx.ModelProto, str]:
     except DecodeError:
         proto.Clear()
     if not proto.graph.output or not proto.opset_import:
-        raise _core.InputError(f"the {role} {path} is not an ONNX model, or is cut short; export or copy it again")
+        raise _core.InputError(
+            f"the {role} {path} is not an ONNX model, or is cut short; export or copy it again"
+        )
     try:
         onnx.load_external_data_for_model(proto, str(path.parent))
     except (OSError, ValueError, onnx.checker.ValidationError) as error:
-        raise _core.InputError(f"cannot read the external data of {path}: {error}; keep that file beside the model") from None
+        raise _core.InputError(
+            f"cannot read the external data of {path}: {error}; keep that file beside the model"
+        ) from None
     return proto, hashlib.sha256(content).hexdigest()
 
 
@@ -83,7 +97,9 @@ def _spec(value: onnx.ValueInfoProto) -> InputSpec:
     if tensor.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
         raise ValueError(f"its input '{value.name}' is not a numeric tensor")
     shape = tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or f"{value.name}:{axis}"
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else dim.dim_param or f"{value.name}:{axis}"
         for axis, dim in enumerate(tensor.shape.dim)
     )
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)

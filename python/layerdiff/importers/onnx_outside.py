@@ -60,18 +60,32 @@ class OutsideEvaluator:
             raise Unsupported("the reference has no operator for this node")
         node, opsets, model = self._nodes[int(key)]
         _check_trusted(node, opsets.get("", 1))
-        feeds = {name: x for name, x in zip([*node.input, *captures(node)], inputs, strict=True) if name}
+        feeds = {
+            name: x for name, x in zip([*node.input, *captures(node)], inputs, strict=True) if name
+        }
         wanted = [name for name in node.output if name]
         declare = onnx.helper.make_empty_tensor_value_info
-        graph = onnx.helper.make_graph([node], "one", [declare(n) for n in feeds], [declare(n) for n in wanted])
+        graph = onnx.helper.make_graph(
+            [node], "one", [declare(n) for n in feeds], [declare(n) for n in wanted]
+        )
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("ignore")
-                evaluator = ReferenceEvaluator(graph, opsets=opsets, functions=list(model.functions))
-                outputs = dict(zip(wanted, evaluator.run(None, {k: v.copy() for k, v in feeds.items()}), strict=True))
+                evaluator = ReferenceEvaluator(
+                    graph, opsets=opsets, functions=list(model.functions)
+                )
+                outputs = dict(
+                    zip(
+                        wanted,
+                        evaluator.run(None, {k: v.copy() for k, v in feeds.items()}),
+                        strict=True,
+                    )
+                )
         except Exception as error:
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:100]
-            raise Unsupported(f"neither the reference nor onnx.reference computes this {node.op_type}: {reason}") from None
+            raise Unsupported(
+                f"neither the reference nor onnx.reference computes this {node.op_type}: {reason}"
+            ) from None
         if not all(isinstance(y, np.ndarray | np.generic) for y in outputs.values()):
             raise Unsupported(f"the result of {node.op_type} is not a tensor")
         return [outputs.get(name) for name in node.output]

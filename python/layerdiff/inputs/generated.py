@@ -15,7 +15,17 @@ from ..backends.base import Arrays
 from ..importers.onnx_model import InputSpec, Model
 
 _MOST_ELEMENTS = 1 << 30
-_PASSES_INDICES_ON = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Expand", "Transpose"}
+_PASSES_INDICES_ON = {
+    "Cast",
+    "Identity",
+    "Reshape",
+    "Flatten",
+    "Squeeze",
+    "Unsqueeze",
+    "Slice",
+    "Expand",
+    "Transpose",
+}
 
 
 def generate(model: Model, sizes: Mapping[str, int], seed: int) -> tuple[Arrays, str]:
@@ -27,17 +37,29 @@ def generate(model: Model, sizes: Mapping[str, int], seed: int) -> tuple[Arrays,
     sample = {}
     for spec in model.inputs:
         if spec.shape is None:
-            raise InputError(f"the input {spec} has no known rank, so no values can be made up; give --inputs")
+            raise InputError(
+                f"the input {spec} has no known rank, so no values can be made up; give --inputs"
+            )
         shape = [
-            chosen.setdefault(d, _default_size(d, axis, len(spec.shape))) if isinstance(d, str) else d
+            chosen.setdefault(d, _default_size(d, axis, len(spec.shape)))
+            if isinstance(d, str)
+            else d
             for axis, d in enumerate(spec.shape)
         ]
         if math.prod(shape) > _MOST_ELEMENTS:
-            raise InputError(f"the input '{spec.name}' would have shape {shape}, which is too large to make up")
-        sample[spec.name] = np.asarray(_values(spec, shape, model.proto.graph, random)).astype(spec.dtype)
+            raise InputError(
+                f"the input '{spec.name}' would have shape {shape}, which is too large to make up"
+            )
+        sample[spec.name] = np.asarray(_values(spec, shape, model.proto.graph, random)).astype(
+            spec.dtype
+        )
     note = f"no inputs were given, so seeded random ones were made (seed {seed})"
     if chosen:
-        note += ", with " + ", ".join(f"{name}={size}" for name, size in chosen.items()) + " (set by --dim)"
+        note += (
+            ", with "
+            + ", ".join(f"{name}={size}" for name, size in chosen.items())
+            + " (set by --dim)"
+        )
     return sample, note + "; real inputs are a better test"
 
 
@@ -49,7 +71,9 @@ def _default_size(name: str, axis: int, rank: int) -> int:
     return 224 if name.lower() in ("height", "width") and rank == 4 else 16
 
 
-def _values(spec: InputSpec, shape: list[int], graph: onnx.GraphProto, random: np.random.Generator) -> NDArray[Any]:
+def _values(
+    spec: InputSpec, shape: list[int], graph: onnx.GraphProto, random: np.random.Generator
+) -> NDArray[Any]:
     name = spec.name.lower()
     if "mask" in name or spec.dtype == np.bool_:
         return np.ones(shape)

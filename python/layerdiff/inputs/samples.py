@@ -33,7 +33,9 @@ def read_samples(source: Any, model: Model, sizes: Mapping[str, int]) -> Iterato
         unknown = [name for name in arrays if name not in specs]
         missing = [name for name in specs if name not in arrays]
         if unknown and (missing or not specs):
-            raise InputError(f"{origin} holds '{unknown[0]}', which is no input of the model; it takes {_listing(model)}")
+            raise InputError(
+                f"{origin} holds '{unknown[0]}', which is no input of the model; it takes {_listing(model)}"
+            )
         if whole and missing:
             raise InputError(f"{origin} lacks the input {specs[missing[0]]}")
         for name in specs.keys() & arrays.keys():
@@ -43,7 +45,9 @@ def read_samples(source: Any, model: Model, sizes: Mapping[str, int]) -> Iterato
             yield {name: queue.pop(0) for name, queue in waiting.items()}
     if any(waiting.values()):
         lacking = next(name for name, queue in waiting.items() if not queue)
-        raise InputError(f"sample {count + 1} lacks the input {specs[lacking]}; add it with --inputs {lacking}=FILE")
+        raise InputError(
+            f"sample {count + 1} lacks the input {specs[lacking]}; add it with --inputs {lacking}=FILE"
+        )
     if count == 0:
         raise InputError("the inputs hold no sample")
 
@@ -55,38 +59,56 @@ def conform(array: NDArray[Any], spec: InputSpec, origin: str) -> NDArray[Any]:
             array = array[None]
         if not _fits(array.shape, spec.shape):
             channel_last = array.ndim > 2 and _fits(np.moveaxis(array, -1, 1).shape, spec.shape)
-            hint = "it looks channel-last, so transpose it" if channel_last else "reshape or resize it"
+            hint = (
+                "it looks channel-last, so transpose it" if channel_last else "reshape or resize it"
+            )
             raise InputError(f"{origin} has shape {list(array.shape)} for the input {spec}; {hint}")
     with np.errstate(all="ignore"):
         converted = array.astype(spec.dtype, copy=False)
     if "float" not in spec.dtype.name and not np.array_equal(converted, array):
-        raise InputError(f"{origin} holds {array.dtype.name} values that do not fit the input {spec}")
+        raise InputError(
+            f"{origin} holds {array.dtype.name} values that do not fit the input {spec}"
+        )
     return converted
 
 
 def _fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
-    return len(shape) == len(wanted) and all(isinstance(w, str) or s == w for s, w in zip(shape, wanted, strict=True))
+    return len(shape) == len(wanted) and all(
+        isinstance(w, str) or s == w for s, w in zip(shape, wanted, strict=True)
+    )
 
 
 def _listing(model: Model) -> str:
     return ", ".join(map(str, model.inputs)) or "none"
 
 
-def _parts(source: Any, model: Model, sizes: Mapping[str, int]) -> Iterator[tuple[str, Arrays, bool]]:
+def _parts(
+    source: Any, model: Model, sizes: Mapping[str, int]
+) -> Iterator[tuple[str, Arrays, bool]]:
     """Yield where some arrays came from, the arrays, and whether they must be a whole sample."""
     if isinstance(source, Mapping):
-        yield "the sample", {name: as_array(x, f"the input '{name}'") for name, x in source.items()}, True
+        yield (
+            "the sample",
+            {name: as_array(x, f"the input '{name}'") for name, x in source.items()},
+            True,
+        )
     elif isinstance(source, str | os.PathLike):
         name, path = _split_name(os.fspath(source), model)
         for file in _files(path):
             yield str(file), _read(file, name, model, sizes), False
     elif hasattr(source, "__array__"):
-        yield "the sample", {_input_for("the array", "", model).name: as_array(source, "the input")}, True
+        yield (
+            "the sample",
+            {_input_for("the array", "", model).name: as_array(source, "the input")},
+            True,
+        )
     elif isinstance(source, Iterable):
         for item in source:
             yield from _parts(item, model, sizes)
     else:
-        raise InputError(f"inputs must be a dict of arrays, a path, or a list of those, not {type(source).__name__}")
+        raise InputError(
+            f"inputs must be a dict of arrays, a path, or a list of those, not {type(source).__name__}"
+        )
 
 
 def _split_name(text: str, model: Model) -> tuple[str | None, str]:
@@ -105,8 +127,10 @@ def _files(text: str) -> list[Path]:
     if path.is_dir():
         # ONNX's test data keeps the expected outputs beside the inputs.
         files = [
-            file for file in path.rglob("*")
-            if file.suffix.lower() in _SUFFIXES and not re.fullmatch(r"\..*|output_\d+\.pb", file.name)
+            file
+            for file in path.rglob("*")
+            if file.suffix.lower() in _SUFFIXES
+            and not re.fullmatch(r"\..*|output_\d+\.pb", file.name)
         ]
         if not files:
             raise InputError(f"the folder {path} has no {', '.join(_SUFFIXES)} file")
@@ -126,7 +150,9 @@ def _input_for(origin: object, label: str, model: Model) -> InputSpec:
     numbered = re.fullmatch(r"input_(\d+)", label)
     if numbered and int(numbered[1]) < len(model.inputs):
         return model.inputs[int(numbered[1])]
-    raise InputError(f"cannot tell which input {origin} is; give it as NAME=FILE. The model takes {_listing(model)}")
+    raise InputError(
+        f"cannot tell which input {origin} is; give it as NAME=FILE. The model takes {_listing(model)}"
+    )
 
 
 def _read(path: Path, name: str | None, model: Model, sizes: Mapping[str, int]) -> Arrays:
@@ -135,7 +161,9 @@ def _read(path: Path, name: str | None, model: Model, sizes: Mapping[str, int]) 
     if suffix == ".npz":
         with Archive(file) as archive:
             if archive.names == ["arr_0"] or (name and len(archive.names) == 1):
-                return {name or _input_for(file, file.stem, model).name: archive.read(archive.names[0])}
+                return {
+                    name or _input_for(file, file.stem, model).name: archive.read(archive.names[0])
+                }
             return {key: archive.read(key) for key in archive.names}
     if suffix == ".pb":
         try:
@@ -144,7 +172,9 @@ def _read(path: Path, name: str | None, model: Model, sizes: Mapping[str, int]) 
                 raise ValueError("its data is in another file")
             array = as_array(onnx.numpy_helper.to_array(tensor), str(file))
         except (DecodeError, ValueError, TypeError, KeyError) as error:
-            raise InputError(f"{file} is not a whole ONNX tensor ({error}); write it again") from None
+            raise InputError(
+                f"{file} is not a whole ONNX tensor ({error}); write it again"
+            ) from None
         named = any(spec.name == tensor.name for spec in model.inputs)
         return {name or (tensor.name if named else _input_for(file, file.stem, model).name): array}
     if suffix not in _SUFFIXES:
@@ -154,16 +184,23 @@ def _read(path: Path, name: str | None, model: Model, sizes: Mapping[str, int]) 
 
 
 def _read_raw(file: Path, spec: InputSpec, sizes: Mapping[str, int]) -> NDArray[Any]:
-    shape = [sizes.get(d, d) if isinstance(d, str) else d for d in ("?",) * (spec.shape is None) or spec.shape or ()]
+    shape = [
+        sizes.get(d, d) if isinstance(d, str) else d
+        for d in ("?",) * (spec.shape is None) or spec.shape or ()
+    ]
     free = [d for d in shape if isinstance(d, str)]
     if len(free) > 1 and isinstance(shape[0], str):
         shape[0] = 1
         free.pop(0)
     if len(free) > 1 or spec.shape is None:
-        raise InputError(f"{file} has no header, and the input {spec} has no fixed shape; set it with --dim NAME=SIZE")
+        raise InputError(
+            f"{file} has no header, and the input {spec} has no fixed shape; set it with --dim NAME=SIZE"
+        )
     unit = math.prod(d for d in shape if isinstance(d, int)) * spec.dtype.itemsize
     size = file.stat().st_size
     if unit == 0 or (size % unit if free else size != unit):
         needed = f"a multiple of {unit}" if free else unit
-        raise InputError(f"{file} has {size} bytes, but the input {spec} needs {needed}; check its type and shape")
+        raise InputError(
+            f"{file} has {size} bytes, but the input {spec} needs {needed}; check its type and shape"
+        )
     return np.fromfile(file, spec.dtype).reshape([-1 if isinstance(d, str) else d for d in shape])

@@ -17,9 +17,13 @@ class Experiment {
     Values outputs;
   };
 
-  explicit Experiment(const Suspect& suspect) : suspect(suspect), tracked_(suspect.replayer.arithmetic) {
+  explicit Experiment(const Suspect& suspect)
+      : suspect(suspect), tracked_(suspect.replayer.arithmetic) {
+    tracked_.constant_limit = format_of(DType::float16).largest;  // As converters have it.
     Alteration watching;
-    watching.observe = [&](size_t id, const Values& inputs, const Values& outputs) { observed[id] = {inputs, outputs}; };
+    watching.observe = [&](size_t id, const Values& inputs, const Values& outputs) {
+      observed[id] = {inputs, outputs};
+    };
     original_ = misfit(suspect.replayer.replay(suspect.layer, tracked_, watching).data);
   }
 
@@ -33,10 +37,12 @@ class Experiment {
     Alteration alteration;
     for (const auto& [other, seen] : observed) {
       const Node& candidate = graph.node(other);
-      const bool affected = std::ranges::any_of(candidate.inputs, [&](const auto& name) { return changed.contains(name); });
+      const bool affected = std::ranges::any_of(
+          candidate.inputs, [&](const auto& name) { return changed.contains(name); });
       if (affected) changed.insert(candidate.outputs.begin(), candidate.outputs.end());
       changed.erase("");
-      for (size_t i = 0; !affected && i < seen.outputs.size(); ++i) alteration.values[candidate.outputs[i]] = seen.outputs[i];
+      for (size_t i = 0; !affected && i < seen.outputs.size(); ++i)
+        alteration.values[candidate.outputs[i]] = seen.outputs[i];
     }
     try {
       alteration.values[node.outputs[0]] = guess(Call{node, observed[id].inputs, how});
@@ -51,15 +57,32 @@ class Experiment {
   /// A hypothesis must remove most of the error, and leave no more than rounding.
   void test(size_t id, const Cause& cause, const Site::Guess& guess) {
     constexpr double kMostLeft = 0.2;
+    constexpr int64_t kMostReduced = 8;
+    constexpr int64_t kFew = 256;
     const double left = misfit(outcome(id, guess, false).data);
-    // The earlier of two that fit alike is the more specific.
-    if (!(left < kMostLeft * original_) || (best && left >= best_left_ / 2)) return;
+    // At one node, the earlier of two that fit alike is the more specific.
+    const bool better = !best || left < best_left_ / 2;
+    const bool rival = !better && left <= 2 * best_left_ && best->confirmed && id != best_node_ &&
+                       cause.id != best->id;
+    if (!(left < kMostLeft * original_) || !(better || rival)) return;
     const Value expected = outcome(id, guess, true);
     if (!expected) return;
     const Excess excess = judge(with_slack(expected, suspect.slack), suspect.actual, tracked_);
-    if (excess.unjudged > 0 || !(excess.passes() || is_requantisation_noise(excess, suspect.actual.size()))) return;
+    if (excess.unjudged > 0 ||
+        !(excess.passes() || is_requantisation_noise(excess, suspect.actual.size())))
+      return;
+    if (rival) {
+      best->text += "; or, with the same result, " + cause.text;
+      best->confirmed = false;
+      return;
+    }
     best = cause;
     best_left_ = left;
+    best_node_ = id;
+    // A mean of many elements is the same for many faults, and a few numbers can be near by chance.
+    const int64_t size = suspect.actual.size();
+    best->confirmed = kMostReduced * size >= observed[id].outputs.front().data.size() &&
+                      (size >= kFew || left < original_ / 50);
   }
 
   /// The squared error, in which a wrong NaN or shape outweighs any number.
@@ -78,51 +101,64 @@ class Experiment {
   Arithmetic tracked_;
   double original_ = 0;
   double best_left_ = 0;
+  size_t best_node_ = 0;
 };
 
 const Suspect& Site::suspect() const { return experiment_.suspect; }
 const Node& Site::node() const { return suspect().replayer.graph.node(id_); }
 const Values& Site::inputs() const { return experiment_.observed[id_].inputs; }
 const Value& Site::result() const { return experiment_.observed[id_].outputs.front(); }
-bool Site::is(std::initializer_list<std::string_view> ops) const { return std::ranges::find(ops, node().op) != ops.end(); }
+bool Site::is(std::initializer_list<std::string_view> ops) const {
+  return std::ranges::find(ops, node().op) != ops.end();
+}
 bool Site::is_last() const { return node().outputs[0] == suspect().layer.tensor; }
 
 const Values* Site::codes_of(size_t i) const {
   const Graph& graph = suspect().replayer.graph;
   const auto id = i < node().inputs.size() ? graph.producer(node().inputs[i]) : std::nullopt;
-  return id && is_dequantiser(graph.node(*id)) && experiment_.observed.contains(*id) ? &experiment_.observed[*id].inputs : nullptr;
+  return id && is_dequantiser(graph.node(*id)) && experiment_.observed.contains(*id)
+             ? &experiment_.observed[*id].inputs
+             : nullptr;
 }
 
 void Site::test(const std::string& id, const std::string& text, const Guess& guess) {
   const bool several = place_of(suspect().replayer.graph, suspect().layer).nodes.size() > 1;
-  experiment_.test(id_, {id, several ? layerdiff::text(text, ", in ", node().name) : text, true}, guess);
+  experiment_.test(id_, {id, several ? layerdiff::text(text, ", in ", node().name) : text, true},
+                   guess);
 }
 
-void Site::fit(const std::string& id, const std::function<std::string(double)>& describe, double start, double step,
-               const Family& family) {
-  constexpr int kIterations = 5;
+void Site::fit(const std::string& id, const std::function<std::string(double)>& describe,
+               double start, double step, const Family& family) {
+  constexpr int kIterations = 8;
   const Tensor& actual = suspect().actual;
-  const auto at = [&](double p) { return experiment_.outcome(id_, [&](const Call& c) { return family(c, p); }, false).data; };
+  const auto at = [&](double p) {
+    return experiment_.outcome(id_, [&](const Call& c) { return family(c, p); }, false).data;
+  };
   if (actual.size() < 6) return;  // A free parameter can match a few numbers by chance.
   double parameter = start;
   for (int iteration = 0; iteration < kIterations; ++iteration) {
     const Tensor here = at(parameter);
     const Tensor there = at(parameter + step);
-    if (!here || !there || here.shape() != actual.shape() || there.shape() != actual.shape()) return;
+    if (!here || !there || here.shape() != actual.shape() || there.shape() != actual.shape())
+      return;
     double along = 0;
     double slope = 0;
     double error = 0;
-    each([&](double y, double moved, double t) {
-      if (!std::isfinite(y + moved + t)) return;
-      along += (moved - y) * (t - y);
-      slope += (moved - y) * (moved - y);
-      error += (t - y) * (t - y);
-    }, here, there, actual);
+    each(
+        [&](double y, double moved, double t) {
+          if (!std::isfinite(y + moved + t)) return;
+          along += (moved - y) * (t - y);
+          slope += (moved - y) * (moved - y);
+          error += (t - y) * (t - y);
+        },
+        here, there, actual);
     if (slope == 0) break;
     if (iteration == 0 && along * along < 0.15 * slope * error) return;
     parameter += step * along / slope;
     if (std::abs(step * along / slope) < 1e-8 * std::abs(parameter - start)) break;
-    step = (parameter - start) / 4;
+    // Short enough to follow a curve, yet long enough to cross the steps of a quantiser.
+    step = (parameter - start) / (iteration < 2 ? 4 : 16);
+    if (id == "zero_point" && !is_float(result().type)) step = 1;
   }
   test(id, describe(parameter), [&](const Call& c) { return family(c, parameter); });
 }
@@ -131,7 +167,8 @@ Value Site::run(const Call& c, const Values& operands, const Attributes& changes
   Node changed = node();
   for (const auto& [key, value] : changes) changed.attributes[key] = value;
   // A function body and the outside evaluator know only the node as it was.
-  if (!changes.empty() && find_operator(changed) == nullptr) throw Unsupported("no other attributes");
+  if (!changes.empty() && find_operator(changed) == nullptr)
+    throw Unsupported("no other attributes");
   return suspect().replayer.interpreter.run(changed, operands, c.arithmetic).front();
 }
 
@@ -145,14 +182,16 @@ namespace {
 
 using Family = void (*)(Site&);
 
-constexpr std::array<Family, 6> kFamilies{suspect_operands,    suspect_geometry, suspect_arrangement,
-                                          suspect_activations, suspect_integers, suspect_narrow_arithmetic};
+constexpr std::array<Family, 6> kFamilies{suspect_operands,    suspect_geometry,
+                                          suspect_arrangement, suspect_activations,
+                                          suspect_integers,    suspect_narrow_arithmetic};
 
 /// What the error looks like, when nothing reproduces it.
 Cause conjecture(const Suspect& suspect) {
   const Replayer& replayer = suspect.replayer;
   const Value& expected = suspect.inspection.expected;
-  if (suspect.inspection.excess.mismatch != Excess::Mismatch::none || !is_float(expected.type) || expected.step) {
+  if (suspect.inspection.excess.mismatch != Excess::Mismatch::none || !is_float(expected.type) ||
+      expected.step) {
     return {"unknown", "no known fault reproduces the target's values"};
   }
   const Texture texture = texture_of(expected, suspect.actual);
@@ -163,8 +202,10 @@ Cause conjecture(const Suspect& suspect) {
       half.accumulator = &format_of(sums);
       const Excess excess = judge(replayer.replay(suspect.layer, half), suspect.actual, half);
       if (!excess.passes() || excess.norm < 0.05) continue;
-      return sums == DType::float16 ? Cause{"accumulation", "the error is noise of the size of fp16 running sums"}
-                                    : Cause{"low_precision", "the error is noise of the size of fp16 or TF32 rounding"};
+      return sums == DType::float16
+                 ? Cause{"accumulation", "the error is noise of the size of fp16 running sums"}
+                 : Cause{"low_precision",
+                         "the error is noise of the size of fp16 or TF32 rounding"};
     }
   }
   return {"unknown", "no known fault reproduces the target's values"};
@@ -174,11 +215,19 @@ Cause conjecture(const Suspect& suspect) {
 
 Cause explain_fault(const Suspect& suspect) {
   // Each hypothesis recomputes the rest of the layer, so the work grows with the square of this.
-  constexpr size_t kMostNodes = 48;
+  constexpr int64_t kMostNodes = 40;
   const Graph& graph = suspect.replayer.graph;
   NodeIds ids = suspect.layer.nodes;
-  std::erase_if(ids, [&](size_t id) { return graph.node(id).op == "Constant" || graph.node(id).outputs[0].empty(); });
-  if (ids.size() > kMostNodes) return {"unknown", "the layer is too large to try hypotheses on; tap more of it"};
+  std::erase_if(ids, [&](size_t id) {
+    return graph.node(id).op == "Constant" || graph.node(id).outputs[0].empty();
+  });
+  // Shapes are cheap to try.
+  const auto costly = std::ranges::count_if(ids, [&](size_t id) {
+    static const NameSet kCheap{"Shape", "Gather", "Unsqueeze", "Concat", "DequantizeLinear"};
+    return !kCheap.contains(graph.node(id).op);
+  });
+  if (costly > kMostNodes)
+    return {"unknown", "the layer is too large to try hypotheses on; tap more of it"};
   try {
     Experiment experiment(suspect);
     const auto try_on_all = [&](Family family) {

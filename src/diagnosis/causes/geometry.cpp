@@ -12,8 +12,9 @@ namespace {
 
 void suspect_window(Site& site) {
   const Values& inputs = site.inputs();
-  const Shape kernel = site.is({"Conv"}) ? Shape(inputs[1].shape().begin() + 2, inputs[1].shape().end())
-                                         : site.node().get<Ints>("kernel_shape");
+  const Shape kernel = site.is({"Conv"})
+                           ? Shape(inputs[1].shape().begin() + 2, inputs[1].shape().end())
+                           : site.node().get<Ints>("kernel_shape");
   const Window window = window_of(site.node(), inputs[0].shape(), kernel);
   const size_t rank = kernel.size();
   const auto with_pads = [&](const Call& c, const Value& x, const Ints& pads) {
@@ -23,15 +24,24 @@ void suspect_window(Site& site) {
   };
   if (site.is({"AveragePool"})) {
     const bool counted = site.node().get<int64_t>("count_include_pad", 0) != 0;
-    site.test("padding", counted ? "the padding is left out of the average" : "the padding is counted in the average",
-              [&](const Call& c) { return site.run(c, c.inputs, {{"count_include_pad", int64_t{!counted}}}); });
+    site.test("padding",
+              counted ? "the padding is left out of the average"
+                      : "the padding is counted in the average",
+              [&](const Call& c) {
+                return site.run(c, c.inputs, {{"count_include_pad", int64_t{!counted}}});
+              });
     site.test("padding", "the last window is divided by the full kernel size", [&](const Call& c) {
       Ints pads = window.pads;
       for (size_t d = 0; d < rank; ++d) {
-        const int64_t end = (window.output[d] - 1) * window.strides[d] + (kernel[d] - 1) * window.dilations[d] + 1;
+        const int64_t end =
+            (window.output[d] - 1) * window.strides[d] + (kernel[d] - 1) * window.dilations[d] + 1;
         pads[rank + d] = std::max<int64_t>(end - window.input[d] - pads[d], 0);
       }
-      return site.run(c, c.inputs, {{"pads", pads}, {"auto_pad", "NOTSET"}, {"ceil_mode", int64_t{0}}, {"count_include_pad", int64_t{1}}});
+      return site.run(c, c.inputs,
+                      {{"pads", pads},
+                       {"auto_pad", "NOTSET"},
+                       {"ceil_mode", int64_t{0}},
+                       {"count_include_pad", int64_t{1}}});
     });
   }
   if (std::ranges::max(window.pads) == 0) return;
@@ -44,54 +54,72 @@ void suspect_window(Site& site) {
         pads[rank + d] -= (axes >> d & 1) != 0 ? shift : 0;
       }
       if (std::ranges::min(pads) < 0) continue;
-      site.test("padding", text("the input is padded by ", show(pads), " in place of ", show(window.pads)),
+      site.test("padding",
+                text("the input is padded by ", show(pads), " in place of ", show(window.pads)),
                 [&](const Call& c) { return with_pads(c, c[0], pads); });
     }
   }
   const auto padded = [&](const Call& c, const std::string& mode, double fill) {
     const Ints axes = iota(c[0].rank());
-    const Value x = c.op("Pad", {c[0], c.constant(window.pads), c.constant(fill, c[0]), c.constant(Ints(axes.begin() + 2, axes.end()))}, {{"mode", mode}});
+    const Value x = c.op("Pad",
+                         {c[0], c.constant(window.pads), c.constant(fill, c[0]),
+                          c.constant(Ints(axes.begin() + 2, axes.end()))},
+                         {{"mode", mode}});
     return with_pads(c, x, Ints(2 * rank, 0));
   };
-  site.test("padding", "the input is padded with zeros that count as values", [&](const Call& c) { return padded(c, "constant", 0); });
+  site.test("padding", "the input is padded with zeros that count as values",
+            [&](const Call& c) { return padded(c, "constant", 0); });
   for (const std::string mode : {"edge", "reflect", "wrap"}) {
-    site.test("padding", text("the input is padded in ", mode, " mode"), [&](const Call& c) { return padded(c, mode, 0); });
+    site.test("padding", text("the input is padded in ", mode, " mode"),
+              [&](const Call& c) { return padded(c, mode, 0); });
   }
   if (const Values* codes = site.codes_of(0)) {
-    site.test("padding", "the input is padded with the code 0, not with the zero point", [&](const Call& c) {
-      Values zero = *codes;
-      zero[0] = c.constant(0, zero[0]);
-      return padded(c, "constant", c.op("DequantizeLinear", zero).data.at(0));
-    });
+    site.test("padding", "the input is padded with the code 0, not with the zero point",
+              [&](const Call& c) {
+                Values zero = *codes;
+                zero[0] = c.constant(0, zero[0]);
+                return padded(c, "constant", c.op("DequantizeLinear", zero).data.at(0));
+              });
   }
 }
 
 void suspect_pad(Site& site) {
   for (const std::string mode : {"constant", "edge", "reflect", "wrap"}) {
-    site.test("padding", text("the padding is done in ", mode, " mode"), [&](const Call& c) { return site.run(c, c.inputs, {{"mode", mode}}); });
+    site.test("padding", text("the padding is done in ", mode, " mode"),
+              [&](const Call& c) { return site.run(c, c.inputs, {{"mode", mode}}); });
   }
   for (const double fill : {0.0, -kInfinity}) {
-    site.test("padding", fill == 0 ? "the padding is zero, not the given value" : "the padding is ignored, as if it were the pooling's own", [&](const Call& c) {
-      Values operands = c.inputs;
-      operands.resize(std::max<size_t>(operands.size(), 3));
-      operands[2] = c.constant(fill, c[0]);
-      return site.run(c, operands);
-    });
+    site.test("padding",
+              fill == 0 ? "the padding is zero, not the given value"
+                        : "the padding is ignored, as if it were the pooling's own",
+              [&](const Call& c) {
+                Values operands = c.inputs;
+                operands.resize(std::max<size_t>(operands.size(), 3));
+                operands[2] = c.constant(fill, c[0]);
+                return site.run(c, operands);
+              });
   }
 }
 
 void suspect_resize(Site& site) {
   const bool nearest = site.node().get<std::string>("mode", "nearest") == "nearest";
-  for (const std::string coordinates : {"half_pixel", "asymmetric", "align_corners", "tf_half_pixel_for_nn"}) {
-    for (const std::string rounding : {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}) {
-      site.test("resize_coordinates", text("the coordinates are ", coordinates, nearest ? ", with " + rounding : ""), [&](const Call& c) {
-        return site.run(c, c.inputs, {{"coordinate_transformation_mode", coordinates}, {"nearest_mode", rounding}});
-      });
+  for (const std::string coordinates :
+       {"half_pixel", "asymmetric", "align_corners", "tf_half_pixel_for_nn"}) {
+    for (const std::string rounding :
+         {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}) {
+      site.test("resize_coordinates",
+                text("the coordinates are ", coordinates, nearest ? ", with " + rounding : ""),
+                [&](const Call& c) {
+                  return site.run(c, c.inputs,
+                                  {{"coordinate_transformation_mode", coordinates},
+                                   {"nearest_mode", rounding}});
+                });
       if (!nearest) break;
     }
   }
   for (const std::string mode : {"nearest", "linear", "cubic"}) {
-    site.test("resize_coordinates", text("the interpolation is ", mode), [&](const Call& c) { return site.run(c, c.inputs, {{"mode", mode}}); });
+    site.test("resize_coordinates", text("the interpolation is ", mode),
+              [&](const Call& c) { return site.run(c, c.inputs, {{"mode", mode}}); });
   }
 }
 
@@ -107,9 +135,12 @@ void suspect_shift(Site& site) {
         Ints sources = iota(extent);
         for (int64_t& source : sources) source -= by;
         sources[edge] = entering;
-        site.test("shift", text("the result is shifted by ", by, " along axis ", axis), [&](const Call&) {
-          return moved(y, [&](const Tensor& t) { return taken(t, axis, sources, Tensor::scalar(t.type(), 0)); });
-        });
+        site.test("shift", text("the result is shifted by ", by, " along axis ", axis),
+                  [&](const Call&) {
+                    return moved(y, [&](const Tensor& t) {
+                      return taken(t, axis, sources, Tensor::scalar(t.type(), 0));
+                    });
+                  });
       }
     }
   }

@@ -33,22 +33,27 @@ double wrapped(double x, const Range& range) {
 }
 
 void suspect_quantiser(Site& site) {
-  const auto quantise = [&](const Call& c, const std::function<double(double, double, Range)>& code) {
+  const auto quantise = [&](const Call& c,
+                            const std::function<double(double, double, Range)>& code) {
     const Encoding e = encoding_of(c);
     const Range range = range_of(e.type);
     Value y = apply(c.arithmetic, {c.op("Div", {c[0], e.scale}), e.zero_point},
-                    real_kernel<2>([&](double q, double zero) { return code(q, zero, range); }), kJumps, e.type);
-    y.step = site.result().step;
-    return y;
+                    real_kernel<2>([&](double q, double zero) { return code(q, zero, range); }),
+                    kJumps, e.type);
+    return as_codes(y, site.result().step);
   };
   for (const Mode& mode : kModes) {
     site.test("rounding", text("the quantiser rounds ", mode.name), [&](const Call& c) {
-      return quantise(c, [&](double q, double zero, Range r) { return std::clamp(mode.round(q) + zero, r.low, r.high); });
+      return quantise(c, [&](double q, double zero, Range r) {
+        return std::clamp(mode.round(q) + zero, r.low, r.high);
+      });
     });
   }
-  site.test("wrap", "codes beyond the range wrap around in place of saturating", [&](const Call& c) {
-    return quantise(c, [](double q, double zero, Range r) { return wrapped(std::nearbyint(q) + zero, r); });
-  });
+  site.test(
+      "wrap", "codes beyond the range wrap around in place of saturating", [&](const Call& c) {
+        return quantise(
+            c, [](double q, double zero, Range r) { return wrapped(std::nearbyint(q) + zero, r); });
+      });
 }
 
 void suspect_width(Site& site) {
@@ -56,11 +61,12 @@ void suspect_width(Site& site) {
   for (const DType narrow : {DType::int32, DType::int16, DType::int8, DType::uint8}) {
     if (narrow == y.type) continue;
     const Range range = range_of(narrow);
-    site.test("wrap", text("the result wraps around as ", name_of(narrow)), [&](const Call& c) {
-      return c.arithmetic.exact(y.data.as(narrow).as(y.type));
-    });
+    site.test("wrap", text("the result wraps around as ", name_of(narrow)),
+              [&](const Call& c) { return c.arithmetic.exact(y.data.as(narrow).as(y.type)); });
     site.test("saturation", text("the result saturates as ", name_of(narrow)), [&](const Call& c) {
-      return apply(c.arithmetic, {y}, real_kernel<1>([=](double x) { return std::clamp(x, range.low, range.high); }), kJumps);
+      return apply(c.arithmetic, {y},
+                   real_kernel<1>([=](double x) { return std::clamp(x, range.low, range.high); }),
+                   kJumps);
     });
   }
 }
@@ -86,37 +92,51 @@ Tensor pair_losses(const Tensor& a, const Tensor& b) {
 }
 
 /// The same for a convolution, whose kernels take the channels of one place after another's.
-Tensor conv_pair_losses(const Call& c, const Tensor& x, const Tensor& w, const Tensor& zero_point, const Shape& result) {
+Tensor conv_pair_losses(const Call& c, const Tensor& x, const Tensor& w, const Tensor& zero_point,
+                        const Shape& result) {
   const Window window = window_of(c.node, x.shape(), {w.shape().begin() + 2, w.shape().end()});
   const int64_t positions = count_of(window.output);
   const int64_t places = count_of(window.kernel);
   const int64_t depth = places * x.dim(1);
-  const Tensor patches = taken(x.reshaped({x.dim(0), x.dim(1), count_of(window.input)}), 2, window.sources(0, positions), zero_point)
+  const Tensor patches = taken(x.reshaped({x.dim(0), x.dim(1), count_of(window.input)}), 2,
+                               window.sources(0, positions), zero_point)
                              .reshaped({x.dim(0), x.dim(1), places, positions});
-  const Tensor lost = pair_losses(transposed(patches, {0, 3, 2, 1}).reshaped({x.dim(0) * positions, depth}),
-                                  transposed(w.reshaped({w.dim(0), x.dim(1), places}), {2, 1, 0}).reshaped({depth, w.dim(0)}));
+  const Tensor lost = pair_losses(
+      transposed(patches, {0, 3, 2, 1}).reshaped({x.dim(0) * positions, depth}),
+      transposed(w.reshaped({w.dim(0), x.dim(1), places}), {2, 1, 0}).reshaped({depth, w.dim(0)}));
   return transposed(lost.reshaped({x.dim(0), positions, w.dim(0)}), {0, 2, 1}).reshaped(result);
 }
 
 void suspect_pair_sums(Site& site) {
   const Values* x = site.codes_of(0);
   const Values* w = site.codes_of(1);
-  if (x == nullptr || w == nullptr || bits_of((*x)[0].type) != 8 || (*w)[0].type != DType::int8) return;
-  site.test("saturation", "sums of two uint8 by int8 products saturate at 16 bits, as on x86 without VNNI", [&](const Call& c) {
-    // Signed activations are moved up by 128 first.
-    const auto as_unsigned = [&](const Tensor& t) {
-      return transform(DType::int32, [shift = (*x)[0].type == DType::int8 ? 128 : 0](double q) { return q + shift; }, t);
-    };
-    const Tensor a = as_unsigned((*x)[0].data);
-    const Tensor& b = (*w)[0].data;
-    const Shape& shape = site.result().shape();
-    const bool conv = site.is({"Conv"});
-    const Tensor zero = as_unsigned(x->size() > 2 && (*x)[2] ? (*x)[2].data : Tensor::scalar(DType::int32, 0));
-    const Tensor lost = conv ? conv_pair_losses(c, a, b, zero, shape)
-                             : pair_losses(a.reshaped({a.size() / a.dim(-1), a.dim(-1)}), b.reshaped({a.dim(-1), shape.back()})).reshaped(shape);
-    const Value scale = c.op("Mul", {(*x)[1], along_axis((*w)[1], conv ? 1 : -1, std::ssize(shape))});
-    return c.op("Add", {site.result(), c.op("Mul", {c.arithmetic.exact(lost, scale.type), scale})});
-  });
+  if (x == nullptr || w == nullptr || bits_of((*x)[0].type) != 8 || (*w)[0].type != DType::int8)
+    return;
+  site.test(
+      "saturation",
+      "sums of two uint8 by int8 products saturate at 16 bits, as on x86 without VNNI",
+      [&](const Call& c) {
+        // Signed activations are moved up by 128 first.
+        const auto as_unsigned = [&](const Tensor& t) {
+          return transform(
+              DType::int32,
+              [shift = (*x)[0].type == DType::int8 ? 128 : 0](double q) { return q + shift; }, t);
+        };
+        const Tensor a = as_unsigned((*x)[0].data);
+        const Tensor& b = (*w)[0].data;
+        const Shape& shape = site.result().shape();
+        const bool conv = site.is({"Conv"});
+        const Tensor zero =
+            as_unsigned(x->size() > 2 && (*x)[2] ? (*x)[2].data : Tensor::scalar(DType::int32, 0));
+        const Tensor lost = conv ? conv_pair_losses(c, a, b, zero, shape)
+                                 : pair_losses(a.reshaped({a.size() / a.dim(-1), a.dim(-1)}),
+                                               b.reshaped({a.dim(-1), shape.back()}))
+                                       .reshaped(shape);
+        const Value scale =
+            c.op("Mul", {(*x)[1], along_axis((*w)[1], conv ? 1 : -1, std::ssize(shape))});
+        return c.op("Add",
+                    {site.result(), c.op("Mul", {c.arithmetic.exact(lost, scale.type), scale})});
+      });
 }
 
 }  // namespace
@@ -127,11 +147,13 @@ void suspect_integers(Site& site) {
   if (site.is({"Conv", "MatMul"})) suspect_pair_sums(site);
   if (!is_float(y.type) && y.type != DType::boolean) suspect_width(site);
   const bool divides = site.is({"Div"}) && !is_float(y.type);
-  if (!divides && !site.is({"Round", "Floor", "Ceil"}) && !(site.is({"Cast"}) && !is_float(y.type))) return;
+  if (!divides && !site.is({"Round", "Floor", "Ceil"}) && !(site.is({"Cast"}) && !is_float(y.type)))
+    return;
   for (const Mode& mode : kModes) {
     site.test("rounding", text("it rounds ", mode.name), [&](const Call& c) {
       const auto round = [&](double x, double divisor) { return mode.round(x / divisor); };
-      return apply(c.arithmetic, {c[0], divides ? c[1] : c.constant(1, c[0])}, real_kernel<2>(round), kJumps, y.type);
+      return apply(c.arithmetic, {c[0], divides ? c[1] : c.constant(1, c[0])},
+                   real_kernel<2>(round), kJumps, y.type);
     });
   }
 }

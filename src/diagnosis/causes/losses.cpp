@@ -34,12 +34,15 @@ std::string what_stretches(const Suspect& suspect) {
     std::vector<double> sizes;
     for (const Value& part : inputs) sizes.push_back(largest(part.data));
     const auto [least, most] = std::ranges::minmax(sizes);
-    if (most > kFarLarger * least) reason = text(", because a Concat gives parts that reach ", least, " and ", most, " one scale");
+    if (most > kFarLarger * least)
+      reason =
+          text(", because a Concat gives parts that reach ", least, " and ", most, " one scale");
   };
   const Tensor y = suspect.replayer.replay(suspect.layer, {}, watching).data;
   if (!reason.empty()) return reason;
   const std::vector<double> values = y.doubles();
-  if (const double least = std::ranges::min(values); least <= -9000 && -least > 100 * std::ranges::max(values)) {
+  if (const double least = std::ranges::min(values);
+      least <= -9000 && -least > 100 * std::ranges::max(values)) {
     return text(", because a mask constant of ", least, " stretches its range");
   }
   for (const int64_t axis : {int64_t{1}, y.rank() - 1}) {
@@ -52,8 +55,8 @@ std::string what_stretches(const Suspect& suspect) {
     }
     const auto top = std::ranges::max_element(peaks);
     if (*top > kFarLarger * median(peaks)) {
-      return text(", because the outlier channel ", top - peaks.begin(), " of axis ", axis, " reaches ", *top,
-                  " where a typical one reaches ", median(peaks));
+      return text(", because the outlier channel ", top - peaks.begin(), " of axis ", axis,
+                  " reaches ", *top, " where a typical one reaches ", median(peaks));
     }
   }
   return text(" for values that reach ", largest(y));
@@ -62,10 +65,14 @@ std::string what_stretches(const Suspect& suspect) {
 Cause explain_quantised(const Suspect& suspect, const Loss& loss) {
   // The split is a replay of the target's own graph, whose kernels were found right.
   if (loss.clipping >= std::max(loss.rounding, loss.weights)) {
-    return {"clipping", text("its values reach ", largest(suspect.inspection.expected.data),
-                             ", but a quantiser's range is narrower; the result stops at ", largest(suspect.actual)), true};
+    return {"clipping",
+            text("its values reach ", largest(suspect.inspection.expected.data),
+                 ", but a quantiser's range is narrower; the result stops at ",
+                 largest(suspect.actual)),
+            true};
   }
-  if (loss.weights > loss.rounding) return {"coarse_scale", "the quantised weights are too coarse", true};
+  if (loss.weights > loss.rounding)
+    return {"coarse_scale", "the quantised weights are too coarse", true};
   return {"coarse_scale", "a quantiser's step is too coarse" + what_stretches(suspect), true};
 }
 
@@ -78,46 +85,78 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
   const Format& format = replayer.arithmetic.format(inspection.expected.type);
   if (inspection.status == Status::overflow) {
     const double size = largest(inspection.expected.data);
-    return {"overflow", size > format.largest && inspection.excess.overflows > 0
-                ? text("its result reaches ", size, ", and ", format.name, " ends at ", static_cast<float>(format.largest) == 65504 ? "65504" : text(format.largest))
-                : text(inspection.note, " (", format.name, ")"), true};
+    return {"overflow",
+            size > format.largest && inspection.excess.overflows > 0
+                ? text("its result reaches ", size, ", and ", format.name, " ends at ",
+                       static_cast<float>(format.largest) == 65504 ? "65504" : text(format.largest))
+                : text(inspection.note, " (", format.name, ")"),
+            true};
   }
-  if (inspection.status == Status::underflow) return {"underflow", text("a constant or an epsilon is flushed to zero in ", format.name), true};
-  if (loss) return explain_quantised(suspect, *loss);
+  if (inspection.status == Status::underflow)
+    return {"underflow", text("a constant or an epsilon is flushed to zero in ", format.name),
+            true};
+  if (inspection.excess.unjudged > 0)
+    return {"unknown", "on these inputs its result is undefined, or can jump with any rounding"};
+  if (loss) {
+    // The split counts only if it accounts for the error that the target shows.
+    const long double seen = compare(inspection.expected.data, suspect.actual).error_squares;
+    if (seen < 1.5L * (loss->weights + loss->rounding + loss->clipping))
+      return explain_quantised(suspect, *loss);
+    return {"unknown", "it loses more than its quantisers explain; tap more of it"};
+  }
 
   const double own = relative_l2(compare(inspection.expected.data, suspect.actual));
   Arithmetic how = replayer.arithmetic;
   how.track = false;
   how.round_nodes = true;
   const auto reproduces = [&](const Arithmetic& arithmetic) {
-    const Statistics left = compare(replayer.replay(suspect.layer, arithmetic).data, suspect.actual);
-    return !left.incomparable() && left.error_squares < 0.1L * compare(inspection.expected.data, suspect.actual).error_squares;
+    const Statistics left =
+        compare(replayer.replay(suspect.layer, arithmetic).data, suspect.actual);
+    return !left.incomparable() &&
+           left.error_squares <
+               0.1L * compare(inspection.expected.data, suspect.actual).error_squares;
   };
   Arithmetic flushing = how;
   flushing.flush_to_zero = true;
   int64_t errors = 0;
   int64_t tiny = 0;
-  each([&](double y, double t) {
-    errors += y != t ? 1 : 0;
-    tiny += y != t && std::abs(y) < format.smallest_normal ? 1 : 0;
-  }, inspection.expected.data, suspect.actual);
-  if ((tiny > 0 && (2 * tiny > errors || own > 4 * format.unit) && reproduces(how)) || (!reproduces(how) && reproduces(flushing))) {
-    return {"underflow", text("values below ", format.smallest_normal, " lose their digits or become zero in ", format.name), true};
+  each(
+      [&](double y, double t) {
+        errors += y != t ? 1 : 0;
+        tiny += y != t && std::abs(y) < format.smallest_normal ? 1 : 0;
+      },
+      inspection.expected.data, suspect.actual);
+  if ((tiny > 0 && (2 * tiny > errors || own > 4 * format.unit) && reproduces(how)) ||
+      (!reproduces(how) && reproduces(flushing))) {
+    return {"underflow",
+            text("values below ", format.smallest_normal, " lose their digits or become zero in ",
+                 format.name),
+            true};
   }
-  if (reproduces(how)) return {"rounding", text("its rounding to ", format.name, " is magnified by the layers after it"), true};
-  if (inspection.half_sums || (how.accumulator != nullptr && how.accumulator->type == DType::float16)) {
+  if (reproduces(how))
+    return {"rounding",
+            text("its rounding to ", format.name, " is magnified by the layers after it"), true};
+  if (inspection.half_sums ||
+      (how.accumulator != nullptr && how.accumulator->type == DType::float16)) {
     how.accumulator = &format_of(DType::float16);
     how.round_sums = true;
     return {"accumulation", "the running sums are rounded to fp16", reproduces(how)};
   }
   Cause cause = explain_fault(suspect);
   if (cause.confirmed) return cause;
-  static const NameSet kApproximated{"Sigmoid", "Tanh", "Erf", "Gelu", "Exp", "Log", "Softplus", "Sin", "Cos", "Softmax"};
+  static const NameSet kApproximated{"Sigmoid", "Tanh",     "Erf", "Gelu", "Exp",
+                                     "Log",     "Softplus", "Sin", "Cos",  "Softmax"};
   const Place place = place_of(replayer.graph, suspect.layer);
   if (kApproximated.contains(place.op)) {
-    return {"approximation", text(place.op, " is accurate only in absolute terms, and later layers magnify its relative error of ", own)};
+    return {
+        "approximation",
+        text(place.op,
+             " is accurate only in absolute terms, and later layers magnify its relative error of ",
+             own)};
   }
-  if (place.nodes.size() > 3) return {"unknown", "its nodes are not tapped, so a fault inside it cannot be told from rounding"};
+  if (place.nodes.size() > 3)
+    return {"unknown",
+            "its nodes are not tapped, so a fault inside it cannot be told from rounding"};
   return {"unknown", "its error is within rounding, but later layers magnify it"};
 }
 

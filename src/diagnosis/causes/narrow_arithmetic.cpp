@@ -21,7 +21,8 @@ Value emulated(const Site& site, const Call& c, Arithmetic how, bool round_opera
 }
 
 Value narrowed(const Call& c, const Value& y, const Format& format) {
-  return apply(c.arithmetic, {y}, real_kernel<1>([format](double x) { return format.round(x); }), kJumps);
+  return apply(c.arithmetic, {y}, real_kernel<1>([format](double x) { return format.round(x); }),
+               kJumps);
 }
 
 void suspect_format(Site& site, const Format& format) {
@@ -30,10 +31,14 @@ void suspect_format(Site& site, const Format& format) {
   const std::string name(format.name);
   const bool overflows = site.suspect().inspection.excess.mismatch == Excess::Mismatch::non_finite;
   const char* id = overflows ? "overflow" : "low_precision";
-  site.test(id, "the result is rounded to " + name, [&](const Call& c) { return narrowed(c, site.result(), format); });
-  site.test(id, "the operands are rounded to " + name, [&](const Call& c) { return emulated(site, c, how, true); });
-  site.test(id, "the layer is computed in " + name, [&](const Call& c) { return narrowed(c, emulated(site, c, how, true), format); });
-  if (format.type != DType::float16 || site.node().op.find("Normalization") == std::string::npos) return;
+  site.test(id, "the result is rounded to " + name,
+            [&](const Call& c) { return narrowed(c, site.result(), format); });
+  site.test(id, "the operands are rounded to " + name,
+            [&](const Call& c) { return emulated(site, c, how, true); });
+  site.test(id, "the layer is computed in " + name,
+            [&](const Call& c) { return narrowed(c, emulated(site, c, how, true), format); });
+  if (format.type != DType::float16 || site.node().op.find("Normalization") == std::string::npos)
+    return;
   site.test("overflow", "squares inside the kernel overflow in fp16", [&](const Call& c) {
     Arithmetic inside = how;
     inside.round_steps = inside.round_nodes = true;
@@ -64,17 +69,23 @@ void suspect_half_sums(Site& site) {
 Value with_cancelled_variance(const Site& site, const Call& c) {
   const Ints all = iota(c[0].rank());
   const bool layer = site.is({"LayerNormalization"});
-  const Attributes axes{{"axes", Ints(all.begin() + resolve_axis(layer ? c.integer("axis", -1) : 2, c[0].rank()), all.end())}};
+  const Attributes axes{
+      {"axes", Ints(all.begin() + resolve_axis(layer ? c.integer("axis", -1) : 2, c[0].rank()),
+                    all.end())}};
   const auto mean = [&](const Value& x) { return c.op("ReduceMean", {x}, axes); };
   const auto product = [&](const Value& a, const Value& b) { return c.op("Mul", {a, b}); };
-  const auto parameter = [&](size_t i) { return !c.has(i) ? c.constant(0, c[0]) : (layer ? c[i] : along_axis(c[i], 1, c[0].rank())); };
+  const auto parameter = [&](size_t i) {
+    return !c.has(i) ? c.constant(0, c[0]) : (layer ? c[i] : along_axis(c[i], 1, c[0].rank()));
+  };
   const Value centred = c.op("Sub", {c[0], mean(c[0])});
   const Value basis = product(centred, parameter(1));
-  const Value seen = c.op("Sub", {c.arithmetic.exact(site.suspect().actual, c[0].type), parameter(2)});
+  const Value seen =
+      c.op("Sub", {c.arithmetic.exact(site.suspect().actual, c[0].type), parameter(2)});
   Value inverse = c.op("Div", {mean(product(seen, basis)), mean(product(basis, basis))});
 
   const double epsilon = c.real("epsilon", 1e-5);
-  const double length = static_cast<double>(c[0].data.size()) / static_cast<double>(inverse.data.size());
+  const double length =
+      static_cast<double>(c[0].data.size()) / static_cast<double>(inverse.data.size());
   const double reach = c.arithmetic.format(c[0].type).unit * (4 + 2 * std::sqrt(length));
   const auto plausible = [=](double fitted, double variance, double square) {
     // A variance that came out negative gives NaN.
@@ -82,7 +93,8 @@ Value with_cancelled_variance(const Site& site, const Call& c) {
     const bool cancels = square > 64 * variance && std::abs(implied - variance) <= reach * square;
     return cancels ? fitted : 1 / std::sqrt(variance + epsilon);
   };
-  inverse.data = transform(inverse.data.type(), plausible, inverse.data, mean(product(centred, centred)).data, mean(product(c[0], c[0])).data);
+  inverse.data = transform(inverse.data.type(), plausible, inverse.data,
+                           mean(product(centred, centred)).data, mean(product(c[0], c[0])).data);
   inverse.allowance = {};
   return c.op("Add", {product(basis, inverse), parameter(2)});
 }
@@ -92,16 +104,22 @@ Value with_cancelled_variance(const Site& site, const Call& c) {
 void suspect_narrow_arithmetic(Site& site) {
   if (!is_float(site.result().type) || site.is({"DequantizeLinear"})) return;
   if (site.node().op.find("Normalization") != std::string::npos) {
-    site.test("underflow", "epsilon is flushed to zero", [&](const Call& c) { return site.run(c, c.inputs, {{"epsilon", 0.0}}); });
+    site.test("underflow", "epsilon is flushed to zero",
+              [&](const Call& c) { return site.run(c, c.inputs, {{"epsilon", 0.0}}); });
   }
   if (site.is({"LayerNormalization", "InstanceNormalization"}) && site.is_last()) {
-    site.test("cancellation", "the variance is taken as mean(x^2) - mean(x)^2, which cancels on rows with a large mean",
-              [&](const Call& c) { return with_cancelled_variance(site, c); });
+    site.test(
+        "cancellation",
+        "the variance is taken as mean(x^2) - mean(x)^2, which cancels on rows with a large mean",
+        [&](const Call& c) { return with_cancelled_variance(site, c); });
   }
   for (const DType type : {DType::float16, DType::bfloat16}) {
-    if (format_of(type).unit > site.suspect().replayer.arithmetic.format(site.result().type).unit) suspect_format(site, format_of(type));
+    if (format_of(type).unit > site.suspect().replayer.arithmetic.format(site.result().type).unit)
+      suspect_format(site, format_of(type));
   }
-  if (site.is({"Conv", "MatMul", "Gemm", "ReduceSum", "ReduceMean", "AveragePool", "GlobalAveragePool"})) suspect_half_sums(site);
+  if (site.is({"Conv", "MatMul", "Gemm", "ReduceSum", "ReduceMean", "AveragePool",
+               "GlobalAveragePool"}))
+    suspect_half_sums(site);
 }
 
 }  // namespace layerdiff

@@ -9,27 +9,42 @@ std::string remedy_for(const Finding& finding) {
       {"overflow", "keep this layer and those that read it in fp32, or scale its input down"},
       {"underflow", "keep this layer in fp32, or raise the constant to at least 1e-4"},
       {"accumulation", "make the target accumulate in fp32, or keep this layer in fp32"},
-      {"low_precision", "turn off the target's reduced precision, or state it with --precision if it is meant"},
-      {"cancellation", "subtract the mean before this layer, or use a kernel that takes two passes"},
+      {"low_precision",
+       "turn off the target's reduced precision, or state it with --precision if it is meant"},
+      {"cancellation",
+       "subtract the mean before this layer, or use a kernel that takes two passes"},
       {"clipping", "widen the range: calibrate on inputs like these, or remove the limit"},
-      {"coarse_scale", "give this tensor 16 bits or keep it in float, or narrow its range (per-channel scales, a smaller mask constant)"},
-      {"saturation", "use a wider integer type; for x86 without VNNI, quantise with reduce_range or uint8 weights"},
-      {"wrap", "keep the values within the integer's range, for example with a Clip before this layer"},
-      {"rounding", "make the target round as the model says, or keep this layer in higher precision"},
+      {"coarse_scale",
+       "give this tensor 16 bits or keep it in float, or narrow its range (per-channel scales, a "
+       "smaller mask constant)"},
+      {"saturation",
+       "use a wider integer type; for x86 without VNNI, quantise with reduce_range or uint8 "
+       "weights"},
+      {"wrap",
+       "keep the values within the integer's range, for example with a Clip before this layer"},
+      {"rounding",
+       "make the target round as the model says, or keep this layer in higher precision"},
       {"padding", "pad with a separate Pad node, and give this layer no padding and no ceil_mode"},
       {"shift", "check this layer's padding and offsets on the target"},
       {"resize_coordinates", "export the Resize with a coordinate mode that the target supports"},
-      {"axis", "transpose so that this layer works on the last axis, and state that axis as a positive number"},
+      {"axis",
+       "transpose so that this layer works on the last axis, and state that axis as a positive "
+       "number"},
       {"layout", "check which layout the target expects here, and transpose to it"},
       {"channel_order", "check which channel order the target expects here"},
-      {"transposed_operand", "store this operand so that it needs no transposing, and check the converter"},
+      {"transposed_operand",
+       "store this operand so that it needs no transposing, and check the converter"},
       {"missing_bias", "add the bias with a separate Add, and check the converter"},
       {"missing_operand", "check that both operands reach this layer on the target"},
-      {"missing_activation", "keep the activation as a layer of its own, or give its quantiser a range that starts at zero"},
+      {"missing_activation",
+       "keep the activation as a layer of its own, or give its quantiser a range that starts at "
+       "zero"},
       {"gain", "check this layer's scale, alpha and quantisation scales on the target"},
       {"zero_point", "check this layer's zero points and their sign on the target"},
       {"epsilon", "check that the converter keeps this layer's epsilon"},
-      {"approximation", "turn off the target's fast approximations, or rewrite the formula so that it needs no small values of this one"},
+      {"approximation",
+       "turn off the target's fast approximations, or rewrite the formula so that it needs no "
+       "small values of this one"},
       {"scale", "prepare the input for the target as it is prepared for the model"},
   };
   if (!finding.passes.empty()) {
@@ -37,13 +52,18 @@ std::string remedy_for(const Finding& finding) {
     for (const std::string& pass : finding.passes) list += (list.empty() ? "" : ",") + pass;
     return "disable the optimiser pass " + list + ", and report the fault to the runtime's makers";
   }
-  if (finding.kind == Status::input) return "give the target the same input as the model: check its layout, channel order and scale";
-  if (const auto found = kRemedies.find(finding.cause.id); found != kRemedies.end()) return found->second;
+  if (finding.kind == Status::input)
+    return "give the target the same input as the model: check its layout, channel order and scale";
+  if (const auto found = kRemedies.find(finding.cause.id); found != kRemedies.end())
+    return found->second;
   switch (finding.kind) {
     case Status::precision: return "keep this layer in higher precision";
     case Status::conversion: return "compare this layer's weights and attributes in the two models";
-    case Status::threshold: return "check whether this layer's own error or an inherited one is at fault: `layerdiff check` with the model and no threshold";
-    default: return "run this layer on another backend, and report the fault to the target's makers";
+    case Status::threshold:
+      return "check whether this layer's own error or an inherited one is at fault: `layerdiff "
+             "check` with the model and no threshold";
+    default:
+      return "run this layer on another backend, and report the fault to the target's makers";
   }
 }
 

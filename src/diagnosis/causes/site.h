@@ -33,11 +33,12 @@ class Site {
 
   void test(const std::string& id, const std::string& text, const Guess& guess);
   /// Finds the best parameter by least squares, from `start` with a first `step`, and tests that.
-  void fit(const std::string& id, const std::function<std::string(double)>& describe, double start, double step,
-           const Family& family);
+  void fit(const std::string& id, const std::function<std::string(double)>& describe, double start,
+           double step, const Family& family);
 
   /// The node with other operands or attributes.
-  [[nodiscard]] Value run(const Call& c, const Values& operands, const Attributes& changes = {}) const;
+  [[nodiscard]] Value run(const Call& c, const Values& operands,
+                          const Attributes& changes = {}) const;
   /// The node with one other operand.
   [[nodiscard]] Value run_with(const Call& c, size_t i, const Value& operand) const;
 
