@@ -64,36 +64,41 @@ def share(flags: list[bool]) -> str:
     return f"{sum(flags)} of {len(flags)} ({100 * sum(flags) / max(len(flags), 1):.1f}%)"
 
 
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |")
+
+
 def summarise(outcomes: list[Outcome]) -> None:
     faulty = [o for o in outcomes if o.fault]
     healthy = [o for o in outcomes if not o.fault]
-    print("| Method | Right layer first | Healthy runs accused |\n|---|---|---|")
-    print(
-        f"| layerdiff | {share([o.right for o in faulty])} | {share([not o.right for o in healthy])} |"
-    )
+    row("Method", "Right layer first", "Healthy runs accused")
+    row("layerdiff", share([o.right for o in faulty]), share([not o.right for o in healthy]))
     for name in BASELINES:
-        print(
-            f"| {name} | {share([o.baselines[name] for o in faulty])} | {share([not o.baselines[name] for o in healthy])} |"
+        row(
+            name,
+            share([o.baselines[name] for o in faulty]),
+            share([not o.baselines[name] for o in healthy]),
         )
-    print(
-        "\n| Format | Right layer, full dump | Right layer, partial dump | Healthy runs that match |\n|---|---|---|---|"
-    )
+    print()
+    row("Format", "Right layer, full dump", "Right layer, partial dump", "Healthy runs that match")
     for precision in PRECISIONS:
-        cells = [
+        hits = [
             share([o.right for o in faulty if f" {precision} {dump} " in o.label])
             for dump in ("full", "partial")
         ]
-        print(
-            f"| {precision} | {' | '.join(cells)} | {share([o.verdict == 'match' for o in healthy if f' {precision} ' in o.label])} |"
+        row(
+            precision,
+            *hits,
+            share([o.verdict == "match" for o in healthy if f" {precision} " in o.label]),
         )
+
+    def explained(o: Outcome) -> bool:
+        return o.right and o.cause == o.wanted_cause
+
     named = [o for o in faulty if o.wanted_cause != "unknown"]
     print(f"\nKinds of fault: {len({o.fault for o in faulty})}")
-    print(
-        f"Right cause, of faults that have one: {share([o.right and o.cause == o.wanted_cause for o in named])}"
-    )
-    print(
-        f"Wrong cause marked confirmed: {sum(o.confirmed and not (o.right and o.cause == o.wanted_cause) for o in faulty)}"
-    )
+    print(f"Right cause, of faults that have one: {share([explained(o) for o in named])}")
+    print(f"Wrong cause marked confirmed: {sum(o.confirmed and not explained(o) for o in faulty)}")
     print(f"Faulty runs that match: {sum(o.verdict == 'match' for o in faulty)}")
     print(f"Faulty runs with more than one finding: {sum(o.extra_findings > 0 for o in faulty)}")
 

@@ -27,7 +27,7 @@ SENTENCES = [
 ]
 
 
-class OneOutput(torch.nn.Module):
+class OneOutput(torch.nn.Module):  # type: ignore[misc]
     """Calls a Hugging Face model with named inputs and keeps its first output."""
 
     def __init__(self, model: Any, names: list[str], **fixed: Any) -> None:

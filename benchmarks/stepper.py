@@ -66,7 +66,7 @@ class Stepper:
             {n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"}
         )
         # Converters clamp the constants that do not fit.
-        limit = float(ml_dtypes.finfo(self._storage).max)
+        limit = float(np.nextafter(self._storage(np.inf), self._storage(0)))
         self.constants = {
             name: self._stored(onnx.numpy_helper.to_array(t), limit) for name, t in tensors.items()
         }

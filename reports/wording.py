@@ -87,7 +87,8 @@ def explanation(finding: Json) -> list[tuple[str, str]]:
     certainty = (
         "confirmed" if cause["confirmed"] else "unknown" if cause["id"] == "unknown" else "likely"
     )
-    lines = [(KINDS.get(finding["kind"], finding["kind"]), finding["summary"])]
+    kind: str = finding["kind"]
+    lines = [(KINDS.get(kind, kind), finding["summary"])]
     if finding["kind"] != "threshold":
         lines.append((f"cause ({certainty})", cause["text"]))
     if len(finding["nodes"]) > 1:
@@ -168,9 +169,13 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
     coverage = result["coverage"]
     lines = []
     if result["budget"]:
-        text = f"{coverage['nodes_checked']} of {counted(coverage['nodes'], 'node')} on {counted(coverage['samples'], 'sample')}"
+        nodes, samples = counted(coverage["nodes"], "node"), counted(coverage["samples"], "sample")
+        text = f"{coverage['nodes_checked']} of {nodes} on {samples}"
         if visible := coverage["smallest_visible_fault"]:
-            text += f"; a relative error of {float(visible['typical']):.1g} shows in a typical layer, {float(visible['worst']):.1g} in any"
+            typical, worst = float(visible["typical"]), float(visible["worst"])
+            text += (
+                f"; a relative error of {typical:.1g} shows in a typical layer, {worst:.1g} in any"
+            )
         lines.append(("checked", text))
     if skipped := unchecked(result):
         lines.append(

@@ -72,7 +72,11 @@ def test_a_dump_that_stops_short_is_inconclusive():
 
 def test_names_are_sanitised_or_mapped_but_never_guessed():
     model = build(
-        'g (float[4] x) => (float[4] y) { "/a/b.0" = Neg(x)\n "130" = Exp("/a/b.0")\n "p/q" = Abs("130")\n "p.q" = Neg("p/q")\n y = Tanh("p.q") }'
+        """g (float[4] x) => (float[4] y) { "/a/b.0" = Neg(x)
+        "130" = Exp("/a/b.0")
+        "p/q" = Abs("130")
+        "p.q" = Neg("p/q")
+        y = Tanh("p.q") }"""
     )
     inputs = {"x": noise(4)}
     t = tapped(model, inputs)

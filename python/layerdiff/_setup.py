@@ -114,7 +114,8 @@ class Setup:
         for spec in self.model.inputs:
             if spec.name not in names:
                 raise _core.InputError(
-                    f"{dump.name} does not hold the input '{spec.name}'; give the inputs that it was recorded on with --inputs"
+                    f"{dump.name} does not hold the input '{spec.name}'; "
+                    "give the inputs that it was recorded on with --inputs"
                 )
         return {
             spec.name: conform(tensors.read(spec.name), spec, dump.name)

@@ -32,7 +32,10 @@ class Child:
 
     def open(self) -> None:
         # With -c, the user's script is not run again. Its import path is passed on.
-        code = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); import layerdiff.backends.worker as w; w.serve()"
+        code = (
+            "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+            "import layerdiff.backends.worker as w; w.serve()"
+        )
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 [

@@ -39,7 +39,7 @@ def as_array(value: Any, origin: str) -> NDArray[Any]:
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{origin} is not an array: {error}") from None
     if array.dtype == np.dtype("V2"):
-        return array.view(ml_dtypes.bfloat16)  # NumPy saves bfloat16 as two opaque bytes.
+        array = array.view(ml_dtypes.bfloat16)  # NumPy saves bfloat16 as two opaque bytes.
     if not is_numeric(array):
         raise InputError(f"{origin} holds {array.dtype}, not real numbers")
     return array
