@@ -191,7 +191,7 @@ def test_encodings_files(version, tmp_path):
     w, x = weights(8, 2), noise(4, 8)
     model = build("g (float[4,8] x) => (float[4,2] y) { y = MatMul(x, w) }", w=w)
     if version == "1.0.0":
-        scales = np.array([[0.125, 0.25], [0.25, 0.5]])
+        scales = np.array([[0.125, 0.25], [0.0625, 0.5]])
         document = {
             "activation_encodings": [
                 {
@@ -214,7 +214,7 @@ def test_encodings_files(version, tmp_path):
                 }
             ],
         }
-        step = np.repeat(scales, 4, 1).T
+        step = np.repeat(scales, 4, 0)
     else:
         step = np.array([0.125, 0.25])
         document = {

@@ -66,3 +66,15 @@ def test_a_target_that_is_not_deterministic_is_noticed():
     result = layerdiff.check(build("g (float[64] x) => (float[64] y) { y = Tanh(x) }"), Racy())
     assert result.verdict == "match"
     assert "not deterministic" in str(result)
+
+
+def test_a_tensor_that_cannot_be_tapped_joins_the_next_layer():
+    class Fussy(Fusing):
+        def run(self, model, inputs, taps, sink):
+            if "b2" in taps:
+                raise RuntimeError("b2 cannot be an output")
+            super().run(model, inputs, taps, sink)
+
+    result = layerdiff.check(deep(6), Fussy(None))
+    assert result.verdict == "match"
+    assert [layer.nodes for layer in result.layers if len(layer.nodes) > 1] == [["B2", "A2"]]

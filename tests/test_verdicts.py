@@ -238,3 +238,34 @@ def test_results_do_not_depend_on_the_thread_count(monkeypatch):
         monkeypatch.setenv("LAYERDIFF_THREADS", threads)
         results.append(layerdiff.check(model, "sim:fp16").to_dict()["layers"])
     assert results[0] == results[1]
+
+
+def test_a_first_sample_of_zeros_does_not_settle_the_precision():
+    class Half(layerdiff.Backend):
+        def run(self, model, inputs, taps, sink):
+            sink("y", np.tanh(inputs["x"]).astype(np.float16).astype(np.float32))
+
+    model = build("g (float[64] x) => (float[64] y) { y = Tanh(x) }")
+    assert (
+        layerdiff.check(model, Half(), [{"x": np.zeros(64)}, {"x": noise(64)}]).verdict == "match"
+    )
+
+
+def test_a_dump_in_mixed_precision_is_not_a_defect():
+    model, inputs = cnn()
+    dump = tapped(model, inputs)
+    dump["y"] = dump["y"].astype(np.float16)
+    assert layerdiff.check(model, dump, inputs).verdict == "match"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name", "op"),
+    [
+        (np.float16, "float16", "LpPool<kernel_shape = [2]>"),
+        (np.float64, "double", 'Gelu<approximate = "tanh">'),
+    ],
+)
+def test_a_kernel_with_float32_inside_is_no_defect(dtype, name, op):
+    model = build(f"g ({name}[1,2,9] x) => ({name}[1,2,n] y) {{ y = {op}(x) }}", opset=20)
+    result = layerdiff.check(model, "onnxruntime", {"x": (noise(1, 2, 9) * 1e-4).astype(dtype)})
+    assert result.layers[0].status == "ok"

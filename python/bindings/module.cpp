@@ -28,8 +28,8 @@ py::object to_numpy(const Tensor& tensor) {
   py::module_::import("ml_dtypes");  // It registers the names of the small types.
   const py::capsule owner(new Tensor(tensor),
                           [](void* held) { delete static_cast<Tensor*>(held); });
-  const py::array array(py::dtype(std::string(name_of(tensor.type()))), tensor.shape(),
-                        tensor.data(), owner);
+  py::array array(py::dtype(std::string(name_of(tensor.type()))), tensor.shape(), tensor.data(),
+                  owner);
   array.attr("setflags")(py::arg("write") = false);
   return array;
 }

@@ -12,7 +12,7 @@ namespace {
 
 /// Turns one kind of Python exception back into the C++ one that the core handles.
 template <class Error, class Function>
-auto translating(const char* name, Function function) {
+auto translating(const char* name, const Function& function) {
   try {
     return function();
   } catch (py::error_already_set& error) {

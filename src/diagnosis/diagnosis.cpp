@@ -33,12 +33,13 @@ Diagnosis::Diagnosis(GraphPtr graph, Interpreter interpreter, Options options)
 }
 
 void Diagnosis::settle_precision(Taps& taps, bool recorded) {
-  if (result_.precision.empty()) {
+  if (!settled_) {
     const std::string& stated = options_.precision;
     const bool given = !stated.empty() && stated != "model";
     const bool integers = stated.starts_with("int") || stated == "fp8";
     const Survey found =
         stated.empty() || recorded ? survey(interpreter_, executed(), taps) : Survey();
+    settled_ = found.telling || !stated.empty();
     unreadable_ = found.unreadable;
     if (stated.empty()) arithmetic_.storage = found.storage;
     if (given && !integers) arithmetic_.storage = &format_named(stated);
@@ -51,7 +52,8 @@ void Diagnosis::settle_precision(Taps& taps, bool recorded) {
     result_.precision_source =
         given ? "stated"
               : (arithmetic_.storage != nullptr || encodings_unknown_ ? "values" : "model");
-    if (!budget_) budget_.emplace(default_budget(result_.precision), options_.comparators);
+    if (options_.budget.empty())
+      budget_.emplace(default_budget(result_.precision), options_.comparators);
     result_.budget = budget_->condition();
   }
   for (const auto& [name, reason] : unreadable_) {

@@ -48,7 +48,8 @@ class Diagnosis {
   [[nodiscard]] const Graph& executed() const {
     return options_.target_graph ? *options_.target_graph : *graph_;
   }
-  /// Settles the target's formats and the budget, on the first sample. Drops unreadable taps.
+  /// Settles the target's formats and the budget, on the first sample that shows them. Drops
+  /// unreadable taps.
   void settle_precision(Taps& taps, bool recorded);
 
   GraphPtr graph_;
@@ -57,6 +58,7 @@ class Diagnosis {
   std::vector<Threshold> thresholds_;
   std::optional<Threshold> budget_;
   Arithmetic arithmetic_;
+  bool settled_ = false;
   bool encodings_unknown_ = false;
   NameMap unreadable_;
   double worst_searched_ = 0;  ///< The largest output error whose sources were looked for.

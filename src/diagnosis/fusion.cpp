@@ -118,7 +118,7 @@ FusedFault FusionSearch::narrow(FusedFault fault) {
     }
     return inner;
   };
-  const auto persists_with = [&](auto begin, auto end) {
+  const auto persists_with = [&](const auto& begin, const auto& end) {
     NameSet taps = fault.taps->tensors();
     taps.insert(begin, end);
     std::optional<FusedFault> smaller = first_failure(taps, &fault.layer);

@@ -107,6 +107,18 @@ class Recheck {
     if (narrow_ && accept(with(&Arithmetic::flush_to_zero), "subnormals flushed to zero"))
       return true;
     if (accept(with(&Arithmetic::one_pass_variance), "one-pass variance")) return true;
+    // ONNX itself gives these float32 constants or statistics, whatever the tensors' type.
+    const auto mixed = [&](size_t id) {
+      const Node& node = replayer_.graph.node(id);
+      return node.op == "Gelu" || node.op.ends_with("Normalization");
+    };
+    Arithmetic single = plain_;
+    single.storage = &format_of(DType::float32);
+    if (result_.expected.type == DType::float64 && !narrow_ &&
+        std::ranges::any_of(layer_.nodes, mixed) &&
+        accept(passes(single), "float32 inside the kernel")) {
+      return true;
+    }
     return is_noise_like({.spread = 0.2}) &&
            accept(with(&Arithmetic::winograd), "Winograd convolution");
   }

@@ -57,6 +57,9 @@ Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& ta
   Survey result;
   std::map<const Format*, int> votes;
   int voters = 0;
+  static const NameSet kRounding{"Conv", "ConvTranspose", "Gemm", "MatMul", "Softmax"};
+  int narrow_kernels = 0;
+  bool narrow_type = false;
   int dequantised = 0;
   Run reference(interpreter, graph, taps.inputs());
   for (const std::string& name : graph.computed()) {
@@ -75,13 +78,18 @@ Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& ta
                (bits_of(tap.type()) == 16 || grid_of(expected.data) == nullptr)) {
       ++voters;
       ++votes[grid_of(tap)];
+      const bool rounds = kRounding.contains(graph.node(graph.producer(name).value_or(0)).op);
+      narrow_kernels += rounds && grid_of(tap) != nullptr ? 1 : 0;
+      narrow_type |= bits_of(tap.type()) == 16;
       if (grid_of(tap) == nullptr && looks_dequantised(tap) && !looks_dequantised(expected.data))
         ++dequantised;
     }
   }
   const Format* fp16 = &format_of(DType::float16);
   const Format* bf16 = &format_of(DType::bfloat16);
-  if (2 * (votes[fp16] + votes[bf16]) > voters)
+  result.telling = voters > 0;
+  // One or two narrow layers in an fp32 run are a fault. More are mixed precision.
+  if (narrow_type || narrow_kernels >= 3 || 2 * (votes[fp16] + votes[bf16]) > voters)
     result.storage = votes[bf16] > votes[fp16] ? bf16 : fp16;
   result.quantised = 2 * dequantised > voters;
   return result;

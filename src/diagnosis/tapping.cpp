@@ -94,9 +94,38 @@ std::shared_ptr<Recording> Probe::run(NameSet taps, const Names& disabled) {
   return backend.record(graph, {inputs, ordered, disabled});
 }
 
+// Taps change rounding, so a batch takes the inputs of its layers again, and not from another run.
 std::vector<Batch> Probe::run_tapped() {
+  constexpr int kMostFailures = 32;
+  NameSet wanted = tappable(graph);
+  std::vector<Layer> layers = cut_into_layers(graph, wanted);
   std::vector<Batch> batches;
-  run_batch(cut_into_layers(graph, tappable(graph)), batches);
+  size_t size = layers.size();
+  int failures = 0;
+  for (size_t begin = 0; begin < layers.size();) {
+    size_t end = std::min(begin + size, layers.size());
+    while (end < layers.size() && layers[end].nodes.back() == layers[end - 1].nodes.back()) ++end;
+    NameSet taps;
+    for (size_t i = begin; i < end; ++i) {
+      taps.insert(layers[i].tensor);
+      taps.insert(layers[i].inputs.begin(), layers[i].inputs.end());
+    }
+    try {
+      batches.push_back({layers[begin].nodes.back(), run(taps)});
+      begin = end;
+    } catch (const TargetError&) {
+      if (++failures > kMostFailures) throw;
+      if (size > 1) {
+        size = (std::min(size, end - begin) + 1) / 2;
+        continue;
+      }
+      // This tensor cannot be tapped at all, so its node joins the layer below.
+      if (graph.is_output(layers[begin].tensor)) throw;
+      wanted.erase(layers[begin].tensor);
+      layers = cut_into_layers(graph, wanted);
+      size = layers.size();
+    }
+  }
   return batches;
 }
 
@@ -105,27 +134,6 @@ Observation observe(Probe& probe) {
   observation.tapped = probe.run_tapped();
   if (observation.tapped.empty()) observation.tapped = {{0, observation.untapped}};
   return observation;
-}
-
-// Taps change rounding, so a batch takes the inputs of its layers again, and not from another run.
-void Probe::run_batch(std::span<const Layer> layers, std::vector<Batch>& batches) {
-  constexpr int kMostRuns = 128;
-  if (layers.empty()) return;
-  NameSet taps;
-  for (const Layer& layer : layers) {
-    taps.insert(layer.tensor);
-    taps.insert(layer.inputs.begin(), layer.inputs.end());
-  }
-  try {
-    batches.push_back({layers.front().nodes.back(), run(taps)});
-  } catch (const TargetError&) {
-    if (runs > kMostRuns) throw;
-    size_t half = layers.size() / 2;
-    while (half > 0 && layers[half].nodes.back() == layers[half - 1].nodes.back()) --half;
-    if (half == 0) return;  // This node cannot be tapped at all, and joins the layer below.
-    run_batch(layers.first(half), batches);
-    run_batch(layers.subspan(half), batches);
-  }
 }
 
 }  // namespace layerdiff

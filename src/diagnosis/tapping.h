@@ -36,9 +36,6 @@ class Probe {
   const Graph& graph;
   TensorMap inputs;
   int runs = 0;
-
- private:
-  void run_batch(std::span<const Layer> layers, std::vector<Batch>& batches);
 };
 
 /// What a target gave on one sample.

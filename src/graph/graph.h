@@ -42,7 +42,7 @@ struct Node {
     return *value;
   }
   template <class T>
-  [[nodiscard]] T get(const std::string& key, T fallback) const {
+  [[nodiscard]] T get(const std::string& key, const T& fallback) const {
     return has(key) ? get<T>(key) : fallback;
   }
 };

@@ -29,7 +29,7 @@ Value centred(const Call& c, const Value& codes, const Value& zero_point, int64_
     return c.op("DequantizeLinear", {codes, one, zero_point}, {{"axis", axis}});
   }
   const Attributes to_int32{{"to", static_cast<int64_t>(DType::int32)}};
-  const Value wide = c.op("Cast", {codes}, to_int32);
+  Value wide = c.op("Cast", {codes}, to_int32);
   if (!zero_point) return wide;
   const Value zero = c.op("Cast", {zero_point}, to_int32);
   return c.op("Sub", {wide, zero.rank() == 1 ? along_axis(zero, axis, codes.rank()) : zero});

@@ -18,6 +18,8 @@ double root_mean_square(const Tensor& x) {
   return std::sqrt(sum / static_cast<double>(std::max<int64_t>(x.size(), 1)));
 }
 
+bool is_half(const Value& x) { return x && is_float(x.type) && bits_of(x.type) == 16; }
+
 bool is_random(const Node& node) {
   return node.domain.empty() &&
          (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
@@ -87,12 +89,17 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs,
              x.allowance);
         data = Tensor::of(data.type(), data.shape(), values);
       }
-      tensors.push_back(x ? data.as(x.type) : data);
+      tensors.push_back(x ? data.as(is_half(x) ? DType::float32 : x.type) : data);
     }
     return outside_(node, tensors);
   };
   Values outputs;
-  for (const Tensor& y : evaluate(false)) outputs.push_back(y ? arithmetic.exact(y) : Value());
+  // 16-bit floats go out as float32, or the evaluator's own rounding would be the larger.
+  const auto half = std::ranges::find_if(inputs, is_half);
+  for (const Tensor& y : evaluate(false)) {
+    const bool widened = half != inputs.end() && y.type() == DType::float32;
+    outputs.push_back(y ? arithmetic.exact(y, widened ? half->type : y.type()) : Value());
+  }
   outside_origins_.insert(node.origin);
   if (!arithmetic.track) return outputs;
 

@@ -109,12 +109,17 @@ class Rewriter {
               "' has several scales, but is not a layer's weights");
       attributes["axis"] = axis.value_or(0);
       if (e.block_size > 0) {
-        // The file lists one output channel's blocks after another's.
-        const Shape& shape = constants_[name].shape();
-        const int64_t out = resolve_axis(axis.value_or(0), std::ssize(shape));
-        require(shape.size() == 2, "'", name, "' has block scales, but is not a matrix");
-        const Shape listed{shape[out], (shape[1 - out] + e.block_size - 1) / e.block_size};
-        for (Tensor* t : {&scales, &zeros}) *t = transposed(t->reshaped(listed), {out, 1 - out});
+        // The scales are listed in the weights' own order, with blocks in place of input channels.
+        Shape shape = constants_[name].shape();
+        const int64_t rank = std::ssize(shape);
+        const int64_t out = resolve_axis(axis.value_or(0), rank);
+        require(rank >= 2 && out < 2 && count_of(shape, 2, rank) == 1, "'", name,
+                "' has block scales, but is neither a matrix nor a 1x1 kernel");
+        shape[1 - out] = (shape[1 - out] + e.block_size - 1) / e.block_size;
+        require(count_of(shape) == scales.size(), "the encoding of '", name, "' has ",
+                scales.size(), " scales for ", count_of(shape), " blocks");
+        scales = scales.reshaped(shape);
+        zeros = zeros.reshaped(shape);
         attributes = {{"axis", 1 - out}, {"block_size", e.block_size}};
       }
     }

@@ -34,9 +34,11 @@ TEST(Statistics, MergeAsIfLaidEndToEnd) {
 
 TEST(Threshold, TakesAnAddedComparatorButNeverPassesANaN) {
   Comparators comparators;
-  comparators.add({"first", false, {}, [](const Tensor& a, const Tensor& b) { return b.at(0) - a.at(0); }});
+  comparators.add(
+      {"first", false, {}, [](const Tensor& a, const Tensor& b) { return b.at(0) - a.at(0); }});
   const auto meets = [&](double first, double second) {
-    const Comparison c = comparators.compare(Tensor::of(DType::float32, {2}, {0, 0}), Tensor::of(DType::float32, {2}, {first, second}));
+    const Comparison c = comparators.compare(Tensor::of(DType::float32, {2}, {0, 0}),
+                                             Tensor::of(DType::float32, {2}, {first, second}));
     return Threshold("first <= 1", comparators).met_by(c, comparators);
   };
   EXPECT_TRUE(meets(1, 5));

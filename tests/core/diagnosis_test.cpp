@@ -20,11 +20,13 @@ TEST(Gemm, BothKernelsAgreeWithThePlainLoop) {
   const Tensor b = noise({kDepth, kColumns}, 2);
   for (const bool dispatched : {false, true}) {
     Tensor c(DType::float32, {kRows, kColumns});
-    const Gemm<float> g{kRows, kColumns, kDepth, a.data<float>(), kDepth, b.data<float>(), kColumns, c.data<float>(), kColumns};
+    const Gemm<float> g{kRows,           kColumns, kDepth,          a.data<float>(), kDepth,
+                        b.data<float>(), kColumns, c.data<float>(), kColumns};
     dispatched ? multiply(g, Summation::blocked) : portable::multiply(g);
     for (int64_t i = 0; i < c.size(); ++i) {
       double sum = 0;
-      for (int64_t k = 0; k < kDepth; ++k) sum += a.at(i / kColumns * kDepth + k) * b.at(k * kColumns + i % kColumns);
+      for (int64_t k = 0; k < kDepth; ++k)
+        sum += a.at(i / kColumns * kDepth + k) * b.at(k * kColumns + i % kColumns);
       ASSERT_NEAR(c.at(i), sum, 2e-5);
     }
   }
@@ -33,17 +35,21 @@ TEST(Gemm, BothKernelsAgreeWithThePlainLoop) {
 TEST(Softmax, FlattensOnlyBeforeOpset13) {
   const Values x{Arithmetic().exact(Tensor::zeros(DType::float32, {1, 2, 4}))};
   const auto first = [&](int64_t opset) {
-    return Interpreter().run({"", "Softmax", "", opset, {}, {"y"}, {{"axis", int64_t{1}}}}, x, {}).front().data.at(0);
+    return Interpreter()
+        .run({"", "Softmax", "", opset, {}, {"y"}, {{"axis", int64_t{1}}}}, x, {})
+        .front()
+        .data.at(0);
   };
   EXPECT_EQ(first(11), 0.125);
   EXPECT_EQ(first(13), 0.5);
 }
 
 GraphPtr small_graph() {
-  return std::make_shared<Graph>(
-      std::vector<Graph::Input>{{"x", DType::float32}}, Names{"y"},
-      std::vector<Node>{{"neg", "Neg", "", 13, {"x"}, {"a"}}, {"tanh", "Tanh", "", 13, {"a"}, {"b"}}, {"exp", "Exp", "", 13, {"b"}, {"y"}}},
-      TensorMap{});
+  return std::make_shared<Graph>(std::vector<Graph::Input>{{"x", DType::float32}}, Names{"y"},
+                                 std::vector<Node>{{"neg", "Neg", "", 13, {"x"}, {"a"}},
+                                                   {"tanh", "Tanh", "", 13, {"a"}, {"b"}},
+                                                   {"exp", "Exp", "", 13, {"b"}, {"y"}}},
+                                 TensorMap{});
 }
 
 /// Computes small_graph() with the C library, and scales its Tanh.

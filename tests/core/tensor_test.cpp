@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "graph/json.h"
 #include "graph/cut.h"
+#include "graph/json.h"
 #include "tensor/format.h"
 #include "tensor/layout.h"
 
@@ -23,8 +23,8 @@ TEST(Format, HalfHasThePatternsOfIeee754) {
 }
 
 TEST(Format, EveryPatternSurvivesAndEveryTieGoesToEven) {
-  for (const DType type : {DType::float16, DType::bfloat16, DType::float8_e4m3fn, DType::float8_e4m3fnuz,
-                           DType::float8_e5m2, DType::float8_e5m2fnuz}) {
+  for (const DType type : {DType::float16, DType::bfloat16, DType::float8_e4m3fn,
+                           DType::float8_e4m3fnuz, DType::float8_e5m2, DType::float8_e5m2fnuz}) {
     for (int bits = 0; bits + 1 < 1 << bits_of(type); ++bits) {
       const double x = decode(type, bits);
       if (std::isnan(x)) continue;
@@ -56,10 +56,13 @@ TEST(Tensor, RefusesImpossibleShapes) {
   EXPECT_THROW(broadcast({2, 3}, {4}), InputError);
 }
 
-Node node(const std::string& output, const Names& inputs) { return {output, "Sum", "", 13, inputs, {output}}; }
+Node node(const std::string& output, const Names& inputs) {
+  return {output, "Sum", "", 13, inputs, {output}};
+}
 
 TEST(Graph, SortsAndCuts) {
-  const Graph graph({{"x"}}, {"c"}, {node("c", {"a", "b"}), node("a", {"x"}), node("b", {"a"})}, {});
+  const Graph graph({{"x"}}, {"c"}, {node("c", {"a", "b"}), node("a", {"x"}), node("b", {"a"})},
+                    {});
   EXPECT_EQ(graph.computed(), (Names{"a", "b", "c"}));
   const Layer layer = layer_above(graph, "c", {"a"});
   EXPECT_EQ(layer.nodes, (NodeIds{1, 2}));
@@ -74,7 +77,8 @@ TEST(Graph, RefusesCyclesAndUndefinedTensors) {
 TEST(Graph, SurvivesItsJsonForm) {
   Node clip = node("y", {"w"});
   clip.attributes = {{"min", -kInfinity}, {"axes", Ints{1, -1}}};
-  const GraphPtr again = graph_from_json(graph_to_json(Graph({}, {"y"}, {clip}, {{"w", Tensor::list({4})}})));
+  const GraphPtr again =
+      graph_from_json(graph_to_json(Graph({}, {"y"}, {clip}, {{"w", Tensor::list({4})}})));
   EXPECT_EQ(again->node(0).get<double>("min"), -kInfinity);
   EXPECT_EQ(again->node(0).get<Ints>("axes"), (Ints{1, -1}));
   EXPECT_EQ(again->constants().at("w").ints(), Ints{4});

@@ -62,7 +62,7 @@ std::string precisely(double gain) {
 void suspect_fitted(Site& site) {
   const Value& y = site.result();
   if (site.is_last() && y.shape() == site.suspect().actual.shape()) suspect_clipping(site);
-  if (y.step && !is_float(y.type) && site.is_last()) {
+  if (y.step && !is_float(y.type) && site.is_last() && !site.is({"QuantizeLinear"})) {
     site.fit(
         "zero_point", [](double p) { return text("the zero point is off by ", std::round(p)); }, 0,
         4,
@@ -76,7 +76,7 @@ void suspect_fitted(Site& site) {
           return moved;
         });
   }
-  if (site.is({"QuantizeLinear"}) && site.inputs()[1].data.size() == 1 && !site.is_last()) {
+  if (site.is({"QuantizeLinear"}) && site.inputs()[1].data.size() == 1) {
     site.fit(
         "zero_point", [](double p) { return text("the zero point is off by ", std::round(p)); }, 0,
         4,
