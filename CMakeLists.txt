@@ -1,10 +1,11 @@
 cmake_minimum_required(VERSION 3.21)
 project(layerdiff LANGUAGES C CXX)
 
-option(LAYERDIFF_PYTHON "Build the Python extension" ${SKBUILD})
 if(SKBUILD)
+  option(LAYERDIFF_PYTHON "Build the Python extension" ON)
   option(LAYERDIFF_TESTS "Build the core's tests" OFF)
 else()
+  option(LAYERDIFF_PYTHON "Build the Python extension" OFF)
   option(LAYERDIFF_TESTS "Build the core's tests" ${PROJECT_IS_TOP_LEVEL})
 endif()
 

@@ -117,3 +117,12 @@ def test_dequantised_values_without_their_encodings_accuse_no_kernel():
     }
     result = layerdiff.check(model, dump, inputs)
     assert (result.verdict, result.findings) == ("inconclusive", [])
+
+
+def test_a_map_may_be_written_either_way_round():
+    model = build("g (float[4] x) => (float[4] y) { y = Neg(x) }")
+    for names in ({"out": "y"}, {"y": "out"}):
+        assert (
+            layerdiff.check(model, {"out": -noise(4)}, {"x": noise(4)}, map=names).verdict
+            == "match"
+        )

@@ -274,3 +274,23 @@ def test_rare_even_steps_are_healthy(down, up, verdict):
         verdict,
         [["A", "B", "PRODUCT", "Y"]],
     )
+
+
+def test_onnx_runtimes_fused_encoder_operators():
+    model = build(
+        """g (int32[2,6] ids, int32[2,6] mask) => (float[2,6,8] y) {
+        e, lengths = com.microsoft.EmbedLayerNormalization(ids, mask, words, places, kinds, gain, shift, mask)
+        a = com.microsoft.Attention<num_heads = 2>(e, w, b, lengths)
+        again = com.microsoft.Attention<num_heads = 4>(a, w, b, mask)
+        y = com.microsoft.SkipLayerNormalization(again, e, gain, shift) }""",
+        words=noise(9, 8),
+        places=noise(7, 8),
+        kinds=noise(2, 8),
+        gain=noise(8),
+        shift=noise(8, seed=1),
+        w=weights(8, 24),
+        b=noise(24),
+    )
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    inputs = {"ids": np.arange(12).reshape(2, 6) % 9, "mask": np.arange(6) < np.array([[6], [4]])}
+    assert layerdiff.check(model, "onnxruntime", inputs).verdict == "match"

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <cctype>
 
 #include "graph/cut.h"
@@ -28,9 +29,21 @@ NameSet sanitised_forms(const std::string& name) {
 
 }  // namespace
 
-NameMatch match_names(const Names& names, const Names& recorded, const NameMap& map) {
+NameMatch match_names(const Names& names, const Names& recorded, NameMap map) {
   const NameSet known(names.begin(), names.end());
   const NameSet present(recorded.begin(), recorded.end());
+  const auto backwards = [&](const auto& entry) {
+    return !present.contains(entry.first) && known.contains(entry.first) &&
+           present.contains(entry.second);
+  };
+  if (std::ranges::all_of(map, backwards)) {
+    NameMap turned;
+    for (const auto& [name, other] : map) {
+      require(turned.emplace(other, name).second, "the name map gives '", other,
+              "' to two tensors");
+    }
+    map = turned;
+  }
   NameMatch match;
   for (const auto& [from, to] : map) {
     require(present.contains(from), "the name map lists '", from,

@@ -16,7 +16,7 @@ struct NameMatch {
 
 /// Pairs recorded names with `names`: by the user's `map` (recorded name to name), then exactly,
 /// then as Qualcomm's tools sanitise them. Never by position or substring.
-NameMatch match_names(const Names& names, const Names& recorded, const NameMap& map);
+NameMatch match_names(const Names& names, const Names& recorded, NameMap map);
 
 /// Whether `name` matches a pattern with * and ?.
 bool glob_matches(const std::string& pattern, const std::string& name);
