@@ -269,3 +269,9 @@ def test_a_kernel_with_float32_inside_is_no_defect(dtype, name, op):
     model = build(f"g ({name}[1,2,9] x) => ({name}[1,2,n] y) {{ y = {op}(x) }}", opset=20)
     result = layerdiff.check(model, "onnxruntime", {"x": (noise(1, 2, 9) * 1e-4).astype(dtype)})
     assert result.layers[0].status == "ok"
+
+
+def test_a_budget_finer_than_the_reference_blames_no_layer():
+    model, inputs = transformer()
+    result = layerdiff.check(model, "onnxruntime", inputs, budget="sqnr_db>=200")
+    assert (result.verdict, result.findings) == ("divergent", [])

@@ -251,10 +251,19 @@ void Examination::blame_precision() {
   }
 
   options_.progress("measuring impact", 0, 1);
+  // Any small error makes the reference round its later results differently. Where that alone is as
+  // large as the error in question, every layer would seem to hold it.
+  constexpr double kReferenceNoise = 1e-11;
+  const bool drowned =
+      (total < kReferenceNoise && diagnosis_.result_.precision != "fp64") ||
+      std::ranges::any_of(graph_.nodes(), [&](const Node& node) {
+        return is_quantised(node) && !is_dequantiser(node) && !graph_.is_static(node.outputs[0]);
+      });
   std::vector<size_t> candidates;
   for (size_t i = 0; i < result_.layers.size(); ++i) {
     const std::optional<Comparison>& own = result_.layers[i].own;
-    if (own && own->statistics.different > 0) candidates.push_back(i);
+    if (!own || own->statistics.different == 0) continue;
+    if (!drowned || result_.layers[i].status != Status::ok) candidates.push_back(i);
   }
   const std::vector<Impacts::Share> shares =
       Impacts(source(), source_layers(), failing).heavy(candidates, total);

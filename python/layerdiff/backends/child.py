@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from .base import Arrays
 from .live import Context, Live
 
 _LAST_LINES = 20
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Child:
@@ -86,7 +88,7 @@ class Child:
     def _with_last_output(self, message: str) -> str:
         with self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - 8000))
-            lines = log.read().decode(errors="replace").splitlines()
+            lines = _COLOUR.sub("", log.read().decode(errors="replace")).splitlines()
         return "\n".join([*lines[-_LAST_LINES:], message])
 
     def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording:
