@@ -275,3 +275,15 @@ def test_a_budget_finer_than_the_reference_blames_no_layer():
     model, inputs = transformer()
     result = layerdiff.check(model, "onnxruntime", inputs, budget="sqnr_db>=200")
     assert (result.verdict, result.findings) == ("divergent", [])
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("fill", [np.nan, 0])
+def test_tensors_without_digits_do_not_vote_on_the_precision(precision, fill):
+    model, inputs = transformer()
+    dump = planted(model, inputs, "N1", lambda y: np.full_like(y, fill), precision)
+    result = layerdiff.check(model, dump, inputs)
+    assert (blamed(result), result.to_dict()["precision"]["format"]) == (
+        [("N1", "defect")],
+        precision,
+    )

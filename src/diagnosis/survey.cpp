@@ -23,6 +23,13 @@ bool lies_on(const Format& format, const Tensor& tensor) {
   return off * 20 <= telling;
 }
 
+/// Zeros, NaNs and infinities lie on every grid.
+bool has_digits(const Tensor& tensor) {
+  bool found = false;
+  each([&](double x) { found |= std::isfinite(x) && std::abs(x) >= 1e-30; }, tensor);
+  return found;
+}
+
 /// Dequantised 8-bit codes: many elements, on at most 256 evenly spaced levels.
 bool looks_dequantised(const Tensor& tensor) {
   std::set<double> levels;
@@ -74,7 +81,7 @@ Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& ta
       result.unreadable[name] =
           text("it holds ", name_of(tap.type()),
                " codes; dequantise it, or give the quantised model as the target model");
-    } else if (bits_of(expected.type) > 16 &&
+    } else if (bits_of(expected.type) > 16 && has_digits(tap) &&
                (bits_of(tap.type()) == 16 || grid_of(expected.data) == nullptr)) {
       ++voters;
       ++votes[grid_of(tap)];

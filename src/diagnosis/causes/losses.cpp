@@ -30,7 +30,7 @@ std::string what_stretches(const Suspect& suspect) {
   std::string reason;
   Alteration watching;
   watching.observe = [&](size_t id, const Values& inputs, const Values&) {
-    if (suspect.replayer.graph.node(id).op != "Concat") return;
+    if (suspect.replayer.graph.node(id).op != "Concat" || !is_float(inputs.front().type)) return;
     std::vector<double> sizes;
     for (const Value& part : inputs) sizes.push_back(largest(part.data));
     const auto [least, most] = std::ranges::minmax(sizes);
