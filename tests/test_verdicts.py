@@ -287,3 +287,18 @@ def test_tensors_without_digits_do_not_vote_on_the_precision(precision, fill):
         [("N1", "defect")],
         precision,
     )
+
+
+def test_a_cube_near_zero_magnifies_an_error_that_is_within_its_limit():
+    model = build(
+        "g (float[64] x) => (float[64] y) { d = Sub(x, one)\n y = Pow(d, three) }",
+        one=1.0,
+        three=3.0,
+    )
+    x = np.where(np.arange(64) == 0, 1 + 2.0**-13, noise(64) + 4).astype(np.float32)
+    d = x.astype(np.float64) - 1
+    d[0] += 5 * 2.0**-8  # Five allowances in bf16; an element may be eight off.
+    assert (
+        layerdiff.check(model, {"y": (d**3).astype(np.float32)}, {"x": x}, precision="bf16").verdict
+        == "match"
+    )

@@ -81,8 +81,9 @@ Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& ta
       result.unreadable[name] =
           text("it holds ", name_of(tap.type()),
                " codes; dequantise it, or give the quantised model as the target model");
-    } else if (bits_of(expected.type) > 16 && has_digits(tap) &&
-               (bits_of(tap.type()) == 16 || grid_of(expected.data) == nullptr)) {
+    } else if (bits_of(expected.type) > 16 &&
+               (bits_of(tap.type()) == 16 ||
+                (has_digits(tap) && grid_of(expected.data) == nullptr))) {
       ++voters;
       ++votes[grid_of(tap)];
       const bool rounds = kRounding.contains(graph.node(graph.producer(name).value_or(0)).op);

@@ -81,7 +81,9 @@ void add_arithmetic(Registry& ops) {
   ops["Sub"] = binary(kRounded, [](auto a, auto b) { return a - b; });
   ops["Mul"] = binary(kRounded, [](auto a, auto b) { return multiply(a, b); });
   ops["Div"] = binary(kReciprocal, [](auto a, auto b) { return divide(a, b); });
-  ops["Pow"] = binary(kTranscendental, [](auto a, auto b) { return power(a, b); });
+  // Near zero a power is flat, and then steep: like a kink, it must be probed at the limit too.
+  ops["Pow"] = binary({.kind = Accuracy::Kind::kinked, .relative = 4},
+                      [](auto a, auto b) { return power(a, b); });
   ops["Mod"] = mod;
   ops["Sum"] = variadic(add, kRounded);
   ops["Mean"] = mean;
