@@ -119,11 +119,10 @@ bool Examination::tapping_changed_the_result() {
       continue;
     differs = true;
     const Value& exact = exact_outputs_[output.name];
-    const Tensor tapped = comparable(exact, tapped_outputs_[output.name]).second;
+    const auto [ours, tapped] = comparable(exact, tapped_outputs_[output.name]);
     const Statistics between =
         compare(tapped, comparable(exact, shipped_outputs_[output.name]).second);
-    const Statistics rounding =
-        compare(comparable(exact, tapped_outputs_[output.name]).first, tapped);
+    const Statistics rounding = compare(ours, tapped);
     const double least = 2 * source().arithmetic.format(exact.type).unit;
     const double usual = any_fault_ ? 8 * least : std::max(relative_l2(rounding), least);
     changed |= !output.within_budget || !(relative_l2(between) <= kBeyondRounding * usual) ||

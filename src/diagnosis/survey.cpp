@@ -49,8 +49,7 @@ bool looks_dequantised(const Tensor& tensor) {
              });
 }
 
-}  // namespace
-
+/// The narrowest of bf16 and fp16 on whose grid the values lie, or null.
 const Format* grid_of(const Tensor& tensor) {
   if (!is_float(tensor.type())) return nullptr;
   if (bits_of(tensor.type()) == 16) return &format_of(tensor.type());
@@ -59,6 +58,8 @@ const Format* grid_of(const Tensor& tensor) {
   }
   return nullptr;
 }
+
+}  // namespace
 
 Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& taps) {
   Survey result;
@@ -85,11 +86,12 @@ Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& ta
                (bits_of(tap.type()) == 16 ||
                 (has_digits(tap) && grid_of(expected.data) == nullptr))) {
       ++voters;
-      ++votes[grid_of(tap)];
+      const Format* grid = grid_of(tap);
+      ++votes[grid];
       const bool rounds = kRounding.contains(graph.node(graph.producer(name).value_or(0)).op);
-      narrow_kernels += rounds && grid_of(tap) != nullptr ? 1 : 0;
+      narrow_kernels += rounds && grid != nullptr ? 1 : 0;
       narrow_type |= bits_of(tap.type()) == 16;
-      if (grid_of(tap) == nullptr && looks_dequantised(tap) && !looks_dequantised(expected.data))
+      if (grid == nullptr && looks_dequantised(tap) && !looks_dequantised(expected.data))
         ++dequantised;
     }
   }

@@ -19,7 +19,4 @@ struct Survey {
 /// there too, as masks and small integers do.
 Survey survey(const Interpreter& interpreter, const Graph& graph, const Taps& taps);
 
-/// The narrowest of bf16 and fp16 on whose grid the values lie, or null.
-const Format* grid_of(const Tensor& tensor);
-
 }  // namespace layerdiff
