@@ -154,8 +154,12 @@ def context(result: Json) -> list[tuple[str, str]]:
 def _target(result: Json) -> str:
     environment, precision = result["environment"], result["precision"]
     text = str(environment.get("target", "unknown"))
-    if "onnxruntime" in environment:
-        text += f" {environment['onnxruntime']}"
+    for key in ("onnxruntime_qnn", "onnxruntime"):
+        if key in environment:
+            text += f" {environment[key]}"
+            break
+    if "soc_model" in environment:
+        text += f" as {environment['soc_model']}"
     if environment.get("simulated"):
         text += " (simulated)"
     if precision:
@@ -181,6 +185,8 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
         lines.append(
             ("not checked", f"{some([layer['name'] for layer in skipped])}: {skipped[0]['note']}")
         )
+    if fallen := coverage.get("fallen_back"):
+        lines.append(("not taken by the target", some(list(fallen), 6)))
     if coverage["outside_evaluator"]:
         lines.append(("by onnx.reference", some(coverage["outside_evaluator"])))
     if coverage["unaligned"]:

@@ -1,6 +1,7 @@
 #include "diagnosis/diagnosis.h"
 
 #include "diagnosis/tapping.h"
+#include "diagnosis/layouts.h"
 #include "tensors.h"
 
 namespace py = pybind11;
@@ -31,6 +32,9 @@ void bind_diagnosis(py::module_& m) {
       .def_readonly("recording", &Batch::recording);
   py::class_<Observation>(m, "Observation")
       .def(py::init<std::vector<Batch>, std::shared_ptr<Recording>>())
+      .def_readwrite("fallen_back", &Observation::fallen_back)
+      .def_readwrite("opaque", &Observation::opaque)
+      .def_readwrite("files", &Observation::files)
       .def_readonly("tapped", &Observation::tapped)
       .def_readonly("untapped", &Observation::untapped);
   m.def("observe", [](Backend& backend, const Graph& graph, const TensorMap& inputs) {
@@ -56,6 +60,10 @@ void bind_diagnosis(py::module_& m) {
     return to_json(result);
   });
   m.def("rank", &rank);
+  m.def("was_channel_last", &was_channel_last);
+  m.def("match_names", [](const Names& names, const Names& recorded, const NameMap& map) {
+    return match_names(names, recorded, map).recorded_by_name;
+  });
 }
 
 }  // namespace layerdiff

@@ -17,31 +17,34 @@ auto translating(const char* name, const Function& function) {
     return function();
   } catch (py::error_already_set& error) {
     if (!error.matches(py::module_::import("layerdiff._core").attr(name))) throw;
+    if (py::hasattr(error.value(), "is_final")) throw;
     throw Error(py::str(error.value()).cast<std::string>());
   }
 }
 
+/// Calls a `layerdiff.backends.live.Runner`.
 class PythonBackend : public Backend {
  public:
-  using Record =
-      std::function<std::shared_ptr<Recording>(const TensorMap&, const Names&, const Names&)>;
-
-  PythonBackend(Record record, std::function<Names()> passes)
-      : record_(std::move(record)), passes_(std::move(passes)) {}
+  explicit PythonBackend(py::object runner) : runner_(std::move(runner)) {}
 
   void run(const Graph& graph, const Request& request, const Sink& sink) override {
     const auto recording = record(graph, request);
     for (const std::string& name : recording->names()) sink(name, recording->read(name));
   }
   std::shared_ptr<Recording> record(const Graph& /*graph*/, const Request& request) override {
-    return translating<TargetError>(
-        "TargetError", [&] { return record_(request.inputs, request.taps, request.disabled); });
+    return call<std::shared_ptr<Recording>>("record", request.inputs, request.taps, request.disabled);
   }
-  Names passes() override { return translating<TargetError>("TargetError", passes_); }
+  Names choose_taps(Names tappable) override { return call<Names>("choose_taps", tappable); }
+  Names passes() override { return call<Names>("passes"); }
+  NameMap fallen_back() override { return call<NameMap>("fallen_back"); }
 
  private:
-  Record record_;
-  std::function<Names()> passes_;
+  template <class Result, class... Arguments>
+  Result call(const char* method, const Arguments&... arguments) {
+    return translating<TargetError>("TargetError", [&] { return runner_.attr(method)(arguments...).template cast<Result>(); });
+  }
+
+  py::object runner_;
 };
 
 const Format* format_or_null(const std::string& name) {
@@ -68,11 +71,9 @@ void bind_runtime(py::module_& m) {
     });
   }));
 
-  py::classh<Backend>(m, "Backend")
-      .def(py::init([](PythonBackend::Record record,
-                       std::function<Names()> passes) -> std::unique_ptr<Backend> {
-        return std::make_unique<PythonBackend>(std::move(record), std::move(passes));
-      }));
+  py::classh<Backend>(m, "Backend").def(py::init([](py::object runner) -> std::unique_ptr<Backend> {
+    return std::make_unique<PythonBackend>(std::move(runner));
+  }));
   m.def("simulator",
         [](const Interpreter& interpreter, const std::string& storage,
            const std::string& accumulator) -> std::unique_ptr<Backend> {

@@ -1,6 +1,6 @@
 """Find the layer that makes a neural network wrong on a target, and why."""
 
-from ._api import capture, check, compare, load
+from ._api import capture, check, compare, load, save_inputs
 from ._core import InputError, TargetError
 from ._options import Comparator
 from ._result import Result
@@ -18,4 +18,5 @@ __all__ = [
     "check",
     "compare",
     "load",
+    "save_inputs",
 ]

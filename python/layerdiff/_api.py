@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _run_folder
-from ._files import PathLike, check_destination
+from ._files import PathLike, check_destination, empty_folder
 from ._options import Comparator, core_options
 from ._progress import show_progress
 from ._result import Result
@@ -55,8 +55,9 @@ def check(
     with ExitStack() as stack:
         report = stack.enter_context(show_progress(progress))
         setup = Setup(
-            stack, model, target, inputs, options, target_model, accumulator, dim, seed, reference
+            stack, model, target, inputs, options, target_model, accumulator, dim, seed, reference, settings.map
         )
+        settings.map = setup.names
         settings.set_progress(report)
         settings.target_graph = setup.converted
         settings.precision = precision or setup.target.precision or ""
@@ -72,11 +73,15 @@ def check(
             except _core.TargetError as failure:
                 diagnosis.doubt("the reference target failed", str(failure))
                 break
-            if isinstance(setup.target, Dump):
-                observation = setup.target.observation(index)
-                diagnosis.add_recorded(sample, observation, trusted)
-            else:
-                observation = diagnosis.add_live(sample, setup.target.backend, trusted)
+            try:
+                if isinstance(setup.target, Dump) or setup.target.observe:
+                    observation = setup.observe(setup.target, index, sample)
+                    diagnosis.add_recorded(sample, observation, trusted)
+                else:
+                    observation = diagnosis.add_live(sample, setup.target.backend, trusted)
+            except _core.TargetError as failure:
+                diagnosis.doubt("the target failed", str(failure))
+                break
             if not observation.tapped:
                 break
             if recorder:
@@ -84,7 +89,7 @@ def check(
 
         data = json.loads(diagnosis.json())
         data["environment"] = {**_environment(), **setup.environment()}
-        data["notes"] = setup.notes + data["notes"]
+        data["notes"] = list(dict.fromkeys(setup.notes + data["notes"]))
         result = Result(data)
         if folder and recorder:
             _run_folder.clear(folder)
@@ -161,6 +166,30 @@ def compare(
         _run_folder.clear(folder)
         _run_folder.save(folder, result)
     return result
+
+
+def save_inputs(
+    model: PathLike | onnx.ModelProto,
+    inputs: Inputs = None,
+    *,
+    output: PathLike,
+    channel_last: bool = False,
+    net_json: PathLike | None = None,
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+) -> Path:
+    """Write samples into a new folder as qnn-net-run reads them, and return their list's path."""
+    from ._setup import Setup
+    from .inputs.raw import Form, channel_first
+    from .qnn import input_list
+    from .qnn.lowering import converted_forms
+
+    with ExitStack() as stack:
+        setup = Setup(stack, model, "reference", inputs, None, None, None, dim, seed, None)
+        ranks = {spec.name: len(spec.shape or ()) for spec in setup.model.inputs}
+        forms = {name: Form(order=channel_first(n)) for name, n in ranks.items() if channel_last}
+        forms.update(converted_forms(setup.model, os.fspath(net_json) if net_json else None))
+        return input_list.write(empty_folder(output), setup.samples(), forms, {})
 
 
 def load(run: PathLike) -> Result:

@@ -35,11 +35,11 @@ class FailOn(str, Enum):
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model.")]
 Target = Annotated[
-    str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or an .npz.")
+    str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or a dump.")
 ]
 Inputs = Annotated[
     list[str] | None,
-    Option(metavar="[NAME=]PATH", help="A .npz, .npy, .pb or .raw file, a folder or a glob."),
+    Option(metavar="[NAME=]PATH", help="A .npz, .npy, .pb or .raw file, a folder, a glob or an input_list.txt."),
 ]
 Options = Annotated[
     list[str] | None, Option("-O", "--option", metavar="KEY=VALUE", help="An option of the target.")
@@ -179,6 +179,10 @@ def check(
         out=out,
         progress=True,
     )
+    if commands := result.to_dict()["environment"].get("commands"):
+        print("\n".join(commands))
+        print(terminal.printable(result.to_dict()["target_output"]), file=sys.stderr)
+        return
     reports.write(result, out)
     _finish(result, fail_on)
 
@@ -252,6 +256,23 @@ def report(
     reports.write(_api.load(run), run if (run / "report.html").is_file() else None)
 
 
+@app.command("inputs")
+def save_inputs(
+    model: Model,
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new folder.")],
+    inputs: Inputs = None,
+    channel_last: Annotated[bool, Option("--channel-last", help="Write images as NHWC.")] = False,
+    net_json: Annotated[Path | None, Option(metavar="FILE", help="The converter's, for the layouts.")] = None,
+    dim: Dim = None,
+    seed: Seed = 0,
+) -> None:
+    """Write inputs as qnn-net-run reads them: .raw files and an input_list.txt."""
+    file = _api.save_inputs(
+        model, inputs or None, output=output, channel_last=channel_last, net_json=net_json, dim=_sizes(dim), seed=seed
+    )
+    print(terminal.printable(f"wrote {file}"))
+
+
 @app.command("backends")
 def list_backends() -> None:
     """List the targets that can be named here."""
@@ -260,6 +281,7 @@ def list_backends() -> None:
     rows = {}
     for name, factory in backends.runtimes().items():
         rows.update(variants(name, factory))
+    rows[backends.NET_RUN] = "Qualcomm's SDK, on this host or through adb"
     rows.update(backends.SIMULATED)
     for name, description in rows.items():
         print(terminal.printable(f"{name:{max(map(len, rows))}}  {description}"))

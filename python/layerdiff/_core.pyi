@@ -4,6 +4,8 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from .backends.live import Runner
+
 _Array: TypeAlias = NDArray[Any]
 _Arrays: TypeAlias = Mapping[str, _Array]
 
@@ -38,12 +40,7 @@ class Interpreter:
     def __init__(self, evaluate: Callable[[str, list[Any]], list[Any]] | None, /) -> None: ...
 
 class Backend:
-    def __init__(
-        self,
-        record: Callable[[dict[str, _Array], list[str], list[str]], Recording],
-        passes: Callable[[], list[str]],
-        /,
-    ) -> None: ...
+    def __init__(self, runner: Runner, /) -> None: ...
 
 class TensorEncoding:
     def __init__(
@@ -76,6 +73,9 @@ class Batch:
 class Observation:
     tapped: list[Batch]
     untapped: Recording | None
+    fallen_back: dict[str, str]
+    opaque: dict[str, str]
+    files: dict[str, str]
     def __init__(self, tapped: list[Batch], untapped: Recording | None, /) -> None: ...
 
 class Diagnosis:
@@ -99,3 +99,5 @@ def compare(
     samples: list[tuple[Recording, Recording]], graph: Graph | None, options: Options, /
 ) -> str: ...
 def rank(scores: list[float], higher_is_better: bool, /) -> list[int]: ...
+def was_channel_last(interpreter: Interpreter, graph: Graph, inputs: _Arrays, name: str, recording: Recording, /) -> bool | None: ...
+def match_names(names: list[str], recorded: list[str], map: dict[str, str], /) -> dict[str, str]: ...

@@ -31,6 +31,17 @@ def readable(path: PathLike, what: str) -> Path:
     return file
 
 
+def read_text(path: PathLike, what: str) -> str:
+    data = readable(path, what).read_bytes()
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        if "\0" not in text:
+            return text
+    except UnicodeDecodeError:
+        pass
+    raise InputError(f"the {what} {path} is not UTF-8 text; save it as UTF-8")
+
+
 def read_json(path: PathLike, what: str) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -58,6 +69,18 @@ def check_destination(path: PathLike, sources: Iterable[object] = ()) -> None:
             raise InputError(
                 f"cannot write {file}: this run uses that file already; pick another name"
             )
+
+
+def empty_folder(path: PathLike) -> Path:
+    """Make a folder to fill, without touching anything that the user has."""
+    folder = Path(path)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    if any(folder.iterdir()):
+        raise InputError(f"the folder {folder} is not empty; pick a new one")
+    return folder
 
 
 def write_text(path: PathLike, content: str) -> None:

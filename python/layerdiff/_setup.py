@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,7 +19,9 @@ from .dumps import Dump, open_dump
 from .importers.onnx_model import Model
 from .importers.onnx_outside import OutsideEvaluator
 from .inputs.generated import generate
+from .inputs.raw import Form, RawInputs, channel_first
 from .inputs.samples import conform, read_samples
+from .qnn.lowering import converted_forms
 
 Target: TypeAlias = "PathLike | Backend | Mapping[str, Any]"
 Inputs: TypeAlias = "PathLike | Mapping[str, Any] | Iterable[Any] | None"
@@ -39,6 +42,7 @@ class Setup:
         dim: Mapping[str, int] | None,
         seed: int,
         reference: Target | None,
+        names: Mapping[str, str] | None = None,
     ) -> None:
         outside = OutsideEvaluator()
         self.interpreter = _core.Interpreter(outside)
@@ -55,22 +59,15 @@ class Setup:
         self._seed = seed
         self.model.check_dimensions(self._dim)
 
-        self._dump = open_dump(target, stack) if _is_dump(target) else None
+        self.names = dict(names or {})
+        self._dump: Dump | None = None
+        self._raw: RawInputs | None = None
         text_options = {key: str(value) for key, value in (options or {}).items()}
-        if self._dump and text_options:
-            raise _core.InputError(
-                f"a recorded target takes no options, but got {', '.join(text_options)}"
-            )
-        self.target: Live | Dump = self._dump or self._start(
-            target, self._executed, text_options, accumulator
-        )
-        self._reference: Live | Dump | None = None
-        if reference is not None:
-            self._reference = (
-                open_dump(reference, stack)
-                if _is_dump(reference)
-                else self._start(reference, self.model, {}, None)
-            )
+        self._net_json = text_options.get("net_json")
+        self.target = self._start(target, self._executed, text_options, accumulator, self.names)
+        if isinstance(self.target, Dump):
+            self._dump = self.target
+        self._reference = None if reference is None else self._start(reference, self.model, {}, None, {})
         self.converted = self.target.graph or (
             None if target_model is None else self._executed.graph
         )
@@ -79,17 +76,44 @@ class Setup:
             self.notes.append("the trace was captured from another model file than this one")
 
     def _start(
-        self, target: Any, model: Model, options: dict[str, str], accumulator: str | None
-    ) -> Live:
-        context = Context(model, self.interpreter, options, accumulator, self.samples, self._stack)
+        self, target: Any, model: Model, options: dict[str, str], accumulator: str | None, names: dict[str, str]
+    ) -> Live | Dump:
+        context = Context(
+            model, self.model, self.interpreter, options, accumulator, self.samples, self._stack, names, self.notes
+        )
+        if _is_dump(target):
+            return open_dump(target, self._stack, context)
         return backends.start(target, context)
+
+    def _raw_inputs(self) -> RawInputs:
+        dump = self._dump
+        if self._raw is None and dump and dump.headerless:
+            self._raw = RawInputs(self._dim, dump.input_forms)
+            self._find_layouts(dump, self._raw)
+        elif self._raw is None:
+            self._raw = RawInputs(self._dim, {}, lambda: converted_forms(self._executed, self._net_json))
+        return self._raw
+
+    def _find_layouts(self, dump: Dump, raw: RawInputs) -> None:
+        """Where nothing states the layout of a headerless input, the dump's values do."""
+        if not all(isinstance(x, str | os.PathLike) for x in (self._inputs if isinstance(self._inputs, list) else [self._inputs])):
+            return
+        sample = next(read_samples(self._inputs, self.model, raw))
+        for name in sorted(raw.seen):
+            form, rank = raw.forms.get(name, Form()), sample[name].ndim
+            if form.order is None and rank > 2:
+                graph = self.converted or self.model.graph
+                if _core.was_channel_last(self.interpreter, graph, sample, name, dump.tensors(0)):
+                    form = raw.forms[name] = replace(form, shape=None, order=channel_first(rank))
+            if rank > 2 and form.order == channel_first(rank):
+                self.notes.append(f"the file of the input '{name}' was read as channel-last, as the target read it")
 
     def samples(self) -> Iterator[Arrays]:
         """The given inputs, else those that the dump holds, else seeded ones."""
         dump = self._dump
         if self._inputs is not None:
             count = 0
-            for count, sample in enumerate(read_samples(self._inputs, self.model, self._dim), 1):
+            for count, sample in enumerate(read_samples(self._inputs, self.model, self._raw_inputs()), 1):
                 if dump and count > dump.count:
                     raise _core.InputError(
                         f"there are more input samples than the {dump.count} in {dump.name}"
@@ -125,6 +149,8 @@ class Setup:
     def observe(self, target: Live | Dump, index: int, sample: Arrays) -> _core.Observation:
         if isinstance(target, Dump):
             return target.observation(index)
+        if target.observe:
+            return target.observe(sample)
         return _core.observe(target.backend, target.graph or self.model.graph, sample)
 
     def reference_run(self, index: int, sample: Arrays) -> _core.Recording | None:

@@ -147,14 +147,17 @@ bool Examination::tapping_changed_the_result() {
   return changed;
 }
 
-void Examination::blame_fusion() {
-  options_.progress("searching fused regions", 0, 1);
-  const bool tapped_is_fine = std::ranges::all_of(exact_outputs_, [&](const auto& entry) {
-    const auto [ours, theirs] = comparable(entry.second, tapped_outputs_[entry.first]);
+bool Examination::only_untapped_fails() const {
+  return !result_.within_budget() && std::ranges::all_of(exact_outputs_, [&](const auto& entry) {
+    const auto [ours, theirs] = comparable(entry.second, tapped_outputs_.at(entry.first));
     return diagnosis_.budget_.value().met_by(result_.comparators.compare(ours, theirs),
                                              result_.comparators);
   });
-  const bool only_untapped_fails = tapped_is_fine && !result_.within_budget();
+}
+
+void Examination::blame_fusion() {
+  options_.progress("searching fused regions", 0, 1);
+  const bool only_untapped_fails = this->only_untapped_fails();
   if (std::ranges::any_of(diagnosis_.result_.findings, &Finding::fused)) {
     any_fault_ |= only_untapped_fails;
     return;

@@ -33,6 +33,10 @@ Result Examination::run() {
   compare_outputs();
   measure_impacts();
   if (probe_ != nullptr && tapping_changed_the_result()) blame_fusion();
+  if (probe_ == nullptr && only_untapped_fails()) {
+    any_fault_ = true;
+    result_.notes.emplace_back("the outputs miss the budget only without taps, so a fused region is at fault; record again with few taps");
+  }
   if (!any_fault_ && !result_.within_budget()) blame_precision();
   apply_thresholds(result_, diagnosis_.thresholds_,
                    [&](size_t i) { return source_layers()[i].inputs; });
@@ -86,6 +90,10 @@ void Examination::align() {
   kernels_ = std::make_unique<Replayer>(diagnosis_.interpreter_, executed_, *taps_,
                                         diagnosis_.arithmetic_);
   kernel_layers_ = cut_into_layers(executed_, taps_->tensors());
+  for (const auto& [node, reason] : result_.fallen_back = observation_.fallen_back) {
+    if (std::ranges::find(executed_.nodes(), node, &Node::name) == executed_.nodes().end())
+      result_.doubts.push_back(text("the target's own node '", node, "': ", reason));
+  }
   if (observation_.tapped.size() > 1) {
     result_.notes.push_back(
         text("the target did not run with everything tapped, so it was tapped in ",
@@ -103,13 +111,8 @@ void Examination::walk_kernels() {
     if (const Value& expected = step.inspection.expected) {
       kernel.error = result_.comparators.compare(expected.data, step.actual);
     }
-    if (diagnosis_.encodings_unknown_ && (kernel.inspection.status == Status::defect ||
-                                          kernel.inspection.status == Status::inherited)) {
-      kernel.inspection.status = Status::unchecked;
-      kernel.inspection.note =
-          "the target is quantised, and its encodings are unknown; give the quantised model as the "
-          "target model";
-    }
+    require_whole_file(step);
+    discount(step.layer, kernel.inspection);
     if (kernel.inspection.status == Status::defect) {
       kernel.finding = accuse({*kernels_, step.layer, step.inspection, step.actual});
       faulty_nodes_.insert(step.layer.nodes.begin(), step.layer.nodes.end());
@@ -125,6 +128,33 @@ void Examination::walk_kernels() {
     layer.own = layer.kernel = kernel.error;
     if (kernel.finding) report(layer, *kernel.finding);
   });
+}
+
+void Examination::require_whole_file(const Step& step) const {
+  const auto file = observation_.files.find((*taps_)[step.layer.tensor].recorded_name);
+  const Value& expected = step.inspection.expected;
+  if (file == observation_.files.end() || !expected) return;
+  require(step.actual.size() == expected.data.size(), file->second, " holds ", step.actual.size(), " ",
+          name_of(step.actual.type()), " values, but its tensor has shape ", show(expected.shape()),
+          "; it is cut short, from another run, or of another type, which -O net_json would tell");
+}
+
+void Examination::discount(const Layer& layer, Inspection& inspection) const {
+  const auto unless_worse_than = [&](Status status, const std::string& reason) {
+    if (inspection.status > status) return;
+    inspection.status = Status::unchecked;
+    inspection.note = reason;
+  };
+  if (diagnosis_.encodings_unknown_ && inspection.status >= Status::inherited) {
+    unless_worse_than(Status::defect, "the target is quantised, and its encodings are unknown; give its _net.json, or the quantised model as the target model");
+  }
+  for (const size_t id : layer.nodes) {
+    const Node& node = executed_.node(id);
+    if (observation_.fallen_back.contains(node.name))
+      unless_worse_than(Status::unchecked, observation_.fallen_back.at(node.name));
+    if (observation_.opaque.contains(node.outputs[0]) && inspection.status >= Status::inherited)
+      unless_worse_than(Status::defect, observation_.opaque.at(node.outputs[0]));
+  }
 }
 
 void Examination::walk_conversion() {

@@ -28,6 +28,10 @@ class Examination {
 
   void align();
   void walk_kernels();
+  /// A file of the wrong size is no fault of the layer that it is named after.
+  void require_whole_file(const Step& step) const;
+  /// Marks a layer unchecked if it fails a replay that cannot be faithful, or passes on another device.
+  void discount(const Layer& layer, Inspection& inspection) const;
   void walk_conversion();
   /// Adds the next layer of the user's model to the result, with its total error.
   LayerResult& add_layer(const Layer& layer, const Tensor& actual, const Inspection& inspection);
@@ -39,6 +43,7 @@ class Examination {
   void blame_input(const InputFault& fault);
   [[nodiscard]] Finding accuse(const Suspect& suspect);
   void report(LayerResult& layer, Finding finding);
+  [[nodiscard]] bool only_untapped_fails() const;
   void blame_fusion();
   [[nodiscard]] bool tapping_changed_the_result();
   void blame_precision();

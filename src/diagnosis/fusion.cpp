@@ -33,7 +33,7 @@ FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter,
       arithmetic_(arithmetic),
       known_(std::move(known)),
       range_counts_(range_counts),
-      layers_(cut_into_layers(probe.graph, tappable(probe.graph))) {
+      layers_(cut_into_layers(probe.graph, probe.tappable())) {
   std::erase_if(layers_, [&](const Layer& layer) { return probe.graph.is_static(layer.tensor); });
 }
 

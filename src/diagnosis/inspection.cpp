@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "comparators/metrics.h"
+#include "diagnosis/fixed_point.h"
 #include "diagnosis/tapping.h"
 #include "diagnosis/texture.h"
 #include "ops/movement.h"
@@ -54,10 +55,12 @@ class Recheck {
   }
 
   [[nodiscard]] std::optional<Excess> passes(const Arithmetic& how,
-                                             const Alteration& alteration = {}) const {
+                                             const Alteration& alteration = {}, bool noisy = false) const {
     try {
       const Excess excess = judge(replay(how, alteration), actual_, how);
-      if (excess.passes() && excess.unjudged == result_.excess.unjudged) return excess;
+      if (excess.unjudged != result_.excess.unjudged) return std::nullopt;
+      if (excess.passes()) return excess;
+      if (noisy && is_requantisation_noise(excess, actual_.size())) return Excess{.norm = 1, .peak = 1};
     } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): then it explains nothing.
     }
     return std::nullopt;
@@ -79,11 +82,11 @@ class Recheck {
     if (result_.expected.step && is_requantisation_noise(result_.excess, actual_.size())) {
       return accept(Excess{.norm = 1, .peak = 1, .allowance = result_.excess.allowance}, kNote);
     }
-    // A step of noise on an untapped quantiser reaches the tap as something larger.
-    const auto quantises = [&](size_t id) { return is_quantised(replayer_.graph.node(id)); };
-    Arithmetic how = plain_;
-    how.inexact_requantisation = true;
-    return std::ranges::any_of(layer_.nodes, quantises) && accept(passes(how), kNote);
+    return any_fixed_point_liberty(replayer_, layer_, plain_, [&](const Liberty& liberty) {
+      const bool holds = accept(passes(liberty.how, liberty.alteration, liberty.skips_quantisers), liberty.note);
+      result_.skips_quantisers = holds && liberty.skips_quantisers;
+      return holds;
+    });
   }
 
   /// ONNX Runtime can show Inf in an fp16 tap while it passes finite fp32 to the consumer.
@@ -119,7 +122,7 @@ class Recheck {
         accept(passes(single), "float32 inside the kernel")) {
       return true;
     }
-    return is_noise_like({.spread = 0.2}) &&
+    return !result_.expected.step && is_noise_like({.spread = 0.2}) &&
            accept(with(&Arithmetic::winograd), "Winograd convolution");
   }
 
@@ -228,38 +231,6 @@ class Recheck {
   Inspection result_;
 };
 
-/// Each untapped quantiser widens the allowance, soon past any use. But two correct runs can differ
-/// only by how they round, so they are no further apart than twice what rounding costs one of them.
-/// Returns the error over that limit.
-double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
-                                  const Tensor& expected, const Tensor& actual) {
-  constexpr double kNormMargin = 2.5;
-  constexpr double kPeakMargin = 6;
-  const auto inner = [&](size_t id) {
-    const Node& node = replayer.graph.node(id);
-    return id != layer.nodes.back() && is_quantised(node) && !is_dequantiser(node) &&
-           !replayer.graph.is_static(node.outputs[0]);
-  };
-  if (std::ranges::none_of(layer.nodes, inner)) return 0;
-  const Statistics error = compare(expected, actual);
-  if (error.different == 0) return 0;
-  try {
-    Arithmetic unrounded;
-    unrounded.quantisers = Quantisers::clip_only;
-    const Statistics noise = compare(expected, replayer.replay(layer, unrounded).data);
-    // Without noise to speak of, the allowance is the better judge.
-    if (noise.incomparable() ||
-        relative_l2(noise) < 32 * replayer.arithmetic.format(DType::float32).unit)
-      return 0;
-    const double few = 1 + 8 / static_cast<double>(error.count);
-    return std::max(std::sqrt(mse(error) / mse(noise)) / kNormMargin,
-                    max_abs(error) / max_abs(noise) / kPeakMargin) /
-           few;
-  } catch (const Unsupported&) {
-    return 0;
-  }
-}
-
 }  // namespace
 
 const char* name_of(Status status) {
@@ -284,7 +255,7 @@ Inspection inspect(const Replayer& replayer, const Layer& layer, const Value& ex
   if (result.excess.score() > kClearlyFine) result = Recheck(replayer, layer, actual, slack).run();
   if (result.status != Status::ok) return result;
   if (const double score = against_quantisation_noise(replayer, layer, expected.data, actual);
-      score > 1 && !slack && result.excess.overflows == 0) {
+      score > 1 && !slack && !result.skips_quantisers && result.excess.overflows == 0) {
     result.status = Status::defect;
     result.excess.norm = kNormLimit * score;
   } else if (result.excess.overflows > 0) {

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "tensor/recording.h"
 
 namespace layerdiff {
-
-using NameMap = std::map<std::string, std::string>;
 
 struct NameMatch {
   NameMap recorded_by_name;

@@ -104,6 +104,7 @@ void Result::merge(const Result& other) {
   spread = (spread || other.spread) && findings.empty();
   unaligned.insert(other.unaligned.begin(), other.unaligned.end());
   layouts.insert(other.layouts.begin(), other.layouts.end());
+  fallen_back.insert(other.fallen_back.begin(), other.fallen_back.end());
   add_new(notes, other.notes);
   add_new(doubts, other.doubts);
   samples += other.samples;

@@ -85,6 +85,7 @@ struct Result {
   bool spread = false;                    ///< The outputs' error has no main source.
   NameMap unaligned;
   NameMap layouts;
+  NameMap fallen_back;
   Names notes;
   Names doubts;               ///< Reasons, other than unchecked layers, why there can be no match.
   std::string target_output;  ///< What a failed target said last.

@@ -116,7 +116,7 @@ Json coverage_json(const Result& result) {
       {"layers", result.layers.size()}, {"unchecked", unchecked},
       {"outside_evaluator", outside},   {"smallest_visible_fault", visible},
       {"unaligned", result.unaligned},  {"layouts", result.layouts},
-      {"samples", result.samples},      {"target_runs", result.target_runs}};
+      {"fallen_back", result.fallen_back}, {"samples", result.samples},      {"target_runs", result.target_runs}};
 }
 
 }  // namespace

@@ -30,23 +30,27 @@ bool has_digits(const Tensor& tensor) {
   return found;
 }
 
-/// Dequantised 8-bit codes: many elements, on at most 256 evenly spaced levels.
+/// Dequantised codes: many elements, on evenly spaced levels.
 bool looks_dequantised(const Tensor& tensor) {
   std::set<double> levels;
-  for (int64_t i = 0; i < std::min<int64_t>(tensor.size(), 1 << 14) && levels.size() <= 256; ++i) {
+  for (int64_t i = 0; i < std::min<int64_t>(tensor.size(), 1 << 14); ++i) {
     if (std::isfinite(tensor.at(i))) levels.insert(tensor.at(i));
   }
-  if (levels.size() < 12 || levels.size() > 256) return false;
-  const double span = *levels.rbegin() - *levels.begin();
-  double step = span;
+  if (levels.size() < 12) return false;
+  std::vector<double> gaps;
   for (auto level = std::next(levels.begin()); level != levels.end(); ++level)
-    step = std::min(step, *level - *std::prev(level));
-  return span < 255.5 * step &&
-         std::ranges::all_of(
-             levels,
-             [&](double level) {
-               return std::abs(std::remainder(level - *levels.begin(), step)) < 0.02 * step;
-             });
+    gaps.push_back(*level - *std::prev(level));
+  // Each gap sharpens the estimate of the step, for the longer ones after it.
+  std::ranges::sort(gaps);
+  double span = 0;
+  double steps = 0;
+  for (const double gap : gaps) {
+    const double multiple = steps > 0 ? gap * steps / span : 1;
+    if (std::abs(multiple - std::round(multiple)) > 0.05 + 0.002 * multiple) return false;
+    span += gap;
+    steps += std::round(multiple);
+  }
+  return steps <= 65535;
 }
 
 /// The narrowest of bf16 and fp16 on whose grid the values lie, or null.

@@ -9,7 +9,7 @@ namespace layerdiff {
 struct Survey {
   bool telling = false;             ///< False if every value would be the same in any format.
   const Format* storage = nullptr;  ///< A format narrower than declared, if the values show one.
-  bool quantised = false;           ///< Most float taps have at most 256 distinct values.
+  bool quantised = false;           ///< Most float taps lie on evenly spaced levels.
   NameMap unreadable;               ///< Taps that cannot be compared, each with the reason.
 };
 

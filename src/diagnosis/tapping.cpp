@@ -80,7 +80,11 @@ NameSet tappable(const Graph& graph) {
     for (const std::string& name : node.outputs) {
       const bool weights = graph.is_static(name) && (is_quantiser(node) || node.op == "Constant");
       const bool unused = graph.consumers(name).empty() && node.outputs.size() > 1;
-      if (graph.is_output(name) || (!name.empty() && !weights && !unused)) all.insert(name);
+      // The output stands for these codes. QNN would compute the two apart, or refuse them.
+      const bool shipped = is_quantiser(node) && std::ranges::all_of(graph.consumers(name), [&](size_t id) {
+        return is_dequantiser(graph.node(id)) && graph.is_output(graph.node(id).outputs[0]);
+      });
+      if (graph.is_output(name) || (!name.empty() && !weights && !unused && !shipped)) all.insert(name);
     }
   }
   return outside_units(graph, all);
@@ -94,10 +98,16 @@ std::shared_ptr<Recording> Probe::run(NameSet taps, const Names& disabled) {
   return backend.record(graph, {inputs, ordered, disabled});
 }
 
+NameSet Probe::tappable() {
+  const NameSet allowed = layerdiff::tappable(graph);
+  const Names chosen = backend.choose_taps({allowed.begin(), allowed.end()});
+  return {chosen.begin(), chosen.end()};
+}
+
 // Taps change rounding, so a batch takes the inputs of its layers again, and not from another run.
 std::vector<Batch> Probe::run_tapped() {
   constexpr int kMostFailures = 32;
-  NameSet wanted = tappable(graph);
+  NameSet wanted = tappable();
   std::vector<Layer> layers = cut_into_layers(graph, wanted);
   std::vector<Batch> batches;
   size_t size = layers.size();
@@ -133,6 +143,7 @@ Observation observe(Probe& probe) {
   Observation observation{{}, probe.run({})};
   observation.tapped = probe.run_tapped();
   if (observation.tapped.empty()) observation.tapped = {{0, observation.untapped}};
+  observation.fallen_back = probe.backend.fallen_back();
   return observation;
 }
 

@@ -27,6 +27,8 @@ class Probe {
   Probe(Backend& backend, const Graph& graph, TensorMap inputs)
       : backend(backend), graph(graph), inputs(std::move(inputs)) {}
 
+  /// What the backend chooses of the graph's tappable tensors.
+  NameSet tappable();
   /// The graph's outputs are always tapped.
   std::shared_ptr<Recording> run(NameSet taps, const Names& disabled = {});
   /// Taps everything tappable: in one run if the target can, else in as few batches as it accepts.
@@ -42,6 +44,9 @@ class Probe {
 struct Observation {
   std::vector<Batch> tapped;
   std::shared_ptr<Recording> untapped;  ///< The outputs of a run without taps, if there was one.
+  NameMap fallen_back;  ///< Nodes that ran on another device, each with the reason.
+  NameMap opaque;  ///< Tensors that the target made in a way that cannot be replayed, and why.
+  NameMap files;   ///< Where each tensor was read, if its file does not state a shape.
 };
 
 /// Runs the target untapped, then tapped.

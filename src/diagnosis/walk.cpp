@@ -11,12 +11,6 @@
 namespace layerdiff {
 namespace {
 
-bool all_finite(const Tensor& tensor) {
-  bool finite = true;
-  each([&](double x) { finite &= std::isfinite(x); }, tensor);
-  return finite;
-}
-
 /// Notes on a tap what its consumers' replays need to know.
 void remember(Taps::Tap& tap, const Inspection& inspection, const Tensor& actual) {
   if (!inspection.expected) {

@@ -23,21 +23,6 @@ namespace {
 /// Winograd F(4,3) multiplies by constants up to 8 and mixes the elements of a tile.
 constexpr double kWinogradGrowth = 16;
 
-LAYERDIFF_VECTORISED double largest_finite(const Tensor& x) {
-  std::array<double, 16> largest{};
-  for_blocks_in_order(x.size(), [&](int64_t offset, int64_t count) {
-    Block<> block{};
-    x.read(offset, first(block, count));
-    for (size_t i = 0; i < block.size(); i += largest.size()) {
-      for (size_t lane = 0; lane < largest.size(); ++lane) {
-        const double size = std::abs(block[i + lane]);
-        largest[lane] = std::max(largest[lane], size < kInfinity ? size : 0);
-      }
-    }
-  });
-  return std::ranges::max(largest);
-}
-
 /// Squares are taken after dividing by this, so that they cannot overflow.
 double scale_of(const Value& x) { return std::max(largest_finite(x.data), 1e-150); }
 

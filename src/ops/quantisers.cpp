@@ -10,8 +10,8 @@
 namespace layerdiff {
 namespace {
 
-/// How far from the exact quotient, in steps, a fixed-point multiplier may land.
-constexpr double kRequantisationError = 0.06;
+/// 16-bit kernels put their result together from rounded 8-bit parts.
+constexpr double kStepsOf16BitKernels = 3;
 
 Value spread_parameter(const Call& c, const Value& parameter) {
   const int64_t block = c.integer("block_size", 0);
@@ -50,9 +50,12 @@ Values quantize(const Call& c) {
             {.relative = 1, .exact_if_possible = true}, type);
   quotient.data = apply({}, {x, e.scale}, real_kernel<2>(divide), {}, DType::float32).data;
   if (c.arithmetic.quantisers != Quantisers::real) return {idealised(c, e, quotient)};
-  if (c.arithmetic.inexact_requantisation && quotient.allowance) {
-    const auto loosened = [](double a) { return a + kRequantisationError / kElementLimit; };
-    quotient.allowance = transform(quotient.allowance.type(), loosened, quotient.allowance);
+  if (const Requantisation slack = c.arithmetic.requantisation; slack.steps > 0 && quotient.allowance) {
+    const double wide = bits_of(e.type) == 16 ? 1 : 0;
+    const auto loosened = [=](double a, double q) {
+      return a + slack.steps / kElementLimit + wide * (kStepsOf16BitKernels + slack.unit * std::min(std::abs(q), 65535.0));
+    };
+    quotient.allowance = transform(quotient.allowance.type(), loosened, quotient.allowance, quotient.data);
   }
 
   const Range range = range_of(e.type);
@@ -70,8 +73,11 @@ Values quantize(const Call& c) {
     return std::clamp(std::nearbyint(q) + zero, range.low, range.high);
   };
   Value y = apply(c.arithmetic, {quotient, e.zero_point}, real_kernel<2>(code), kJumps, e.type);
-  return {c.arithmetic.track ? as_codes(y, expanded(Tensor::scalar(DType::float32, 1), y.shape()))
-                             : y};
+  if (!c.arithmetic.track) return {y};
+  // No code stands for a NaN, such as that of 0/0, so any is right.
+  const auto open = [](double q, double a) { return std::isnan(q) ? kInfinity : a; };
+  if (!all_finite(quotient.data)) y.allowance = transform(DType::float32, open, quotient.data, y.allowance);
+  return {as_codes(y, expanded(Tensor::scalar(DType::float32, 1), y.shape()))};
 }
 
 Values dequantize(const Call& c) {
@@ -93,6 +99,8 @@ Values dequantize(const Call& c) {
   const auto real = [](double q, double scale, double zero) { return (q - zero) * scale; };
   Value y =
       apply(c.arithmetic, {codes, e.scale, e.zero_point}, real_kernel<3>(real), kRounded, type);
+  // The product is an fp32 number even in a wider run: an exponent of 2 must stay a whole number.
+  if (type == DType::float32 && !is_float(codes.type)) y.data = y.data.as(type).as(y.data.type());
   if (!codes.allowance) y.reach = 1;
   if (codes.step) {
     y.step = transform(DType::float32, std::multiplies<>(), codes.step,

@@ -56,6 +56,12 @@ enum class Quantisers : uint8_t {
   bypassed,
 };
 
+/// How far a fixed-point kernel may land from the exact quotient of a quantiser.
+struct Requantisation {
+  double steps = 0;  ///< At most.
+  double unit = 0;   ///< Typically, relative to the code, if that has 16 bits.
+};
+
 /// The largest error of holding a number in a format.
 struct Rounding {
   double unit = 0;
@@ -83,7 +89,7 @@ struct Arithmetic {
   bool coherent_sums = false;  ///< Rounding errors of a dot product may share one sign.
   bool winograd = false;
   bool one_pass_variance = false;
-  bool inexact_requantisation = false;
+  Requantisation requantisation;
 
   // Emulation: round as the target would, instead of allowing for it.
   bool round_nodes = false;           ///< Constants, inputs and each node's results.

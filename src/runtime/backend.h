@@ -33,8 +33,14 @@ class Backend {
     return recording;
   }
 
+  /// What to tap, given what the graph allows. Asked after the untapped run.
+  virtual Names choose_taps(Names tappable) { return tappable; }
+
   /// The optimiser passes that a request can disable.
   virtual Names passes() { return {}; }
+
+  /// The nodes that the runs so far left to another device, each with the reason.
+  virtual NameMap fallen_back() { return {}; }
 };
 
 }  // namespace layerdiff

@@ -10,19 +10,6 @@
 namespace layerdiff {
 namespace {
 
-/// The axis of output channels, if `tensor` is the weights of its first consumer.
-std::optional<int64_t> channel_axis(const Graph& graph, const std::string& tensor) {
-  for (const size_t id : graph.consumers(tensor)) {
-    const Node& node = graph.node(id);
-    if (node.inputs.size() < 2 || node.inputs[1] != tensor) continue;
-    if (node.op == "Conv") return 0;
-    if (node.op == "ConvTranspose") return 1;
-    if (node.op == "MatMul") return -1;
-    if (node.op == "Gemm") return node.get<int64_t>("transB", 0) != 0 ? 0 : 1;
-  }
-  return std::nullopt;
-}
-
 /// Tensors that depend on the inputs' values, and not only on their shapes.
 NameSet activations(const Graph& graph) {
   NameSet found;
@@ -149,6 +136,18 @@ class Rewriter {
 };
 
 }  // namespace
+
+std::optional<int64_t> channel_axis(const Graph& graph, const std::string& tensor) {
+  for (const size_t id : graph.consumers(tensor)) {
+    const Node& node = graph.node(id);
+    if (node.inputs.size() < 2 || node.inputs[1] != tensor) continue;
+    if (node.op == "Conv") return 0;
+    if (node.op == "ConvTranspose") return 1;
+    if (node.op == "MatMul") return -1;
+    if (node.op == "Gemm") return node.get<int64_t>("transB", 0) != 0 ? 0 : 1;
+  }
+  return std::nullopt;
+}
 
 Calibrator::Calibrator(GraphPtr graph, Interpreter interpreter)
     : graph_(std::move(graph)), interpreter_(std::move(interpreter)) {}

@@ -20,6 +20,9 @@ struct TensorEncoding {
 
 using Encodings = std::map<std::string, TensorEncoding>;
 
+/// The axis of output channels, if `tensor` is the weights of one of its consumers.
+std::optional<int64_t> channel_axis(const Graph& graph, const std::string& tensor);
+
 /// Finds encodings from the least and largest value of each tensor: asymmetric per tensor for
 /// activations, symmetric per output channel for the weights of Conv, Gemm and MatMul.
 class Calibrator {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 namespace layerdiff {
 
 using Names = std::vector<std::string>;
+using NameMap = std::map<std::string, std::string>;
 
 /// The tensors of one run on one sample, read on demand so that they need not fit in memory.
 class Recording {

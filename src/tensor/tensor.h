@@ -68,6 +68,9 @@ class Tensor {
 
 using TensorMap = std::map<std::string, Tensor>;
 
+bool all_finite(const Tensor& tensor);
+/// The largest magnitude, leaving out infinities and NaNs.
+double largest_finite(const Tensor& tensor);
 /// Same type, shape and bits.
 bool identical(const Tensor& a, const Tensor& b);
 

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 Factory = Callable[[str, dict[str, str]], Backend]
 """Takes what follows the colon in the target's name, and the options."""
 
-_RUNTIMES = {"onnxruntime": "layerdiff.backends.onnx_runtime:OnnxRuntime"}
+_RUNTIMES = {
+    "onnxruntime": "layerdiff.backends.onnx_runtime:OnnxRuntime",
+    "qnn": "layerdiff.qnn.provider:Qnn",
+}
+
+NET_RUN = "qnn-net-run"
 
 SIMULATED = {
     "reference": "layerdiff's own interpreter in fp32, for capture and compare",
@@ -37,7 +42,7 @@ def runtimes() -> dict[str, str]:
 
 
 def is_known(target: str) -> bool:
-    return target in SIMULATED or target.partition(":")[0] in runtimes()
+    return target in (*SIMULATED, NET_RUN) or target.partition(":")[0] in runtimes()
 
 
 def start(target: str | Backend, context: Context) -> Live:
@@ -47,11 +52,15 @@ def start(target: str | Backend, context: Context) -> Live:
         return live.in_process(target, context)
     if target in SIMULATED:
         return simulated.start(target, context)
+    if target == NET_RUN:
+        from ..qnn import net_run
+
+        return net_run.start(context)
     if is_known(target):
         return child.start(target, runtimes()[target.partition(":")[0]], context)
-    names = [*runtimes(), *SIMULATED]
+    names = [*runtimes(), NET_RUN, *SIMULATED]
     close = difflib.get_close_matches(target, names, 1)
     hint = f"did you mean {close[0]}? Otherwise use" if close else "use"
     raise InputError(
-        f"unknown target '{target}': {hint} {', '.join(names)}, or the path of a trace or .npz"
+        f"unknown target '{target}': {hint} {', '.join(names)}, or the path of a trace or dump"
     )

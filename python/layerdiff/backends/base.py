@@ -1,7 +1,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -27,15 +28,20 @@ class Backend(ABC):
         The taps include the model's outputs. Giving more or fewer is fine. Do not change `model`.
         """
 
-    def describe(self) -> dict[str, str]:
+    def describe(self) -> dict[str, Any]:
         """Versions and settings, for the report."""
         return {}
 
 
 class Optimising(Backend):
-    """A backend whose optimiser passes can be switched off one by one."""
+    """A backend that rewrites the graph, and may leave parts of it to another device."""
 
     disabled: Sequence[str] = ()
+    """The optimiser passes to leave out."""
+    fallen_back: Mapping[str, str] = MappingProxyType({})
+    """The nodes that another device has run, each with the reason."""
+    withheld: Collection[str] = ()
+    """The tensors that it would rather not have tapped, known after its first run."""
 
     @abstractmethod
     def passes(self, model: onnx.ModelProto) -> list[str]:

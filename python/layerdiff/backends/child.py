@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -18,15 +19,18 @@ from typing import Any
 
 from .. import _core
 from .base import Arrays
-from .live import Context, Live
+from .live import Context, Live, Lost, Runner
 
 _LAST_LINES = 20
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-class Child:
-    def __init__(self, opening: dict[str, Any], scratch: Path) -> None:
+class Child(Runner):
+    def __init__(self, opening: dict[str, Any], scratch: Path, timeout: float = 600) -> None:
         self.facts: dict[str, Any] = {}
+        self._fallen_back: dict[str, str] = {}
+        self._withheld: set[str] = set()
+        self._timeout = timeout
         self._opening = opening
         self._scratch = scratch
         self._log = scratch / "output.txt"
@@ -67,6 +71,9 @@ class Child:
         assert process is not None and process.stdin and process.stdout
         with suppress(BrokenPipeError):
             print(json.dumps(request), file=process.stdin, flush=True)
+        if not select.select([process.stdout], [], [], self._timeout)[0]:
+            self.close()
+            raise Lost(self._with_last_output(f"the target gave no answer in {self._timeout:g} s; -O timeout=SECONDS allows more"))
         line = process.stdout.readline()
         if not line.endswith("\n"):
             code = process.wait()
@@ -83,6 +90,8 @@ class Child:
         if "error" in reply:
             raise _core.TargetError(self._with_last_output(reply["error"]))
         self.facts.update(reply.get("facts", {}))
+        self._fallen_back.update(reply.get("fallen_back", {}))
+        self._withheld.update(reply.get("withheld", ()))
         return reply
 
     def _with_last_output(self, message: str) -> str:
@@ -90,6 +99,15 @@ class Child:
             log.seek(max(0, self._log.stat().st_size - 8000))
             lines = _COLOUR.sub("", log.read().decode(errors="replace")).splitlines()
         return "\n".join([*lines[-_LAST_LINES:], message])
+
+    def choose_taps(self, tappable: list[str]) -> list[str]:
+        return [name for name in tappable if name not in self._withheld]
+
+    def passes(self) -> list[str]:
+        return list(self.ask({"do": "passes"})["passes"])
+
+    def fallen_back(self) -> dict[str, str]:
+        return self._fallen_back
 
     def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording:
         sent, received = self._scratch / "inputs.h5", self._scratch / "taps.h5"
@@ -119,6 +137,7 @@ def start(name: str, factory: str, context: Context) -> Live:
     if path is None:
         path = scratch / "model.onnx"
         path.write_bytes(context.model.proto.SerializeToString())
+    timeout = context.timeout()
     opening = {
         "do": "open",
         "factory": factory,
@@ -126,17 +145,16 @@ def start(name: str, factory: str, context: Context) -> Live:
         "options": context.options,
         "model": str(path),
     }
-    child = Child(opening, scratch)
+    child = Child(opening, scratch, timeout)
     context.stack.callback(child.close)
     # A child that dies at once will do so again on the first run, where that becomes the verdict.
     try:
         child.open()
     except _core.TargetError:
         child.close()
-    backend = _core.Backend(child.record, lambda: list(child.ask({"do": "passes"})["passes"]))
     return Live(
         name,
-        backend,
+        _core.Backend(child),
         child.facts.get("precision"),
         describe=lambda: {**child.facts, "options": context.options},
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,11 +21,25 @@ class Context:
     """What a backend is started with."""
 
     model: Model
+    """What the target is to run."""
+    source: Model
+    """The user's model, which may be the same."""
     interpreter: _core.Interpreter
     options: dict[str, str]
     accumulator: str | None
     samples: Callable[[], Iterator[Arrays]]
     stack: ExitStack
+    names: dict[str, str]
+    """The user's name map. A target that applies it itself empties it."""
+    notes: list[str]
+
+    def timeout(self) -> float:
+        """Takes the option out, since it is ours and not the runtime's."""
+        text = self.options.pop("timeout", "3600")
+        with suppress(ValueError):
+            if 0 < float(text) < 1e6:
+                return float(text)
+        raise _core.InputError(f"the timeout must be a number of seconds, not '{text}'")
 
     def allow_only(self, target: str, *keys: str) -> None:
         for key in self.options:
@@ -32,6 +47,29 @@ class Context:
                 raise _core.InputError(
                     f"{target} has no option '{key}'; it takes {', '.join(keys) or 'none'}"
                 )
+
+
+class Lost(_core.TargetError):
+    """The target hung or went away, so fewer taps would not help."""
+
+    is_final = True
+    """Makes it pass through the core, which would try again."""
+
+
+class Runner(ABC):
+    """The methods of the core's `Backend`."""
+
+    @abstractmethod
+    def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording: ...
+
+    def choose_taps(self, tappable: list[str]) -> list[str]:
+        return tappable
+
+    def passes(self) -> list[str]:
+        return []
+
+    def fallen_back(self) -> dict[str, str]:
+        return {}
 
 
 @dataclass
@@ -43,13 +81,16 @@ class Live:
     graph: _core.Graph | None = None
     """What it runs, if it rewrites the model."""
     describe: Callable[[], dict[str, Any]] = dict
+    observe: Callable[[Arrays], _core.Observation] | None = None
+    """Set if it gives its tensors as a dump does, in layouts of its own."""
 
 
-def in_process(backend: Backend, context: Context) -> Live:
-    name = type(backend).__name__
-    context.allow_only(name)
+class _InProcess(Runner):
+    def __init__(self, backend: Backend, model: Model) -> None:
+        self._backend = backend
+        self._model = model
 
-    def record(inputs: Arrays, taps: list[str], _disabled: list[str]) -> _core.Recording:
+    def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording:
         tensors: dict[str, NDArray[Any]] = {}
 
         def sink(tensor: str, array: NDArray[Any]) -> None:
@@ -57,11 +98,14 @@ def in_process(backend: Backend, context: Context) -> Live:
             tensors[tensor] = as_array(array, f"the tensor '{tensor}'").copy()
 
         try:
-            backend.run(
-                context.model.proto, {key: x.copy() for key, x in inputs.items()}, taps, sink
-            )
+            self._backend.run(self._model.proto, {key: x.copy() for key, x in inputs.items()}, taps, sink)
         except Exception as error:
             raise _core.TargetError(f"{type(error).__name__}: {error}") from error
         return _core.Recording(list(tensors), tensors.__getitem__)
 
-    return Live(name, _core.Backend(record, list), backend.precision, describe=backend.describe)
+
+def in_process(backend: Backend, context: Context) -> Live:
+    name = type(backend).__name__
+    context.allow_only(name)
+    runner = _InProcess(backend, context.model)
+    return Live(name, _core.Backend(runner), backend.precision, describe=backend.describe)

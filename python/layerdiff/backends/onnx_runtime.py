@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
-import math
 import os
 import re
 import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 import onnxruntime as ort
-from numpy.typing import NDArray
 
 from .._core import InputError
 from .base import Arrays, Optimising, Sink
+from .ort_values import to_array, to_value
 
 _CPU = "CPUExecutionProvider"
+# What the optimiser inserts between the parts of a graph. It computes nothing of the model's.
+_GLUE = {"Transpose", "Reshape", "Cast", "QuantizeLinear", "DequantizeLinear"}
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -54,7 +53,7 @@ class OnnxRuntime(Optimising):
     """Options: `optimization`, `threads`, `disable`, dotted session keys, and the provider's own."""
 
     def __init__(self, variant: str, options: dict[str, str]) -> None:
-        self._provider = _provider_named(variant)
+        self._provider = self._provider_named(variant)
         self._options = dict(options)
         self._level = self._options.pop("optimization", "all")
         self._threads = self._options.pop("threads", "0")
@@ -75,13 +74,14 @@ class OnnxRuntime(Optimising):
             )
         self.precision = "model" if self._provider == _CPU and not self._config else None
         self._sessions: dict[tuple[str, ...], Any] = {}
-        self._facts = {
+        self.fallen_back: dict[str, str] = {}
+        self._facts: dict[str, Any] = {
             "onnxruntime": str(ort.__version__),
             "provider": self._provider,
             "variants": " ".join(ort.get_available_providers()),
         }
 
-    def describe(self) -> dict[str, str]:
+    def describe(self) -> dict[str, Any]:
         return self._facts
 
     def run(self, model: onnx.ModelProto, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
@@ -98,13 +98,13 @@ class OnnxRuntime(Optimising):
             for name, x in inputs.items()
             if name in types
         }
-        feeds = {name: _to_value(x, types[name]) for name, x in arrays.items()}
+        feeds = {name: to_value(x, types[name]) for name, x in arrays.items()}
         if taps:
             for name, value in zip(
                 taps, session.run_with_ort_values(list(taps), feeds), strict=True
             ):
                 if value.is_tensor() and value.element_type() != onnx.TensorProto.STRING:
-                    sink(name, _to_array(value))
+                    sink(name, to_array(value))
 
     def passes(self, model: onnx.ModelProto) -> list[str]:
         with tempfile.TemporaryFile() as log:
@@ -145,59 +145,55 @@ class OnnxRuntime(Optimising):
         session = ort.InferenceSession(
             model.SerializeToString() + extra.SerializeToString(),
             options,
-            providers=[(self._provider, self._options)],
+            providers=self._providers(options),
             disabled_optimizers=[*self._always_disabled, *([] if verbose else self.disabled)],
         )
         session.disable_fallback()
         if self._provider != _CPU:
-            self._check_placement(session)
+            self._check_placement(session, model)
         return session
 
-    def _check_placement(self, session: Any) -> None:
+    def _providers(self, options: Any) -> Any:
+        """The session's `providers`, or None after adding them to its options."""
+        return [(self._provider, self._options)]
+
+    def _refusals(self) -> dict[str, str]:
+        """Why the provider did not take a node, by the node's name, as far as it says."""
+        return {}
+
+    def _check_placement(self, session: Any, model: onnx.ModelProto) -> None:
         if self._provider not in session.get_providers():
             raise RuntimeError(
                 f"{self._provider} did not start, and ONNX Runtime fell back to the CPU"
             )
         parts = session.get_provider_graph_assignment_info()
-        if all(part.ep_name != self._provider for part in parts):
+        left = [node for part in parts if part.ep_name == _CPU for node in part.get_nodes()]
+        names = {node.name for node in model.graph.node}
+        inside_units = {n.name for n in model.graph.node if n.op_type.endswith("uantizeLinear")}
+        refusals = self._refusals()
+        for node in left:
+            # The optimiser names what it rewrites "NAME_token_3" or "NAME/SomeFusion".
+            own = re.sub(r"(/\w+Fusion/?|_token_\d+|/duplicated)+$", "", node.name)
+            name = node.name if node.name in names else own
+            if node.op_type in _GLUE and (name not in names or name in inside_units):
+                continue
+            reason = f" ({refusals[node.name]})" if node.name in refusals else ""
+            self.fallen_back[name] = f"{node.op_type} fell back to the CPU{reason}"
+        if left and all(part.ep_name != self._provider for part in parts):
             raise RuntimeError(
                 f"{self._provider} took no node, so the whole model fell back to the CPU"
+                + "".join(f"\n{name}: {why}" for name, why in list(refusals.items())[:5])
             )
-        self._facts["nodes_on_cpu"] = str(
-            sum(len(part.get_nodes()) for part in parts if part.ep_name == _CPU)
+
+    @staticmethod
+    def _provider_named(variant: str) -> str:
+        available: list[str] = ort.get_available_providers()
+        for provider in available:
+            if (variant or "cpu").lower() in (
+                provider.lower(),
+                provider.lower().removesuffix("executionprovider"),
+            ):
+                return provider
+        raise InputError(
+            f"ONNX Runtime has no provider '{variant}' here; it has {', '.join(available)}"
         )
-
-
-def _provider_named(variant: str) -> str:
-    available: list[str] = ort.get_available_providers()
-    for provider in available:
-        if (variant or "cpu").lower() in (
-            provider.lower(),
-            provider.lower().removesuffix("executionprovider"),
-        ):
-            return provider
-    raise InputError(
-        f"ONNX Runtime has no provider '{variant}' here; it has {', '.join(available)}"
-    )
-
-
-def _to_value(array: NDArray[Any], element_type: int) -> Any:
-    if array.dtype.isbuiltin == 1:
-        return ort.OrtValue.ortvalue_from_numpy(np.require(array, requirements="C"))
-    bits = np.require(array, requirements="C").view(f"u{array.itemsize}")
-    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, element_type)
-
-
-def _to_array(value: Any) -> NDArray[Any]:
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
-    if dtype.isbuiltin == 1:
-        return np.asarray(value.numpy())
-    # NumPy has no such type, so the bytes are read as ONNX would store them.
-    count = math.prod(value.shape())
-    size = (count + 1) // 2 if dtype.name.endswith("int4") else count * dtype.itemsize
-    tensor = onnx.TensorProto(
-        data_type=value.element_type(),
-        dims=value.shape(),
-        raw_data=ctypes.string_at(value.data_ptr(), size),
-    )
-    return onnx.numpy_helper.to_array(tensor)

@@ -13,6 +13,7 @@ from typing import Any
 import onnx
 
 from .. import _core
+from ..importers.onnx_graph import unique_names
 from . import Factory
 from .base import Optimising
 
@@ -26,6 +27,9 @@ class Worker:
             if request["model"]
             else onnx.ModelProto()
         )
+        nodes = list(self._model.graph.node)
+        for node, name in zip(nodes, list(unique_names(nodes)), strict=True):
+            node.name = name  # So that the runtime speaks of a node as the result does.
 
     def run(self, request: dict[str, Any]) -> None:
         given = _core.TraceReader(request["inputs"]).group("inputs")
@@ -66,6 +70,9 @@ def serve() -> None:
                 worker.run(request)
             else:
                 reply["passes"] = worker.passes()
+            if isinstance(worker.backend, Optimising):
+                reply["fallen_back"] = dict(worker.backend.fallen_back)
+                reply["withheld"] = list(worker.backend.withheld)
             reply["facts"] = {**worker.backend.describe(), "precision": worker.backend.precision}
         except _core.InputError as error:
             reply = {"refusal": str(error)}

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import _core
 from .._files import readable
@@ -12,11 +14,22 @@ from .dump import Dump
 from .numpy_files import Archive, as_array
 from .trace import open_trace
 
+if TYPE_CHECKING:
+    from ..backends.live import Context
+
 __all__ = ["Dump", "open_dump"]
 
 
-def open_dump(source: object, stack: ExitStack) -> Dump:
-    """Open a dict of arrays, an .npz file or a trace."""
+def open_dump(source: object, stack: ExitStack, context: Context | None = None) -> Dump:
+    """Open a dict of arrays, a file or a folder. `context` has the model, if there is one."""
+    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        from ..qnn import output_tree
+
+        if output_tree.result_folders(Path(source)):
+            return output_tree.open_tree(Path(source), context)
+        raise _core.InputError(f"the folder {source} has no Result_0; give the folder that qnn-net-run wrote")
+    if context:
+        context.allow_only("this recorded target")
     if isinstance(source, Mapping):
         arrays = {
             str(name): as_array(x, f"the recorded tensor '{name}'") for name, x in source.items()

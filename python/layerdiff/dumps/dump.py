@@ -2,9 +2,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _core
+
+if TYPE_CHECKING:
+    from ..inputs.raw import Form
 
 
 @dataclass
@@ -19,6 +22,9 @@ class Dump:
     """The nodes of the model, without weights."""
     graph: _core.Graph | None = None
     """What the target ran, if that was not the model itself."""
+    input_forms: dict[str, Form] = field(default_factory=dict)
+    """How it held the inputs that it read from headerless files."""
+    headerless: bool = False
 
     @staticmethod
     def of(name: str, recording: _core.Recording) -> Dump:

@@ -23,6 +23,7 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         self._writer = _core.TraceWriter(path)
         self._batches: list[list[int]] = []
+        self._fallen_back: dict[str, str] = {}
 
     def add(self, inputs: Mapping[str, NDArray[Any]], observation: _core.Observation) -> None:
         sample = len(self._batches)
@@ -33,6 +34,7 @@ class Recorder:
         if observation.untapped:
             self._copy(f"samples/{sample}/outputs", observation.untapped)
         self._batches.append(starts)
+        self._fallen_back.update(observation.fallen_back)
 
     def _copy(self, group: str, recording: _core.Recording) -> None:
         self._writer.add_group(group)
@@ -50,7 +52,7 @@ class Recorder:
                 if tensor is not None:
                     self._writer.write("target_tensors", key, tensor)
         self._writer.write_text("batches", json.dumps(self._batches))
-        self._writer.write_text("environment", json.dumps(environment))
+        self._writer.write_text("environment", json.dumps({**environment, "fallen_back": self._fallen_back}))
         self._writer.commit()
 
     def __enter__(self) -> Recorder:
@@ -75,7 +77,9 @@ def open_trace(file: Path) -> Dump:
             _core.Batch(start, Dump.merged([inputs, group(_taps(sample, start))]))
             for start in starts[sample]
         ]
-        return _core.Observation(batches, reader.group(f"samples/{sample}/outputs"))
+        found = _core.Observation(batches, reader.group(f"samples/{sample}/outputs"))
+        found.fallen_back = dump.environment.get("fallen_back", {})
+        return found
 
     if reader.samples() == 0:
         raise _core.InputError(f"the trace {file} holds no sample: its target failed")

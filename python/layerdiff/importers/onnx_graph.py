@@ -52,7 +52,7 @@ class Translator:
         listed = list(nodes)
         return [
             self._node(node, name, opsets, top)
-            for node, name in zip(listed, _unique_names(listed), strict=True)
+            for node, name in zip(listed, unique_names(listed), strict=True)
         ]
 
     def _node(
@@ -119,7 +119,7 @@ def _real(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
-def _unique_names(nodes: list[onnx.NodeProto]) -> Iterator[str]:
+def unique_names(nodes: list[onnx.NodeProto]) -> Iterator[str]:
     """A node without a name, or with a used one, gets its position."""
     given = {node.name for node in nodes}
     used: set[str] = set()

@@ -36,6 +36,7 @@ class Model:
     def __init__(
         self, source: PathLike | onnx.ModelProto, role: str, outside: OutsideEvaluator
     ) -> None:
+        self._outside = outside
         self.path: Path | None = None
         if isinstance(source, onnx.ModelProto):
             self.proto, self.name = source, source.graph.name or role
@@ -60,6 +61,9 @@ class Model:
             raise _core.InputError(
                 f"the {role} {self.path or self.name} is not valid: {error}"
             ) from None
+
+    def rewritten(self, proto: onnx.ModelProto) -> Model:
+        return Model(proto, "target model", self._outside)
 
     def check_dimensions(self, sizes: Mapping[str, int]) -> None:
         known = sorted({d for spec in self.inputs for d in spec.shape or () if isinstance(d, str)})

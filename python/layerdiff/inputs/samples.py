@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,16 +19,18 @@ from .._files import readable
 from ..backends.base import Arrays
 from ..dumps.numpy_files import Archive, as_array, read_npy
 from ..importers.onnx_model import InputSpec, Model
+from ..qnn import input_list
+from .raw import RawInputs
 
 _SUFFIXES = (".npz", ".npy", ".pb", ".raw")
 
 
-def read_samples(source: Any, model: Model, sizes: Mapping[str, int]) -> Iterator[Arrays]:
+def read_samples(source: Any, model: Model, raw: RawInputs) -> Iterator[Arrays]:
     """Files of one tensor each are gathered, in order, until they make a sample."""
     specs = {spec.name: spec for spec in model.inputs}
     waiting: dict[str, list[NDArray[Any]]] = {name: [] for name in specs}
     count = 0
-    for origin, arrays, whole in _parts(source, model, sizes):
+    for origin, arrays, whole in _parts(source, model, raw):
         unknown = [name for name in arrays if name not in specs]
         missing = [name for name in specs if name not in arrays]
         if unknown and (missing or not specs):
@@ -83,7 +84,7 @@ def _listing(model: Model) -> str:
 
 
 def _parts(
-    source: Any, model: Model, sizes: Mapping[str, int]
+    source: Any, model: Model, raw: RawInputs
 ) -> Iterator[tuple[str, Arrays, bool]]:
     """Yield where some arrays came from, the arrays, and whether they must be a whole sample."""
     if isinstance(source, Mapping):
@@ -95,7 +96,10 @@ def _parts(
     elif isinstance(source, str | os.PathLike):
         name, path = _split_name(os.fspath(source), model)
         for file in _files(path):
-            yield str(file), _read(file, name, model, sizes), False
+            if file.suffix.lower() == ".txt":
+                yield from _listed(file, model, raw)
+            else:
+                yield str(file), _read(file, name, model, raw), False
     elif hasattr(source, "__array__"):
         yield (
             "the sample",
@@ -104,11 +108,17 @@ def _parts(
         )
     elif isinstance(source, Iterable):
         for item in source:
-            yield from _parts(item, model, sizes)
+            yield from _parts(item, model, raw)
     else:
         raise InputError(
             f"inputs must be a dict of arrays, a path, or a list of those, not {type(source).__name__}"
         )
+
+
+def _listed(file: Path, model: Model, raw: RawInputs) -> Iterator[tuple[str, Arrays, bool]]:
+    for files in input_list.read(file, model.inputs):
+        arrays = {spec.name: raw.read(files[spec.name], spec, listed=True) for spec in model.inputs}
+        yield ", ".join(map(str, files.values())), arrays, True
 
 
 def _split_name(text: str, model: Model) -> tuple[str | None, str]:
@@ -124,6 +134,8 @@ def _natural(path: Path) -> list[str]:
 
 def _files(text: str) -> list[Path]:
     path = Path(text)
+    if (path / input_list.FILE).is_file():
+        return [path / input_list.FILE]
     if path.is_dir():
         # ONNX's test data keeps the expected outputs beside the inputs.
         files = [
@@ -155,7 +167,7 @@ def _input_for(origin: object, label: str, model: Model) -> InputSpec:
     )
 
 
-def _read(path: Path, name: str | None, model: Model, sizes: Mapping[str, int]) -> Arrays:
+def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
     file = readable(path, "input file")
     suffix = file.suffix.lower()
     if suffix == ".npz":
@@ -178,29 +190,6 @@ def _read(path: Path, name: str | None, model: Model, sizes: Mapping[str, int]) 
         named = any(spec.name == tensor.name for spec in model.inputs)
         return {name or (tensor.name if named else _input_for(file, file.stem, model).name): array}
     if suffix not in _SUFFIXES:
-        raise InputError(f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)}")
+        raise InputError(f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)} or a .txt list")
     spec = _input_for(file, name or file.stem, model)
-    return {spec.name: read_npy(file) if suffix == ".npy" else _read_raw(file, spec, sizes)}
-
-
-def _read_raw(file: Path, spec: InputSpec, sizes: Mapping[str, int]) -> NDArray[Any]:
-    shape = [
-        sizes.get(d, d) if isinstance(d, str) else d
-        for d in ("?",) * (spec.shape is None) or spec.shape or ()
-    ]
-    free = [d for d in shape if isinstance(d, str)]
-    if len(free) > 1 and isinstance(shape[0], str):
-        shape[0] = 1
-        free.pop(0)
-    if len(free) > 1 or spec.shape is None:
-        raise InputError(
-            f"{file} has no header, and the input {spec} has no fixed shape; set it with --dim NAME=SIZE"
-        )
-    unit = math.prod(d for d in shape if isinstance(d, int)) * spec.dtype.itemsize
-    size = file.stat().st_size
-    if unit == 0 or (size % unit if free else size != unit):
-        needed = f"a multiple of {unit}" if free else unit
-        raise InputError(
-            f"{file} has {size} bytes, but the input {spec} needs {needed}; check its type and shape"
-        )
-    return np.fromfile(file, spec.dtype).reshape([-1 if isinstance(d, str) else d for d in shape])
+    return {spec.name: read_npy(file) if suffix == ".npy" else raw.read(file, spec, listed=False)}

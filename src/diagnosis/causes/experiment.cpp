@@ -4,6 +4,7 @@
 
 #include "comparators/statistics.h"
 #include "diagnosis/causes/site.h"
+#include "diagnosis/fixed_point.h"
 #include "diagnosis/tapping.h"
 #include "diagnosis/texture.h"
 #include "tensor/blocks.h"
@@ -64,13 +65,10 @@ class Experiment {
     const bool better = !best || left < best_left_ / 2;
     const bool rival = !better && left <= 2 * best_left_ && best->confirmed && id != best_node_ &&
                        cause.id != best->id;
-    if (!(left < kMostLeft * original_) || !(better || rival)) return;
-    const Value expected = outcome(id, guess, true);
-    if (!expected) return;
-    const Excess excess = judge(with_slack(expected, suspect.slack), suspect.actual, tracked_);
-    if (excess.unjudged > 0 ||
-        !(excess.passes() || is_requantisation_noise(excess, suspect.actual.size())))
-      return;
+    // Fixed-point hardware leaves single steps of its own, which no hypothesis removes.
+    const double most_left = suspect.inspection.expected.step ? 3 * kMostLeft : kMostLeft;
+    if (!(left < most_left * original_) || !(better || rival)) return;
+    if (!reproduces(id, guess)) return;
     if (rival) {
       best->text += "; or, with the same result, " + cause.text;
       best->confirmed = false;
@@ -81,7 +79,7 @@ class Experiment {
     best_node_ = id;
     // A mean of many elements is the same for many faults, and a few numbers can be near by chance.
     const int64_t size = suspect.actual.size();
-    best->confirmed = kMostReduced * size >= observed[id].outputs.front().data.size() &&
+    best->confirmed = left < kMostLeft * original_ && kMostReduced * size >= observed[id].outputs.front().data.size() &&
                       (size >= kFew || left < original_ / 50);
   }
 
@@ -98,6 +96,19 @@ class Experiment {
   std::optional<Cause> best;
 
  private:
+  bool reproduces(size_t id, const Site::Guess& guess) {
+    const auto holds = [&](const Requantisation& slack) {
+      const Requantisation before = std::exchange(tracked_.requantisation, slack);
+      const Value expected = outcome(id, guess, true);
+      tracked_.requantisation = before;
+      if (!expected) return false;
+      const Excess excess = judge(with_slack(expected, suspect.slack), suspect.actual, tracked_);
+      return excess.unjudged == 0 && (excess.passes() || is_requantisation_noise(excess, suspect.actual.size()));
+    };
+    const Value& plain = suspect.inspection.expected;
+    return holds({}) || (plain.step && bits_of(plain.type) == 16 && holds(kMultiplier));
+  }
+
   Arithmetic tracked_;
   double original_ = 0;
   double best_left_ = 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "diagnosis/causes/site.h"
+#include "diagnosis/fixed_point.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/quantisers.h"
@@ -139,12 +140,35 @@ void suspect_pair_sums(Site& site) {
       });
 }
 
+/// What Qualcomm's HTP does to the second operand of a product of two activations.
+void suspect_second_operand(Site& site) {
+  const Values* codes = site.codes_of(1);
+  if (codes == nullptr || is_float((*codes)[0].type) || (*codes)[1].data.size() != 1) return;
+  const double step = (*codes)[1].data.at(0);
+  if (bits_of((*codes)[0].type) == 8) {
+    site.test("saturation", "the second operand's codes, less their zero point, saturate as int8",
+              [&](const Call& c) {
+                return site.run_with(c, 1, c.op("Clip", {c[1], c.constant(-128 * step, c[1]), c.constant(127 * step, c[1])}));
+              });
+    return;
+  }
+  site.test("low_precision", "the second operand is narrowed from 16 to 8 bits", [&](const Call& c) {
+    Arithmetic inexact = c.arithmetic;
+    inexact.requantisation = kMultiplier;
+    const Call converter{c.node, c.inputs, inexact};
+    const Value scale = c.constant(257 * step, c[1]);
+    const Value zero = c.arithmetic.exact(Tensor::scalar(DType::int32, 0));
+    return site.run_with(c, 1, c.op("DequantizeLinear", {converter.op("QuantizeLinear", {c[1], scale, zero}), scale}));
+  });
+}
+
 }  // namespace
 
 void suspect_integers(Site& site) {
   const Value& y = site.result();
   if (site.is({"QuantizeLinear"}) && !is_float(y.type)) suspect_quantiser(site);
   if (site.is({"Conv", "MatMul"})) suspect_pair_sums(site);
+  if (site.is({"MatMul"})) suspect_second_operand(site);
   if (!is_float(y.type) && y.type != DType::boolean) suspect_width(site);
   const bool divides = site.is({"Div"}) && !is_float(y.type);
   if (!divides && !site.is({"Round", "Floor", "Ceil"}) && !(site.is({"Cast"}) && !is_float(y.type)))

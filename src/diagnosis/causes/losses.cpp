@@ -10,12 +10,6 @@
 namespace layerdiff {
 namespace {
 
-double largest(const Tensor& x) {
-  double most = 0;
-  each([&](double v) { most = std::isfinite(v) ? std::max(most, std::abs(v)) : most; }, x);
-  return most;
-}
-
 double median(std::vector<double> values) {
   std::erase_if(values, [](double v) { return v == 0 || !std::isfinite(v); });
   if (values.empty()) return 0;
@@ -32,7 +26,7 @@ std::string what_stretches(const Suspect& suspect) {
   watching.observe = [&](size_t id, const Values& inputs, const Values&) {
     if (suspect.replayer.graph.node(id).op != "Concat" || !is_float(inputs.front().type)) return;
     std::vector<double> sizes;
-    for (const Value& part : inputs) sizes.push_back(largest(part.data));
+    for (const Value& part : inputs) sizes.push_back(largest_finite(part.data));
     const auto [least, most] = std::ranges::minmax(sizes);
     if (most > kFarLarger * least)
       reason =
@@ -59,16 +53,16 @@ std::string what_stretches(const Suspect& suspect) {
                   " reaches ", *top, " where a typical one reaches ", median(peaks));
     }
   }
-  return text(" for values that reach ", largest(y));
+  return text(" for values that reach ", largest_finite(y));
 }
 
 Cause explain_quantised(const Suspect& suspect, const Loss& loss) {
   // The split is a replay of the target's own graph, whose kernels were found right.
   if (loss.clipping >= std::max(loss.rounding, loss.weights)) {
     return {"clipping",
-            text("its values reach ", largest(suspect.inspection.expected.data),
+            text("its values reach ", largest_finite(suspect.inspection.expected.data),
                  ", but a quantiser's range is narrower; the result stops at ",
-                 largest(suspect.actual)),
+                 largest_finite(suspect.actual)),
             true};
   }
   if (loss.weights > loss.rounding)
@@ -84,7 +78,7 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
   if (!inspection.expected) return {"unknown", inspection.note};
   const Format& format = replayer.arithmetic.format(inspection.expected.type);
   if (inspection.status == Status::overflow) {
-    const double size = largest(inspection.expected.data);
+    const double size = largest_finite(inspection.expected.data);
     return {"overflow",
             size > format.largest && inspection.excess.overflows > 0
                 ? text("its result reaches ", size, ", and ", format.name, " ends at ",

@@ -19,7 +19,7 @@ std::string remedy_for(const Finding& finding) {
        "smaller mask constant)"},
       {"saturation",
        "use a wider integer type; for x86 without VNNI, quantise with reduce_range or uint8 "
-       "weights"},
+       "weights; for QNN, quantise the second operand symmetrically"},
       {"wrap",
        "keep the values within the integer's range, for example with a Clip before this layer"},
       {"rounding",

@@ -1,0 +1,120 @@
+"""Qualcomm's own HTP emulator, from the wheel onnxruntime-qnn."""
+
+import importlib.util
+import platform
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
+
+import layerdiff
+import networks
+from networks import blamed, build, noise, weights
+
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("onnxruntime_qnn") or platform.machine() != "x86_64",
+    reason="the emulator is not installed",
+)
+BITS = pytest.mark.parametrize("activations", ["QUInt8", "QUInt16"])
+
+
+def for_qnn(model, inputs, folder, activations):
+    class Reader(quantization.CalibrationDataReader):
+        samples = iter([inputs])
+
+        def get_next(self):
+            return next(self.samples, None)
+
+    del model.opset_import[1:]
+    onnx.save(model, folder / "float.onnx")
+    kind = quantization.QuantType[activations]
+    config = get_qnn_qdq_config(folder / "float.onnx", Reader(), activation_type=kind)
+    quantization.quantize(folder / "float.onnx", folder / "qdq.onnx", config)
+    return onnx.load(folder / "qdq.onnx")
+
+
+@pytest.mark.parametrize("network", [networks.cnn, networks.transformer])
+def test_float_models_match_in_fp16(network):
+    model, inputs = network()
+    result = layerdiff.check(model, "qnn:htp", inputs, options={"soc_model": "SM8750"})
+    assert result.verdict == "match"
+    assert result.to_dict()["precision"]["format"] == "fp16"
+    assert "simulated" in str(result)
+    assert "ERF" not in [layer.name for layer in result.layers], "a tap broke the fused Gelu"
+
+
+@BITS
+def test_quantised_models_match(tmp_path, activations):
+    model, inputs = networks.cnn()
+    quantised = for_qnn(model, inputs, tmp_path, activations)
+    assert layerdiff.check(model, "qnn:htp", inputs, target_model=quantised).verdict == "match"
+
+
+@BITS
+def test_the_liberties_of_fixed_point_kernels_are_no_defects(tmp_path, activations):
+    model = build(
+        """g (float[1,24,64] x) => (float[1,24,64] y) {
+        n = LayerNormalization(x, g, b)
+        p = MatMul(n, w)
+        scaled = Mul(p, g)
+        shifted = Add(scaled, b)
+        y = Sigmoid(shifted) }""",
+        g=1 + noise(64) / 8, b=noise(64, seed=1) / 4, w=weights(64, 64) + 0.1,
+    )
+    inputs = {"x": noise(1, 24, 64)}
+    quantised = for_qnn(model, inputs, tmp_path, activations)
+    assert layerdiff.check(model, "qnn:htp", inputs, target_model=quantised).verdict == "match"
+
+
+def test_a_bad_scale_is_named(tmp_path):
+    model, inputs = networks.cnn()
+    quantised = for_qnn(model, inputs, tmp_path, "QUInt8")
+    (scale,) = (t for t in quantised.graph.initializer if t.name == "c2_scale")
+    scale.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(scale) / np.float32(8), scale.name))
+    result = layerdiff.check(model, "qnn:htp", inputs, target_model=quantised)
+    assert blamed(result) == [("C2", "precision")]
+    assert result.first_divergent.cause.id == "clipping"
+
+
+@pytest.mark.parametrize(
+    ("body", "node"),
+    [
+        ("n = LayerNormalization(p, g, b)", "N"),
+        (
+            """mean = ReduceMean<axes = [-1]>(p) \n d = Sub(p, mean) \n squares = Mul(d, d)
+            variance = ReduceMean<axes = [-1]>(squares) \n root = Sqrt(variance) \n n = Div(d, root)""",
+            "SQUARES",
+        ),
+    ],
+)
+def test_a_layer_norm_that_overflows_is_named(body, node):
+    model = build(
+        f"g (float[1,8,64] x) => (float[1,8,64] y) {{ p = MatMul(x, w) \n {body} \n y = MatMul(n, v) }}",
+        w=weights(64, 64) * 3000, v=weights(64, 64, seed=1), g=np.ones(64), b=np.zeros(64),
+    )
+    first = layerdiff.check(model, "qnn:htp", {"x": noise(1, 8, 64)}).first_divergent
+    assert (first.layer, first.cause.id) == (node, "overflow")
+
+
+@pytest.mark.parametrize("first", ["Relu", "Identity"])
+def test_a_node_on_the_cpu_is_never_a_match(first):
+    model = build(f"g (float[2,3,3] x) => (float[2] y) {{ r = {first}(x) \n y = Det(r) }}")
+    result = layerdiff.check(model, "qnn:htp", {"x": noise(2, 3, 3)})
+    assert result.verdict == "inconclusive"
+    assert "Det" in str(result) and "fell back to the CPU" in str(result)
+
+
+def test_a_trace_remembers_what_fell_back(tmp_path):
+    model = build("g (float[2,3,3] x) => (float[2] y) { r = Relu(x) \n y = Det(r) }")
+    trace = layerdiff.capture(model, "qnn:htp", output=tmp_path / "run.h5")
+    result = layerdiff.check(model, trace)
+    assert result.verdict == "inconclusive"
+    assert list(result.to_dict()["coverage"]["fallen_back"]) == ["Y"]
+    assert layerdiff.check(model, trace, ignore="Y").verdict == "match"
+
+
+def test_a_missing_gpu_is_never_a_match():
+    model, inputs = networks.cnn()
+    assert layerdiff.check(model, "qnn:gpu", inputs).verdict == "inconclusive"
