@@ -44,4 +44,5 @@ clean:
 
 .venv/test-tools: .venv/tools
 	$(INSTALL) --group test
+	$(INSTALL) --group runtimes
 	touch $@

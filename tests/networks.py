@@ -11,6 +11,8 @@ def build(text, opset=17, **weights):
     model = onnx.parser.parse_model(
         f'<ir_version: 10, opset_import: ["" : {opset}, "x" : 1]>\n{text}'
     )
+    if all(node.domain != "x" for node in model.graph.node):
+        del model.opset_import[1]
     for node in model.graph.node:
         node.name = node.name or node.output[0].upper()
     for name, value in weights.items():

@@ -71,7 +71,9 @@ class Converted:
             kind = 0 if name in self.inputs else 4 if name in self.statics else 3
             entry = {"type": kind, "dims": list(as_held(array).shape), "data_type": 562}
             scale, zero = self.encodings.get(name, (0, 0))
-            entry["quant_params"] = {"scale_offset": {"bitwidth": 8, "scale": scale, "offset": -zero}}
+            entry["quant_params"] = {
+                "scale_offset": {"bitwidth": 8, "scale": scale, "offset": -zero}
+            }
             entry["data_type"] = 1032 if self.quantised else 562
             if self.newer:
                 entry["permute_order_to_src"] = [0, 3, 1, 2] if array.ndim == 4 else []
@@ -86,7 +88,11 @@ class Converted:
                 pending[node.output[0]] = reads
             else:
                 outputs = [sanitised(node.output[0])]
-                nodes[node.name] = {"type": node.op_type, "input_names": reads, "output_names": outputs}
+                nodes[node.name] = {
+                    "type": node.op_type,
+                    "input_names": reads,
+                    "output_names": outputs,
+                }
         return {"model.cpp": "/build/cnn.cpp", "graph": {"tensors": tensors, "nodes": nodes}}
 
     def write_tree(self, folder, runs, native=False, metadata=True):
@@ -100,7 +106,10 @@ class Converted:
                 as_held(array).tofile(folder / file)
         if metadata:
             kind = "UFIXED_POINT_8" if self.quantised else "FLOAT_32"
-            lines = ["command: qnn-net-run --op_packages a.so: b", f"inferences_completed: {len(runs)}"]
+            lines = [
+                "command: qnn-net-run --op_packages a.so: b",
+                f"inferences_completed: {len(runs)}",
+            ]
             lines += ["graphs:", "  - graph_name: cnn"]
             for key, tensors in (("input", self.inputs), ("output", runs[0])):
                 lines.append(f"    {key}_tensors:")

@@ -1,5 +1,6 @@
 """The Python examples in the README and docs/ run."""
 
+import importlib.util
 import re
 from pathlib import Path
 
@@ -15,6 +16,8 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_example(code, cli, tmp_path, monkeypatch, capsys):
+    if "qnn:htp" in code and not importlib.util.find_spec("onnxruntime_qnn"):
+        pytest.skip("the emulator is not installed")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)

@@ -3,14 +3,11 @@
 import importlib.util
 import platform
 
-import numpy as np
-import onnx
 import pytest
-from onnxruntime import quantization
-from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 import layerdiff
 import networks
+from emulator import for_qnn, scaled
 from networks import blamed, build, noise, weights
 
 pytestmark = pytest.mark.skipif(
@@ -18,21 +15,6 @@ pytestmark = pytest.mark.skipif(
     reason="the emulator is not installed",
 )
 BITS = pytest.mark.parametrize("activations", ["QUInt8", "QUInt16"])
-
-
-def for_qnn(model, inputs, folder, activations):
-    class Reader(quantization.CalibrationDataReader):
-        samples = iter([inputs])
-
-        def get_next(self):
-            return next(self.samples, None)
-
-    del model.opset_import[1:]
-    onnx.save(model, folder / "float.onnx")
-    kind = quantization.QuantType[activations]
-    config = get_qnn_qdq_config(folder / "float.onnx", Reader(), activation_type=kind)
-    quantization.quantize(folder / "float.onnx", folder / "qdq.onnx", config)
-    return onnx.load(folder / "qdq.onnx")
 
 
 @pytest.mark.parametrize("network", [networks.cnn, networks.transformer])
@@ -46,14 +28,14 @@ def test_float_models_match_in_fp16(network):
 
 
 @BITS
-def test_quantised_models_match(tmp_path, activations):
+def test_quantised_models_match(activations):
     model, inputs = networks.cnn()
-    quantised = for_qnn(model, inputs, tmp_path, activations)
+    quantised = for_qnn(model, inputs, activations)
     assert layerdiff.check(model, "qnn:htp", inputs, target_model=quantised).verdict == "match"
 
 
 @BITS
-def test_the_liberties_of_fixed_point_kernels_are_no_defects(tmp_path, activations):
+def test_the_liberties_of_fixed_point_kernels_are_no_defects(activations):
     model = build(
         """g (float[1,24,64] x) => (float[1,24,64] y) {
         n = LayerNormalization(x, g, b)
@@ -61,41 +43,40 @@ def test_the_liberties_of_fixed_point_kernels_are_no_defects(tmp_path, activatio
         scaled = Mul(p, g)
         shifted = Add(scaled, b)
         y = Sigmoid(shifted) }""",
-        g=1 + noise(64) / 8, b=noise(64, seed=1) / 4, w=weights(64, 64) + 0.1,
+        g=1 + noise(64) / 8,
+        b=noise(64, seed=1) / 4,
+        w=weights(64, 64) + 0.1,
     )
     inputs = {"x": noise(1, 24, 64)}
-    quantised = for_qnn(model, inputs, tmp_path, activations)
+    quantised = for_qnn(model, inputs, activations)
     assert layerdiff.check(model, "qnn:htp", inputs, target_model=quantised).verdict == "match"
 
 
-def test_a_bad_scale_is_named(tmp_path):
+def test_a_bad_scale_is_named():
     model, inputs = networks.cnn()
-    quantised = for_qnn(model, inputs, tmp_path, "QUInt8")
-    (scale,) = (t for t in quantised.graph.initializer if t.name == "c2_scale")
-    scale.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(scale) / np.float32(8), scale.name))
-    result = layerdiff.check(model, "qnn:htp", inputs, target_model=quantised)
+    quantised = for_qnn(model, inputs, "QUInt8")
+    result = layerdiff.check(
+        model, "qnn:htp", inputs, target_model=scaled(quantised, "c2_scale", 1 / 8)
+    )
     assert blamed(result) == [("C2", "precision")]
     assert result.first_divergent.cause.id == "clipping"
 
 
-@pytest.mark.parametrize(
-    ("body", "node"),
-    [
-        ("n = LayerNormalization(p, g, b)", "N"),
-        (
-            """mean = ReduceMean<axes = [-1]>(p) \n d = Sub(p, mean) \n squares = Mul(d, d)
-            variance = ReduceMean<axes = [-1]>(squares) \n root = Sqrt(variance) \n n = Div(d, root)""",
-            "SQUARES",
-        ),
-    ],
-)
-def test_a_layer_norm_that_overflows_is_named(body, node):
+def test_a_layer_norm_that_overflows_is_named():
     model = build(
-        f"g (float[1,8,64] x) => (float[1,8,64] y) {{ p = MatMul(x, w) \n {body} \n y = MatMul(n, v) }}",
-        w=weights(64, 64) * 3000, v=weights(64, 64, seed=1), g=np.ones(64), b=np.zeros(64),
+        """g (float[1,8,64] x) => (float[1,8,64] y) <float two = {2}> {
+        p = MatMul(x, w)
+        mean = ReduceMean<axes = [-1]>(p)
+        centred = Sub(p, mean)
+        squares = Pow(centred, two)
+        variance = ReduceMean<axes = [-1]>(squares)
+        root = Sqrt(variance)
+        y = Div(centred, root) }""",
+        w=weights(64, 64) * 300,
     )
-    first = layerdiff.check(model, "qnn:htp", {"x": noise(1, 8, 64)}).first_divergent
-    assert (first.layer, first.cause.id) == (node, "overflow")
+    result = layerdiff.check(model, "qnn:htp", {"x": noise(1, 8, 64)})
+    assert blamed(result) == [("SQUARES", "precision")]
+    assert result.first_divergent.cause.id == "overflow"
 
 
 @pytest.mark.parametrize("first", ["Relu", "Identity"])

@@ -16,7 +16,15 @@ from qnn_files import Converted
 HERE = Path(__file__).parent
 ANDROID, HOST, OE = "aarch64-android", "x86_64-linux-clang", "aarch64-oe-linux-gcc11.2"
 COMMON = ["System", "ModelDlc", "Cpu", "Htp", "HtpNetRunExtensions", "Lpai", "LpaiNetRunExtensions"]
-DEVICE = ["Gpu", "GpuNetRunExtensions", "HtpPrepare", "HtpV75Stub", "HtpV81Stub", "Dsp", "DspV66Stub"]
+DEVICE = [
+    "Gpu",
+    "GpuNetRunExtensions",
+    "HtpPrepare",
+    "HtpV75Stub",
+    "HtpV81Stub",
+    "Dsp",
+    "DspV66Stub",
+]
 LIBRARIES = {
     HOST: COMMON,
     ANDROID: [*COMMON, *DEVICE, "LpaiStub", "NetRunDirectV81Stub"],
@@ -60,7 +68,9 @@ class Bench:
 
     def check(self, *arguments, **keywords):
         options = self.options(*arguments, **keywords)
-        return layerdiff.check(self.converted.model, "qnn-net-run", self.converted.inputs, options=options)
+        return layerdiff.check(
+            self.converted.model, "qnn-net-run", self.converted.inputs, options=options
+        )
 
     def runs(self):
         return [json.loads(line) for line in (self.root / "log").read_text().splitlines()]
@@ -112,7 +122,9 @@ def test_a_fault_is_found_on_the_host(bench, net_json):
 def test_each_backend_gets_its_libraries_and_settings(bench, options, libraries, settings):
     assert bench.check(device="serial", **options).verdict == "match"
     last = bench.runs()[-1]
-    assert [f for f in last["files"] if f != "libmodel.so"] == [f"libQnn{n}.so" for n in libraries.split()]
+    assert [f for f in last["files"] if f != "libmodel.so"] == [
+        f"libQnn{n}.so" for n in libraries.split()
+    ]
     assert last.get("settings") == settings
     assert last["paths"]["ADSP_LIBRARY_PATH"].startswith(str(bench.device_dir))
     assert [file.name for file in bench.device_dir.iterdir()] == ["theirs"]
@@ -120,7 +132,9 @@ def test_each_backend_gets_its_libraries_and_settings(bench, options, libraries,
 
 def test_direct_mode_keeps_the_binary_on_the_dsp(bench):
     story = {"built_with_taps": True, "spoil": "c4"}
-    result = bench.check("cnn.bin", story, device="adb", backend="lpai", direct_mode=1, hexagon="v81")
+    result = bench.check(
+        "cnn.bin", story, device="adb", backend="lpai", direct_mode=1, hexagon="v81"
+    )
     assert blamed(result) == [("C4", "defect")]
     (run,) = bench.runs()
     assert "--direct_mode" in run["arguments"]
@@ -144,7 +158,9 @@ def test_taps_go_in_batches_when_asked_or_needed(bench, options):
 @pytest.mark.parametrize("trouble", ["hang", "unplug"])
 def test_a_lost_device_is_inconclusive_and_keeps_what_was_pulled(bench, trouble):
     story = {trouble: str(bench.root / "unplugged")}
-    result = bench.check(story=story, device="serial", backend="cpu", timeout=8 if trouble == "hang" else 600)
+    result = bench.check(
+        story=story, device="serial", backend="cpu", timeout=8 if trouble == "hang" else 600
+    )
     assert result.verdict == "inconclusive"
     (kept,) = (bench.root / "scratch").iterdir()
     assert str(kept) in str(result)
@@ -152,9 +168,19 @@ def test_a_lost_device_is_inconclusive_and_keeps_what_was_pulled(bench, trouble)
 
 
 def test_the_commands_of_a_dry_run_work_as_printed(bench):
-    options = bench.options(device="serial", soc_model="SM8650", dry_run=1, keep=bench.root / "kept")
+    options = bench.options(
+        device="serial", soc_model="SM8650", dry_run=1, keep=bench.root / "kept"
+    )
     onnx.save(bench.converted.model, bench.root / "model.onnx")
-    command = [sys.executable, "-m", "layerdiff", "check", bench.root / "model.onnx", "--target", "qnn-net-run"]
+    command = [
+        sys.executable,
+        "-m",
+        "layerdiff",
+        "check",
+        bench.root / "model.onnx",
+        "--target",
+        "qnn-net-run",
+    ]
     command += [f"-O{key}={value}" for key, value in options.items()]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert not (bench.root / "log").exists()

@@ -1,7 +1,7 @@
 #include "diagnosis/diagnosis.h"
 
-#include "diagnosis/tapping.h"
 #include "diagnosis/layouts.h"
+#include "diagnosis/tapping.h"
 #include "tensors.h"
 
 namespace py = pybind11;

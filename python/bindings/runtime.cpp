@@ -32,7 +32,8 @@ class PythonBackend : public Backend {
     for (const std::string& name : recording->names()) sink(name, recording->read(name));
   }
   std::shared_ptr<Recording> record(const Graph& /*graph*/, const Request& request) override {
-    return call<std::shared_ptr<Recording>>("record", request.inputs, request.taps, request.disabled);
+    return call<std::shared_ptr<Recording>>("record", request.inputs, request.taps,
+                                            request.disabled);
   }
   Names choose_taps(Names tappable) override { return call<Names>("choose_taps", tappable); }
   Names passes() override { return call<Names>("passes"); }
@@ -41,7 +42,8 @@ class PythonBackend : public Backend {
  private:
   template <class Result, class... Arguments>
   Result call(const char* method, const Arguments&... arguments) {
-    return translating<TargetError>("TargetError", [&] { return runner_.attr(method)(arguments...).template cast<Result>(); });
+    return translating<TargetError>(
+        "TargetError", [&] { return runner_.attr(method)(arguments...).template cast<Result>(); });
   }
 
   py::object runner_;

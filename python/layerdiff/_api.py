@@ -55,7 +55,17 @@ def check(
     with ExitStack() as stack:
         report = stack.enter_context(show_progress(progress))
         setup = Setup(
-            stack, model, target, inputs, options, target_model, accumulator, dim, seed, reference, settings.map
+            stack,
+            model,
+            target,
+            inputs,
+            options,
+            target_model,
+            accumulator,
+            dim,
+            seed,
+            reference,
+            settings.map,
         )
         settings.map = setup.names
         settings.set_progress(report)

@@ -39,7 +39,10 @@ Target = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    Option(metavar="[NAME=]PATH", help="A .npz, .npy, .pb or .raw file, a folder, a glob or an input_list.txt."),
+    Option(
+        metavar="[NAME=]PATH",
+        help="A .npz, .npy, .pb or .raw file, a folder, a glob or an input_list.txt.",
+    ),
 ]
 Options = Annotated[
     list[str] | None, Option("-O", "--option", metavar="KEY=VALUE", help="An option of the target.")
@@ -262,13 +265,21 @@ def save_inputs(
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new folder.")],
     inputs: Inputs = None,
     channel_last: Annotated[bool, Option("--channel-last", help="Write images as NHWC.")] = False,
-    net_json: Annotated[Path | None, Option(metavar="FILE", help="The converter's, for the layouts.")] = None,
+    net_json: Annotated[
+        Path | None, Option(metavar="FILE", help="The converter's, for the layouts.")
+    ] = None,
     dim: Dim = None,
     seed: Seed = 0,
 ) -> None:
     """Write inputs as qnn-net-run reads them: .raw files and an input_list.txt."""
     file = _api.save_inputs(
-        model, inputs or None, output=output, channel_last=channel_last, net_json=net_json, dim=_sizes(dim), seed=seed
+        model,
+        inputs or None,
+        output=output,
+        channel_last=channel_last,
+        net_json=net_json,
+        dim=_sizes(dim),
+        seed=seed,
     )
     print(terminal.printable(f"wrote {file}"))
 

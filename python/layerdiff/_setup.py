@@ -67,7 +67,9 @@ class Setup:
         self.target = self._start(target, self._executed, text_options, accumulator, self.names)
         if isinstance(self.target, Dump):
             self._dump = self.target
-        self._reference = None if reference is None else self._start(reference, self.model, {}, None, {})
+        self._reference = (
+            None if reference is None else self._start(reference, self.model, {}, None, {})
+        )
         self.converted = self.target.graph or (
             None if target_model is None else self._executed.graph
         )
@@ -76,10 +78,23 @@ class Setup:
             self.notes.append("the trace was captured from another model file than this one")
 
     def _start(
-        self, target: Any, model: Model, options: dict[str, str], accumulator: str | None, names: dict[str, str]
+        self,
+        target: Any,
+        model: Model,
+        options: dict[str, str],
+        accumulator: str | None,
+        names: dict[str, str],
     ) -> Live | Dump:
         context = Context(
-            model, self.model, self.interpreter, options, accumulator, self.samples, self._stack, names, self.notes
+            model,
+            self.model,
+            self.interpreter,
+            options,
+            accumulator,
+            self.samples,
+            self._stack,
+            names,
+            self.notes,
         )
         if _is_dump(target):
             return open_dump(target, self._stack, context)
@@ -91,12 +106,17 @@ class Setup:
             self._raw = RawInputs(self._dim, dump.input_forms)
             self._find_layouts(dump, self._raw)
         elif self._raw is None:
-            self._raw = RawInputs(self._dim, {}, lambda: converted_forms(self._executed, self._net_json))
+            self._raw = RawInputs(
+                self._dim, {}, lambda: converted_forms(self._executed, self._net_json)
+            )
         return self._raw
 
     def _find_layouts(self, dump: Dump, raw: RawInputs) -> None:
         """Where nothing states the layout of a headerless input, the dump's values do."""
-        if not all(isinstance(x, str | os.PathLike) for x in (self._inputs if isinstance(self._inputs, list) else [self._inputs])):
+        if not all(
+            isinstance(x, str | os.PathLike)
+            for x in (self._inputs if isinstance(self._inputs, list) else [self._inputs])
+        ):
             return
         sample = next(read_samples(self._inputs, self.model, raw))
         for name in sorted(raw.seen):
@@ -106,14 +126,18 @@ class Setup:
                 if _core.was_channel_last(self.interpreter, graph, sample, name, dump.tensors(0)):
                     form = raw.forms[name] = replace(form, shape=None, order=channel_first(rank))
             if rank > 2 and form.order == channel_first(rank):
-                self.notes.append(f"the file of the input '{name}' was read as channel-last, as the target read it")
+                self.notes.append(
+                    f"the file of the input '{name}' was read as channel-last, as the target read it"
+                )
 
     def samples(self) -> Iterator[Arrays]:
         """The given inputs, else those that the dump holds, else seeded ones."""
         dump = self._dump
         if self._inputs is not None:
             count = 0
-            for count, sample in enumerate(read_samples(self._inputs, self.model, self._raw_inputs()), 1):
+            for count, sample in enumerate(
+                read_samples(self._inputs, self.model, self._raw_inputs()), 1
+            ):
                 if dump and count > dump.count:
                     raise _core.InputError(
                         f"there are more input samples than the {dump.count} in {dump.name}"

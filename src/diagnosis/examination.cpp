@@ -35,7 +35,9 @@ Result Examination::run() {
   if (probe_ != nullptr && tapping_changed_the_result()) blame_fusion();
   if (probe_ == nullptr && only_untapped_fails()) {
     any_fault_ = true;
-    result_.notes.emplace_back("the outputs miss the budget only without taps, so a fused region is at fault; record again with few taps");
+    result_.notes.emplace_back(
+        "the outputs miss the budget only without taps, so a fused region is at fault; record "
+        "again with few taps");
   }
   if (!any_fault_ && !result_.within_budget()) blame_precision();
   apply_thresholds(result_, diagnosis_.thresholds_,
@@ -134,8 +136,9 @@ void Examination::require_whole_file(const Step& step) const {
   const auto file = observation_.files.find((*taps_)[step.layer.tensor].recorded_name);
   const Value& expected = step.inspection.expected;
   if (file == observation_.files.end() || !expected) return;
-  require(step.actual.size() == expected.data.size(), file->second, " holds ", step.actual.size(), " ",
-          name_of(step.actual.type()), " values, but its tensor has shape ", show(expected.shape()),
+  require(step.actual.size() == expected.data.size(), file->second, " holds ", step.actual.size(),
+          " ", name_of(step.actual.type()), " values, but its tensor has shape ",
+          show(expected.shape()),
           "; it is cut short, from another run, or of another type, which -O net_json would tell");
 }
 
@@ -146,7 +149,9 @@ void Examination::discount(const Layer& layer, Inspection& inspection) const {
     inspection.note = reason;
   };
   if (diagnosis_.encodings_unknown_ && inspection.status >= Status::inherited) {
-    unless_worse_than(Status::defect, "the target is quantised, and its encodings are unknown; give its _net.json, or the quantised model as the target model");
+    unless_worse_than(Status::defect,
+                      "the target is quantised, and its encodings are unknown; give its _net.json, "
+                      "or the quantised model as the target model");
   }
   for (const size_t id : layer.nodes) {
     const Node& node = executed_.node(id);

@@ -30,7 +30,8 @@ class Examination {
   void walk_kernels();
   /// A file of the wrong size is no fault of the layer that it is named after.
   void require_whole_file(const Step& step) const;
-  /// Marks a layer unchecked if it fails a replay that cannot be faithful, or passes on another device.
+  /// Marks a layer unchecked if it fails a replay that cannot be faithful, or passes on another
+  /// device.
   void discount(const Layer& layer, Inspection& inspection) const;
   void walk_conversion();
   /// Adds the next layer of the user's model to the result, with its total error.

@@ -35,7 +35,8 @@ bool has_16_bit_codes(const Graph& graph, const Layer& layer) {
   return std::ranges::any_of(layer.nodes, [&](size_t id) {
     const Node& node = graph.node(id);
     const auto zero = graph.constants().find(node.inputs.size() > 2 ? node.inputs[2] : "");
-    return is_quantiser(node) && zero != graph.constants().end() && bits_of(zero->second.type()) == 16;
+    return is_quantiser(node) && zero != graph.constants().end() &&
+           bits_of(zero->second.type()) == 16;
   });
 }
 
@@ -79,11 +80,13 @@ void requantise_weights(const Replayer& replayer, const Layer& layer, Liberty& l
     Ints others = iota(weights.rank());
     others.erase(others.begin() + resolve_axis(*axis, weights.rank()));
     const double step = scale.data.at(0);
-    const Tensor steps = expanded(transform(
-        weights.data.type(),
-        [=](double low, double high) { return std::max({low / -128, high / 127, step}); },
-        c.op("ReduceMin", {weights, c.constant(others)}).data,
-        c.op("ReduceMax", {weights, c.constant(others)}).data), weights.shape());
+    const Tensor steps = expanded(
+        transform(
+            weights.data.type(),
+            [=](double low, double high) { return std::max({low / -128, high / 127, step}); },
+            c.op("ReduceMin", {weights, c.constant(others)}).data,
+            c.op("ReduceMax", {weights, c.constant(others)}).data),
+        weights.shape());
     const double unchanged = 1.001 * step;
     if (largest_finite(steps) < unchanged) continue;
     // Next to a tie, the hardware may round the other way.
@@ -100,7 +103,8 @@ void requantise_weights(const Replayer& replayer, const Layer& layer, Liberty& l
 }
 
 /// A fused kernel skips the quantisers inside it.
-std::optional<Liberty> without_inner_quantisers(const Replayer& replayer, const Layer& layer, const Arithmetic& how) {
+std::optional<Liberty> without_inner_quantisers(const Replayer& replayer, const Layer& layer,
+                                                const Arithmetic& how) {
   NodeIds quantisers = layer.nodes;
   std::erase_if(quantisers, [&](size_t id) { return !is_quantiser(replayer.graph.node(id)); });
   if (quantisers.size() < 2) return std::nullopt;
@@ -120,10 +124,12 @@ std::optional<Liberty> before_quantiser(const Replayer& replayer, const Layer& l
                                         const std::string& codes, const Arithmetic& how) {
   const Graph& graph = replayer.graph;
   const auto above = graph.producer(codes);
-  if (!above || !is_quantiser(graph.node(*above)) || !graph.producer(graph.node(*above).inputs[0]) ||
+  if (!above || !is_quantiser(graph.node(*above)) ||
+      !graph.producer(graph.node(*above).inputs[0]) ||
       replayer.taps.batch_of(*above) != replayer.taps.batch_of(layer.nodes.back()))
     return std::nullopt;
-  const Value real = replayer.replay(layer_above(graph, graph.node(*above).inputs[0], replayer.taps.tensors()), how);
+  const Value real = replayer.replay(
+      layer_above(graph, graph.node(*above).inputs[0], replayer.taps.tensors()), how);
   Liberty fused{"reads its input before that was quantised", how, {}, true};
   for (const size_t id : graph.consumers(codes)) {
     if (is_dequantiser(graph.node(id))) fused.alteration.values[graph.node(id).outputs[0]] = real;
@@ -150,10 +156,11 @@ bool any_fixed_point_liberty(const Replayer& replayer, const Layer& layer, const
     requantise_weights(replayer, layer, base);
     if (!base.alteration.values.empty() && holds(base)) return true;
     const auto fused = without_inner_quantisers(replayer, layer, base.how);
-    return (fused && holds(*fused)) || std::ranges::any_of(layer.inputs, [&](const std::string& name) {
-      const auto early = before_quantiser(replayer, layer, name, base.how);
-      return early && holds(*early);
-    });
+    return (fused && holds(*fused)) ||
+           std::ranges::any_of(layer.inputs, [&](const std::string& name) {
+             const auto early = before_quantiser(replayer, layer, name, base.how);
+             return early && holds(*early);
+           });
   } catch (const Unsupported&) {
     return false;
   }
@@ -187,7 +194,8 @@ double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
     const auto score = [&](const Tensor& replayed) {
       const Statistics error = compare(replayed, actual);
       return std::max(std::sqrt(mse(error) / mse(noise)) / kNormMargin,
-                      max_abs(error) / max_abs(noise) / kPeakMargin) / margin;
+                      max_abs(error) / max_abs(noise) / kPeakMargin) /
+             margin;
     };
     const double plain = score(expected);
     Liberty symmetric{"", {}};

@@ -55,12 +55,14 @@ class Recheck {
   }
 
   [[nodiscard]] std::optional<Excess> passes(const Arithmetic& how,
-                                             const Alteration& alteration = {}, bool noisy = false) const {
+                                             const Alteration& alteration = {},
+                                             bool noisy = false) const {
     try {
       const Excess excess = judge(replay(how, alteration), actual_, how);
       if (excess.unjudged != result_.excess.unjudged) return std::nullopt;
       if (excess.passes()) return excess;
-      if (noisy && is_requantisation_noise(excess, actual_.size())) return Excess{.norm = 1, .peak = 1};
+      if (noisy && is_requantisation_noise(excess, actual_.size()))
+        return Excess{.norm = 1, .peak = 1};
     } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): then it explains nothing.
     }
     return std::nullopt;
@@ -83,7 +85,8 @@ class Recheck {
       return accept(Excess{.norm = 1, .peak = 1, .allowance = result_.excess.allowance}, kNote);
     }
     return any_fixed_point_liberty(replayer_, layer_, plain_, [&](const Liberty& liberty) {
-      const bool holds = accept(passes(liberty.how, liberty.alteration, liberty.skips_quantisers), liberty.note);
+      const bool holds =
+          accept(passes(liberty.how, liberty.alteration, liberty.skips_quantisers), liberty.note);
       result_.skips_quantisers = holds && liberty.skips_quantisers;
       return holds;
     });
@@ -255,7 +258,8 @@ Inspection inspect(const Replayer& replayer, const Layer& layer, const Value& ex
   if (result.excess.score() > kClearlyFine) result = Recheck(replayer, layer, actual, slack).run();
   if (result.status != Status::ok) return result;
   if (const double score = against_quantisation_noise(replayer, layer, expected.data, actual);
-      score > 1 && !slack && !result.skips_quantisers && result.excess.overflows == 0) {
+      score > 1 && !slack && !result.skips_quantisers && result.excess.unjudged == 0 &&
+      result.excess.overflows == 0) {
     result.status = Status::defect;
     result.excess.norm = kNormLimit * score;
   } else if (result.excess.overflows > 0) {

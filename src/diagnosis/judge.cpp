@@ -64,7 +64,13 @@ class Judge {
   [[nodiscard]] bool overflowed(double y, double a, double actual) const {
     if (rounding_.unit == 0 || (y < 0) != (actual < 0) || std::isnan(y)) return false;
     if (std::isinf(actual)) return std::abs(y) + kElementLimit * a >= format_.largest;
-    return std::abs(actual) == format_.largest && std::abs(y) > format_.largest;
+    // Qualcomm's HTP has no infinity in fp16. It uses that exponent for numbers, and stops after
+    // it.
+    const double extended = format_.type == DType::float16 ? 2 * format_.largest : kInfinity;
+    const auto stops_at = [&](double limit) {
+      return std::abs(std::abs(actual) - limit) <= 0x1p-22 * limit && std::abs(y) > limit;
+    };
+    return stops_at(format_.largest) || (extended < kInfinity && stops_at(extended));
   }
 
   /// One step beyond those that the allowance puts within reach counts as twice the limit.

@@ -77,7 +77,8 @@ std::optional<Layout> closest_layout(const Tensor& recorded, const Tensor& wante
 }
 
 std::optional<bool> was_channel_last(const Interpreter& interpreter, const Graph& graph,
-                                     TensorMap inputs, const std::string& input, const Recording& recording) {
+                                     TensorMap inputs, const std::string& input,
+                                     const Recording& recording) {
   constexpr double kClearlyCloser = 1.5;
   Run first(interpreter, graph, inputs);
   Tensor& x = inputs.at(input);

@@ -20,7 +20,8 @@ bool is_channel_last(const Layout& layout);
 /// Whether the target read an input's bytes as channel-last, to judge by the first tensor of
 /// `recording` that shows a difference. `inputs` holds them as they lay. Nothing if none does.
 std::optional<bool> was_channel_last(const Interpreter& interpreter, const Graph& graph,
-                                     TensorMap inputs, const std::string& input, const Recording& recording);
+                                     TensorMap inputs, const std::string& input,
+                                     const Recording& recording);
 
 /// Decides the layouts of a dump by evidence.
 ///

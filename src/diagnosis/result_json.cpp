@@ -111,12 +111,17 @@ Json coverage_json(const Result& result) {
   if (!smallest.empty())
     visible = {{"typical", number(smallest[smallest.size() / 2])},
                {"worst", number(smallest.back())}};
-  return {
-      {"nodes", result.nodes},          {"nodes_checked", std::min(checked.size(), result.nodes)},
-      {"layers", result.layers.size()}, {"unchecked", unchecked},
-      {"outside_evaluator", outside},   {"smallest_visible_fault", visible},
-      {"unaligned", result.unaligned},  {"layouts", result.layouts},
-      {"fallen_back", result.fallen_back}, {"samples", result.samples},      {"target_runs", result.target_runs}};
+  return {{"nodes", result.nodes},
+          {"nodes_checked", std::min(checked.size(), result.nodes)},
+          {"layers", result.layers.size()},
+          {"unchecked", unchecked},
+          {"outside_evaluator", outside},
+          {"smallest_visible_fault", visible},
+          {"unaligned", result.unaligned},
+          {"layouts", result.layouts},
+          {"fallen_back", result.fallen_back},
+          {"samples", result.samples},
+          {"target_runs", result.target_runs}};
 }
 
 }  // namespace

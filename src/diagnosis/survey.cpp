@@ -8,14 +8,15 @@
 namespace layerdiff {
 namespace {
 
-/// Close is enough: Qualcomm's HTP widens fp16 to float32 with the lowest bit set.
+/// Close is enough: Qualcomm's HTP widens fp16 to float32 with the lowest bit set, and its range
+/// is twice the standard one.
 bool lies_on(const Format& format, const Tensor& tensor) {
   constexpr int64_t kSamples = 4096;
   const int64_t stride = (tensor.size() / kSamples) | 1;
   int64_t telling = 0;
   int64_t off = 0;
   for (int64_t i = 0; i < tensor.size(); i += stride) {
-    const double x = tensor.at(i);
+    const double x = tensor.at(i) / (std::abs(tensor.at(i)) > format.largest ? 2 : 1);
     if (!std::isfinite(x) || std::abs(x) < 1e-30) continue;
     ++telling;
     off += std::abs(format.round(x) - x) <= 0x1p-22 * std::abs(x) ? 0 : 1;

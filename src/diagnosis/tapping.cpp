@@ -81,10 +81,12 @@ NameSet tappable(const Graph& graph) {
       const bool weights = graph.is_static(name) && (is_quantiser(node) || node.op == "Constant");
       const bool unused = graph.consumers(name).empty() && node.outputs.size() > 1;
       // The output stands for these codes. QNN would compute the two apart, or refuse them.
-      const bool shipped = is_quantiser(node) && std::ranges::all_of(graph.consumers(name), [&](size_t id) {
-        return is_dequantiser(graph.node(id)) && graph.is_output(graph.node(id).outputs[0]);
-      });
-      if (graph.is_output(name) || (!name.empty() && !weights && !unused && !shipped)) all.insert(name);
+      const bool shipped =
+          is_quantiser(node) && std::ranges::all_of(graph.consumers(name), [&](size_t id) {
+            return is_dequantiser(graph.node(id)) && graph.is_output(graph.node(id).outputs[0]);
+          });
+      if (graph.is_output(name) || (!name.empty() && !weights && !unused && !shipped))
+        all.insert(name);
     }
   }
   return outside_units(graph, all);

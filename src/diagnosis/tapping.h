@@ -44,7 +44,7 @@ class Probe {
 struct Observation {
   std::vector<Batch> tapped;
   std::shared_ptr<Recording> untapped;  ///< The outputs of a run without taps, if there was one.
-  NameMap fallen_back;  ///< Nodes that ran on another device, each with the reason.
+  NameMap fallen_back;                  ///< Nodes that ran on another device, each with the reason.
   NameMap opaque;  ///< Tensors that the target made in a way that cannot be replayed, and why.
   NameMap files;   ///< Where each tensor was read, if its file does not state a shape.
 };

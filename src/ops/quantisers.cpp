@@ -50,12 +50,15 @@ Values quantize(const Call& c) {
             {.relative = 1, .exact_if_possible = true}, type);
   quotient.data = apply({}, {x, e.scale}, real_kernel<2>(divide), {}, DType::float32).data;
   if (c.arithmetic.quantisers != Quantisers::real) return {idealised(c, e, quotient)};
-  if (const Requantisation slack = c.arithmetic.requantisation; slack.steps > 0 && quotient.allowance) {
+  if (const Requantisation slack = c.arithmetic.requantisation;
+      slack.steps > 0 && quotient.allowance) {
     const double wide = bits_of(e.type) == 16 ? 1 : 0;
     const auto loosened = [=](double a, double q) {
-      return a + slack.steps / kElementLimit + wide * (kStepsOf16BitKernels + slack.unit * std::min(std::abs(q), 65535.0));
+      return a + slack.steps / kElementLimit +
+             wide * (kStepsOf16BitKernels + slack.unit * std::min(std::abs(q), 65535.0));
     };
-    quotient.allowance = transform(quotient.allowance.type(), loosened, quotient.allowance, quotient.data);
+    quotient.allowance =
+        transform(quotient.allowance.type(), loosened, quotient.allowance, quotient.data);
   }
 
   const Range range = range_of(e.type);
@@ -76,7 +79,8 @@ Values quantize(const Call& c) {
   if (!c.arithmetic.track) return {y};
   // No code stands for a NaN, such as that of 0/0, so any is right.
   const auto open = [](double q, double a) { return std::isnan(q) ? kInfinity : a; };
-  if (!all_finite(quotient.data)) y.allowance = transform(DType::float32, open, quotient.data, y.allowance);
+  if (!all_finite(quotient.data))
+    y.allowance = transform(DType::float32, open, quotient.data, y.allowance);
   return {as_codes(y, expanded(Tensor::scalar(DType::float32, 1), y.shape()))};
 }
 

@@ -43,6 +43,9 @@ class Optimising(Backend):
     withheld: Collection[str] = ()
     """The tensors that it would rather not have tapped, known after its first run."""
 
+    def prepare(self, model: onnx.ModelProto) -> None:
+        """Called before the first run, and before `precision` is read."""
+
     @abstractmethod
     def passes(self, model: onnx.ModelProto) -> list[str]:
         """The passes that may change this model."""

@@ -73,7 +73,11 @@ class Child(Runner):
             print(json.dumps(request), file=process.stdin, flush=True)
         if not select.select([process.stdout], [], [], self._timeout)[0]:
             self.close()
-            raise Lost(self._with_last_output(f"the target gave no answer in {self._timeout:g} s; -O timeout=SECONDS allows more"))
+            raise Lost(
+                self._with_last_output(
+                    f"the target gave no answer in {self._timeout:g} s; -O timeout=SECONDS allows more"
+                )
+            )
         line = process.stdout.readline()
         if not line.endswith("\n"):
             code = process.wait()

@@ -98,7 +98,9 @@ class _InProcess(Runner):
             tensors[tensor] = as_array(array, f"the tensor '{tensor}'").copy()
 
         try:
-            self._backend.run(self._model.proto, {key: x.copy() for key, x in inputs.items()}, taps, sink)
+            self._backend.run(
+                self._model.proto, {key: x.copy() for key, x in inputs.items()}, taps, sink
+            )
         except Exception as error:
             raise _core.TargetError(f"{type(error).__name__}: {error}") from error
         return _core.Recording(list(tensors), tensors.__getitem__)

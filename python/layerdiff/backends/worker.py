@@ -30,6 +30,8 @@ class Worker:
         nodes = list(self._model.graph.node)
         for node, name in zip(nodes, list(unique_names(nodes)), strict=True):
             node.name = name  # So that the runtime speaks of a node as the result does.
+        if isinstance(self.backend, Optimising):
+            self.backend.prepare(self._model)
 
     def run(self, request: dict[str, Any]) -> None:
         given = _core.TraceReader(request["inputs"]).group("inputs")

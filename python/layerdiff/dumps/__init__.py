@@ -27,7 +27,9 @@ def open_dump(source: object, stack: ExitStack, context: Context | None = None) 
 
         if output_tree.result_folders(Path(source)):
             return output_tree.open_tree(Path(source), context)
-        raise _core.InputError(f"the folder {source} has no Result_0; give the folder that qnn-net-run wrote")
+        raise _core.InputError(
+            f"the folder {source} has no Result_0; give the folder that qnn-net-run wrote"
+        )
     if context:
         context.allow_only("this recorded target")
     if isinstance(source, Mapping):

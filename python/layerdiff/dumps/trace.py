@@ -52,7 +52,9 @@ class Recorder:
                 if tensor is not None:
                     self._writer.write("target_tensors", key, tensor)
         self._writer.write_text("batches", json.dumps(self._batches))
-        self._writer.write_text("environment", json.dumps({**environment, "fallen_back": self._fallen_back}))
+        self._writer.write_text(
+            "environment", json.dumps({**environment, "fallen_back": self._fallen_back})
+        )
         self._writer.commit()
 
     def __enter__(self) -> Recorder:

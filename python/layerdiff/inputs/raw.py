@@ -58,7 +58,10 @@ class RawInputs:
     """Reads the files of inputs, in the `forms` in which a target took them."""
 
     def __init__(
-        self, sizes: Mapping[str, int], forms: Mapping[str, Form], of_lists: Callable[[], Mapping[str, Form]] = dict
+        self,
+        sizes: Mapping[str, int],
+        forms: Mapping[str, Form],
+        of_lists: Callable[[], Mapping[str, Form]] = dict,
     ) -> None:
         """`of_lists` gives the forms for the files of an input list, where `forms` has none."""
         self.forms = dict(forms)

@@ -83,9 +83,7 @@ def _listing(model: Model) -> str:
     return ", ".join(map(str, model.inputs)) or "none"
 
 
-def _parts(
-    source: Any, model: Model, raw: RawInputs
-) -> Iterator[tuple[str, Arrays, bool]]:
+def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Arrays, bool]]:
     """Yield where some arrays came from, the arrays, and whether they must be a whole sample."""
     if isinstance(source, Mapping):
         yield (
@@ -190,6 +188,8 @@ def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
         named = any(spec.name == tensor.name for spec in model.inputs)
         return {name or (tensor.name if named else _input_for(file, file.stem, model).name): array}
     if suffix not in _SUFFIXES:
-        raise InputError(f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)} or a .txt list")
+        raise InputError(
+            f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)} or a .txt list"
+        )
     spec = _input_for(file, name or file.stem, model)
     return {spec.name: read_npy(file) if suffix == ".npy" else raw.read(file, spec, listed=False)}

@@ -10,12 +10,24 @@ from typing import Any
 from .._core import InputError
 from .chips import chip_named
 
-OPTIONS = ("model", "backend", "sdk", "platform", "soc_model", "hexagon", "precision_mode", "lpai_version", "direct_mode")
+OPTIONS = (
+    "model",
+    "backend",
+    "sdk",
+    "platform",
+    "soc_model",
+    "hexagon",
+    "precision_mode",
+    "lpai_version",
+    "direct_mode",
+)
 _HOST = "x86_64-linux-clang"
 _BACKENDS = ("cpu", "gpu", "htp", "dsp", "lpai")
 # The formats of tensors and of sums.
 _GPU_MODES = {"fp32": ("fp32", None), "fp16": ("fp16", "fp16"), "hybrid": ("fp16", "fp32")}
-_SYSTEM_DSP_PATHS = "/vendor/dsp/cdsp;/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp"
+_SYSTEM_DSP_PATHS = (
+    "/vendor/dsp/cdsp;/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp"
+)
 
 
 def flag(options: Mapping[str, str], key: str, default: bool = False) -> bool:
@@ -35,9 +47,13 @@ class Deployment:
             raise InputError(
                 "qnn-net-run needs -O model=FILE: a model library (.so), a .dlc or a context binary (.bin)"
             )
-        sdk = options.get("sdk") or os.environ.get("QNN_SDK_ROOT") or os.environ.get("QAIRT_SDK_ROOT")
+        sdk = (
+            options.get("sdk") or os.environ.get("QNN_SDK_ROOT") or os.environ.get("QAIRT_SDK_ROOT")
+        )
         if not sdk:
-            raise InputError("qnn-net-run needs Qualcomm's SDK: set QNN_SDK_ROOT, or give -O sdk=FOLDER")
+            raise InputError(
+                "qnn-net-run needs Qualcomm's SDK: set QNN_SDK_ROOT, or give -O sdk=FOLDER"
+            )
         self.sdk = Path(sdk).absolute()
         self.platform = options.get("platform", "aarch64-android" if on_device else _HOST)
         self.is_context = self.model.suffix.lower() == ".bin"
@@ -49,21 +65,30 @@ class Deployment:
         self._direct = flag(options, "direct_mode")
         self._mode = options.get("precision_mode")
         if self._mode and (self.backend != "gpu" or self._mode not in _GPU_MODES):
-            raise InputError(f"precision_mode is for backend=gpu, and one of {', '.join(_GPU_MODES)}")
+            raise InputError(
+                f"precision_mode is for backend=gpu, and one of {', '.join(_GPU_MODES)}"
+            )
         self.precision, self.accumulator = _GPU_MODES.get(self._mode or "", (None, None))
         if self._direct and (self.backend != "lpai" or self.platform == _HOST):
             raise InputError("direct_mode is for backend=lpai on a device")
         if self.backend == "lpai" and not self.is_context:
-            raise InputError("LPAI runs only context binaries; make one with qnn-context-binary-generator")
+            raise InputError(
+                "LPAI runs only context binaries; make one with qnn-context-binary-generator"
+            )
         if self.platform != _HOST and (self.backend == "htp" or self._direct) and not self._hexagon:
-            raise InputError("the device's Hexagon version is needed: give -O soc_model=NAME or -O hexagon=v75")
+            raise InputError(
+                "the device's Hexagon version is needed: give -O soc_model=NAME or -O hexagon=v75"
+            )
         self._library = f"libQnn{self.backend.title()}"
         self._dsp_folder = "adsp/" if self._direct else ""
 
     def files(self) -> dict[str, Path]:
         """Their names in the working folder. The model's is ours, so that no flag has to hold the user's."""
         own = self.sdk / "lib" / self.platform
-        files = {"qnn-net-run": self.sdk / "bin" / self.platform / "qnn-net-run", self._model_name: self.model}
+        files = {
+            "qnn-net-run": self.sdk / "bin" / self.platform / "qnn-net-run",
+            self._model_name: self.model,
+        }
         libraries = ["libQnnSystem.so"] * (self._model_name != "libmodel.so")
         libraries += ["libQnnModelDlc.so"] * (self._model_name == "model.dlc")
         if not self._direct:
@@ -103,7 +128,9 @@ class Deployment:
             return {"graph_names": [graph], "precision_mode": self._mode}
         if self.backend == "htp" and (self._chip or self._hexagon):
             chip = {"soc_model": self._chip.soc_model} if self._chip else {}
-            return {"devices": [chip | ({"dsp_arch": f"v{self._hexagon}"} if self._hexagon else {})]}
+            return {
+                "devices": [chip | ({"dsp_arch": f"v{self._hexagon}"} if self._hexagon else {})]
+            }
         if self.backend == "lpai":
             place = "x86" if self.platform == _HOST else "adsp"
             return {"lpai_backend": {"target_env": place, "enable_hw_ver": self._lpai}}
@@ -132,11 +159,19 @@ class Deployment:
         }[self._model_name]
         flags += ["--config_file", "config.json"] * bool(self._settings(""))
         flags += ["--direct_mode"] * self._direct
-        return [f"{folder}/qnn-net-run", "--backend", f"{folder}/{self._dsp_folder}{self._library}.so", *flags]
+        return [
+            f"{folder}/qnn-net-run",
+            "--backend",
+            f"{folder}/{self._dsp_folder}{self._library}.so",
+            *flags,
+        ]
 
     def library_paths(self, folder: PurePosixPath) -> dict[str, str]:
         if self.platform == _HOST:
             return {"LD_LIBRARY_PATH": f"{folder}:{self.sdk}/lib/{_HOST}"}
         if self._direct:  # FastRPC adds "adsp" to its path by itself.
             return {"LD_LIBRARY_PATH": f"{folder}:{folder}/adsp", "ADSP_LIBRARY_PATH": str(folder)}
-        return {"LD_LIBRARY_PATH": str(folder), "ADSP_LIBRARY_PATH": f"{folder};{_SYSTEM_DSP_PATHS}"}
+        return {
+            "LD_LIBRARY_PATH": str(folder),
+            "ADSP_LIBRARY_PATH": f"{folder};{_SYSTEM_DSP_PATHS}",
+        }

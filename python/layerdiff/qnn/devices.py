@@ -86,7 +86,9 @@ class Host:
                 start_new_session=True,
             )
         except OSError as error:
-            raise InputError(f"cannot run {command[0]}: {error.strerror}; install it, or add it to PATH") from None
+            raise InputError(
+                f"cannot run {command[0]}: {error.strerror}; install it, or add it to PATH"
+            ) from None
         try:
             output = process.communicate(timeout=self._timeout)[0]
         except BaseException as error:
@@ -95,12 +97,16 @@ class Host:
             if not isinstance(error, subprocess.TimeoutExpired):
                 raise
             raise Lost(
-                _with_output(output, f"no answer in {self._timeout:g} s; -O timeout=SECONDS allows more")
+                _with_output(
+                    output, f"no answer in {self._timeout:g} s; -O timeout=SECONDS allows more"
+                )
             ) from None
         if _GONE.search(output):
             raise Lost(_with_output(output, "the device is not connected"))
         if process.returncode:
-            raise TargetError(_with_output(output, f"exit code {process.returncode} from: {self.commands[-1]}"))
+            raise TargetError(
+                _with_output(output, f"exit code {process.returncode} from: {self.commands[-1]}")
+            )
 
 
 class Adb(Host):

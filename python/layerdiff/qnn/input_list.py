@@ -85,7 +85,9 @@ def write(
             order = forms.get(name, Form()).order
             raw = f"sample{number}_input{index}.raw"
             with (folder / raw).open("xb") as stream:
-                stream.write(values.transpose(np.argsort(order) if order else range(array.ndim)).tobytes())
+                stream.write(
+                    values.transpose(np.argsort(order) if order else range(array.ndim)).tobytes()
+                )
             entries.append(f"{named[name]}:={raw}" if plain else raw)
         lines.append(" ".join(entries) + "\n")
     write_text(folder / FILE, "".join(lines))

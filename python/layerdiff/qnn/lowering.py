@@ -32,10 +32,15 @@ class Lowering:
         self._names = names
         self._encoded: set[str] = set()
         graph = model.proto.graph
-        self._known = [*(spec.name for spec in model.inputs), *(o for n in graph.node for o in n.output)]
+        self._known = [
+            *(spec.name for spec in model.inputs),
+            *(o for n in graph.node for o in n.output),
+        ]
         self._readers = {name: node for node in graph.node for name in node.input[:1]}
         self.outputs = {value.name for value in graph.output}
-        self.aligned = self.align(n for n, t in net.tensors.items() if not t.is_static) if net else {}
+        self.aligned = (
+            self.align(n for n, t in net.tensors.items() if not t.is_static) if net else {}
+        )
         """The model's name for each of the converter's."""
         if net and not self.outputs <= set(self.aligned.values()):
             missing = min(self.outputs - set(self.aligned.values()))
@@ -76,7 +81,9 @@ class Lowering:
 
     def input_forms(self) -> dict[str, Form]:
         tensors = self.net.tensors if self.net else {}
-        return {own: tensors[name].form for name, own in self.aligned.items() if tensors[name].is_input}
+        return {
+            own: tensors[name].form for name, own in self.aligned.items() if tensors[name].is_input
+        }
 
     def _quantise(self, net: Net) -> None:
         quantisers = {
@@ -104,7 +111,9 @@ class Lowering:
         Names are no guide, since the converter renames, shares and rescales weights.
         """
         constants = {tensor.name: tensor for tensor in graph.initializer}
-        constants.update({n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"})
+        constants.update(
+            {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+        )
         theirs = {name: node for node in net.nodes for name in node.outputs}
         ours = {name: node for node in graph.node for name in node.output}
         anchors = set(self.aligned.values())
@@ -122,14 +131,20 @@ class Lowering:
                 if not tensor.is_static or not quantiser or quantiser.bits >= 32:
                     continue
                 size = np.prod(tensor.form.shape or ())
-                fitting = [n for n, x in candidates.items() if x.size == size and _covers(quantiser, x)]
+                fitting = [
+                    n for n, x in candidates.items() if x.size == size and _covers(quantiser, x)
+                ]
                 if fitting:
                     del candidates[fitting[0]]
                     yield fitting[0], quantiser
                 elif quantiser.largest > 1e-3:  # Else a bias of zeros, which the converter adds.
-                    self.opaque[self.tap(own, True)] = f"the converter made new weights for it ({static})"
+                    self.opaque[self.tap(own, True)] = (
+                        f"the converter made new weights for it ({static})"
+                    )
             if inner := _requantised_inside(nodes, net):
-                self.opaque[self.tap(own, True)] = f"QNN quantises a tensor inside it that the model lacks ({inner})"
+                self.opaque[self.tap(own, True)] = (
+                    f"QNN quantises a tensor inside it that the model lacks ({inner})"
+                )
 
 
 def converted_forms(model: Model, option: str | None) -> dict[str, Form]:
@@ -141,7 +156,10 @@ def converted_forms(model: Model, option: str | None) -> dict[str, Form]:
 
 
 def _above(
-    tensor: str, producers: Mapping[str, _Node], inputs: Callable[[_Node], Iterable[str]], cuts: Container[str]
+    tensor: str,
+    producers: Mapping[str, _Node],
+    inputs: Callable[[_Node], Iterable[str]],
+    cuts: Container[str],
 ) -> list[_Node]:
     """The nodes from a tensor up to the nearest cuts, its producer first."""
     names = [tensor]

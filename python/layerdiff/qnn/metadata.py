@@ -22,6 +22,7 @@ class Metadata:
     file: Path
     graph_name: str
     inferences: int
+    on_htp: bool
     inputs: dict[str, Form]
     outputs: dict[str, Form]
     fixed_point: set[str]
@@ -33,24 +34,29 @@ def find(folder: Path) -> Metadata | None:
         if not (file := place / "execution_metadata.yaml").is_file():
             continue
         # The command is written unquoted, and so need not be valid YAML.
-        text = re.sub(r"(?m)^command:.*$", "", read_text(file, "metadata"))
+        text = read_text(file, "metadata")
+        on_htp = "libQnnHtp.so" in text
+        text = re.sub(r"(?<![^\r\n])command:[^\r\n]*", "", text)
         try:
             document = yaml.load(text, yaml.BaseLoader)
             for graph in document["graphs"]:
                 if place is folder or graph["graph_name"] == folder.resolve().name:
-                    return _metadata(file, int(document["inferences_completed"]), graph)
+                    return _metadata(file, int(document["inferences_completed"]), on_htp, graph)
         except (yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError) as error:
-            reason = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+            reason = (
+                f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+            )
             raise InputError(f"cannot use {file}: {reason}; copy it again, or remove it") from None
     return None
 
 
-def _metadata(file: Path, inferences: int, graph: dict[str, Any]) -> Metadata:
+def _metadata(file: Path, inferences: int, on_htp: bool, graph: dict[str, Any]) -> Metadata:
     inputs, outputs = graph["input_tensors"], graph["output_tensors"]
     return Metadata(
         file,
         graph["graph_name"],
         inferences,
+        on_htp,
         {entry["tensor_name"]: _form(entry) for entry in inputs},
         {entry["tensor_name"]: _form(entry) for entry in outputs},
         {entry["tensor_name"] for entry in outputs if "FIXED" in entry["datatype"]},

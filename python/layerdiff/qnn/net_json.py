@@ -87,7 +87,9 @@ def read(file: Path) -> Net:
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         subject = f"the tensor '{name}' in {file}" if name else file
-        raise InputError(f"cannot use {subject}: {reason}; give the converter's _net.json") from None
+        raise InputError(
+            f"cannot use {subject}: {reason}; give the converter's _net.json"
+        ) from None
 
 
 def _tensor(entry: dict[str, Any]) -> Tensor:
@@ -99,12 +101,14 @@ def _tensor(entry: dict[str, Any]) -> Tensor:
     form = Form(shape, _order(entry, len(shape)), dtype)
     if quantiser and len(quantiser.scales) == 1:
         middle = 2 ** (quantiser.bits - 1) if dtype.kind == "i" else 0
-        form = Form(shape, form.order, dtype, quantiser.scales[0], quantiser.zero_points[0] - middle)
+        form = Form(
+            shape, form.order, dtype, quantiser.scales[0], quantiser.zero_points[0] - middle
+        )
     return Tensor(form, entry["type"] == _INPUT, entry["type"] == _STATIC, quantiser)
 
 
 def _order(entry: dict[str, Any], rank: int) -> tuple[int, ...] | None:
-    if order := tuple(entry.get("permute_order_to_src", ())):
+    if order := tuple(map(int, entry.get("permute_order_to_src", ()))):
         if sorted(order) != list(range(rank)):
             raise ValueError(f"{list(order)} is no order of {rank} axes")
         return order

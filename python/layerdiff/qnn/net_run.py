@@ -19,7 +19,17 @@ from .devices import Adb, Host
 from .lowering import Lowering
 from .output_tree import OutputTree, result_folders
 
-_OPTIONS = ("device", "device_dir", "net_json", "graph", "channel_last", "batch", "keep", "dry_run", "timeout")
+_OPTIONS = (
+    "device",
+    "device_dir",
+    "net_json",
+    "graph",
+    "channel_last",
+    "batch",
+    "keep",
+    "dry_run",
+    "timeout",
+)
 _NO_TAPS = (
     "the context binary was built without taps, so the whole model is judged as one layer; "
     "build it again with qnn-context-binary-generator --enable_intermediate_outputs"
@@ -33,7 +43,9 @@ class NetRun(Runner):
         self.deployment = Deployment(options, "device" in options)
         self._context = context
         self._dry_run = flag(options, "dry_run")
-        net = net_json.find(options.get("net_json"), self.deployment.model, context.model.path, context.source.path)
+        net = net_json.find(
+            options.get("net_json"), self.deployment.model, context.model.path, context.source.path
+        )
         self.lowering = Lowering(context.model, net, dict(context.names))
         context.names.clear()
         self._outputs = self.lowering.outputs
@@ -48,7 +60,9 @@ class NetRun(Runner):
         }
         batch = options.get("batch", "0")
         if not batch.isdecimal() or (int(batch) and not net):
-            raise _core.InputError("batch is a number of taps per run, and needs the model's _net.json")
+            raise _core.InputError(
+                "batch is a number of taps per run, and needs the model's _net.json"
+            )
         self._batch = int(batch)
         if not self._dry_run:
             for file in self.deployment.files().values():
@@ -56,9 +70,16 @@ class NetRun(Runner):
 
         timeout = context.timeout()
         self._keep = "keep" in options or self._dry_run
-        self._local = empty_folder(options.get("keep") or tempfile.mkdtemp(prefix="layerdiff-")).absolute()
+        self._local = empty_folder(
+            options.get("keep") or tempfile.mkdtemp(prefix="layerdiff-")
+        ).absolute()
         self.device = (
-            Adb(options["device"], options.get("device_dir", "/data/local/tmp"), timeout, self._dry_run)
+            Adb(
+                options["device"],
+                options.get("device_dir", "/data/local/tmp"),
+                timeout,
+                self._dry_run,
+            )
             if "device" in options
             else Host(str(self._local), timeout, self._dry_run)
         )
@@ -105,9 +126,13 @@ class NetRun(Runner):
         if self.deployment.is_context:
             self._launch(inputs, [])
         else:
-            _core.observe(_core.Backend(self), self.lowering.graph or self._context.model.graph, inputs)
+            _core.observe(
+                _core.Backend(self), self.lowering.graph or self._context.model.graph, inputs
+            )
         self.device.close()
-        raise Lost(f"a dry run: nothing was run. The files that the commands use are in {self._local}")
+        raise Lost(
+            f"a dry run: nothing was run. The files that the commands use are in {self._local}"
+        )
 
     def choose_taps(self, tappable: list[str]) -> list[str]:
         return list(self._taps) or tappable
@@ -121,9 +146,14 @@ class NetRun(Runner):
             self._tapped_all = True
             flags = ["--debug"]
         elif inner and not self._taps:
-            raise Lost(f"{self._failure}\n--debug failed, and tapping in batches needs the model's _net.json")
+            raise Lost(
+                f"{self._failure}\n--debug failed, and tapping in batches needs the model's _net.json"
+            )
         elif inner:
-            flags = ["--set_output_tensors", f"{self._graph}:{','.join(self._taps[n] for n in inner)}"]
+            flags = [
+                "--set_output_tensors",
+                f"{self._graph}:{','.join(self._taps[n] for n in inner)}",
+            ]
         if self._dry_run:
             self._launch(inputs, flags)
             return _core.Recording([], inputs.__getitem__)
@@ -181,7 +211,14 @@ class NetRun(Runner):
         for file_name, content in plan.configuration(device.folder, name, self._graph).items():
             write_text(staged / file_name, json.dumps(content, indent=1))
         device.push(staged, name)
-        command = [*plan.arguments(device.folder), "--input_list", input_list.FILE, "--output_dir", "output", *flags]
+        command = [
+            *plan.arguments(device.folder),
+            "--input_list",
+            input_list.FILE,
+            "--output_dir",
+            "output",
+            *flags,
+        ]
         try:
             device.run(name, command, plan.library_paths(device.folder))
         except Lost:
@@ -197,7 +234,11 @@ def start(context: Context) -> Live:
     given = dict(context.options)
     runner = NetRun(context)
     plan = runner.deployment
-    facts: dict[str, object] = {"backend": plan.backend, "platform": plan.platform, "options": given}
+    facts: dict[str, object] = {
+        "backend": plan.backend,
+        "platform": plan.platform,
+        "options": given,
+    }
     if flag(given, "dry_run"):
         facts["commands"] = runner.device.commands
     return Live(

@@ -25,10 +25,14 @@ def result_folders(folder: Path) -> list[Path]:
     if re.fullmatch(r"Result_\d+", folder.resolve().name):
         return [folder]
     numbers = sorted(
-        int(match[1]) for path in folder.iterdir() if (match := re.fullmatch(r"Result_(\d+)", path.name))
+        int(match[1])
+        for path in folder.iterdir()
+        if (match := re.fullmatch(r"Result_(\d+)", path.name))
     )
     if missing := sorted(set(range(len(numbers))) - set(numbers)):
-        raise _core.InputError(f"{folder / f'Result_{missing[0]}'} is missing; pull the folder again")
+        raise _core.InputError(
+            f"{folder / f'Result_{missing[0]}'} is missing; pull the folder again"
+        )
     return [folder / f"Result_{number}" for number in numbers]
 
 
@@ -45,7 +49,7 @@ def open_tree(folder: Path, context: Context | None) -> Dump:
     context.names.clear()
     tree = OutputTree(folder, lowering, context.notes)
     forms = tree.input_forms({spec.name: spec.shape or () for spec in context.model.inputs})
-    environment = {"precision": None if net else tree.integer_format()}
+    environment = {"precision": None if lowering.graph else tree.precision()}
     return Dump(name, len(tree), tree.observation, environment, None, lowering.graph, forms, True)
 
 
@@ -55,24 +59,32 @@ class OutputTree:
         self._lowering = lowering
         self._net = lowering.net if lowering else None
         self._notes = notes
-        self.metadata = metadata.find(self._results[0].resolve().parent if self._results[0] is folder else folder)
+        self.metadata = metadata.find(
+            self._results[0].resolve().parent if self._results[0] is folder else folder
+        )
         if self.metadata and self._results[0] is not folder:
             self._check_count(folder, self.metadata)
         self._files = [self._list(result) for result in self._results]
         for result, files in zip(self._results, self._files, strict=True):
             listed = self.metadata.outputs if self.metadata else max(self._files, key=len)
             if missing := [name for name in listed if name not in files] or ["*"] * (not files):
-                raise _core.InputError(f"{result / missing[0]}.raw is missing; pull the folder again")
+                raise _core.InputError(
+                    f"{result / missing[0]}.raw is missing; pull the folder again"
+                )
             self._refuse_old(files)
 
     def __len__(self) -> int:
         return len(self._results)
 
-    def integer_format(self) -> str | None:
-        """"int8" or "int16", if the metadata tells that the graph was quantised."""
+    def precision(self) -> str | None:
+        """As far as the metadata tells it."""
         found = self.metadata
+        if found and found.on_htp and not found.fixed_point:
+            return "fp16"
         types = [found.outputs[name].dtype for name in found.fixed_point] if found else []
-        return min((f"int{8 * t.itemsize}" for t in types if t and t.itemsize < 4), key=len, default=None)
+        return min(
+            (f"int{8 * t.itemsize}" for t in types if t and t.itemsize < 4), key=len, default=None
+        )
 
     def input_forms(self, shapes: dict[str, tuple[int | str, ...]]) -> dict[str, Form]:
         """By the converter's word, else as far as the recorded shapes differ from the model's."""
@@ -86,11 +98,22 @@ class OutputTree:
             if form.order is None and form.shape and len(form.shape) == len(shape):
                 fitting = [
                     order
-                    for order in dict.fromkeys((tuple(range(len(shape))), channel_first(len(shape))))
-                    if all(isinstance(shape[i], str) or shape[i] == form.shape[axis] for i, axis in enumerate(order))
+                    for order in dict.fromkeys(
+                        (tuple(range(len(shape))), channel_first(len(shape)))
+                    )
+                    if all(
+                        isinstance(shape[i], str) or shape[i] == form.shape[axis]
+                        for i, axis in enumerate(order)
+                    )
                 ]
                 known = len(fitting) == 1
-                forms[own] = Form(form.shape if known else None, fitting[0] if known else None, form.dtype, form.scale, form.zero_point)
+                forms[own] = Form(
+                    form.shape if known else None,
+                    fitting[0] if known else None,
+                    form.dtype,
+                    form.scale,
+                    form.zero_point,
+                )
         return forms
 
     def observation(self, index: int) -> _core.Observation:
@@ -103,8 +126,12 @@ class OutputTree:
             elif not (self._lowering and self._lowering.is_copy(name, aligned)):
                 names[name] = name
         for output in self._lowering.outputs - set(aligned.values()) if self._lowering else ():
-            self._notes.append(f"{self._results[index] / re.sub('[^A-Za-z0-9]', '_', output)}.raw is missing")
-        recording = _core.Recording(list(names), lambda tap: self._read(names[tap], files[names[tap]]))
+            self._notes.append(
+                f"{self._results[index] / re.sub('[^A-Za-z0-9]', '_', output)}.raw is missing"
+            )
+        recording = _core.Recording(
+            list(names), lambda tap: self._read(names[tap], files[names[tap]])
+        )
         found = _core.Observation([_core.Batch(0, recording)], None)
         found.files = {tap: str(files[name]) for tap, name in names.items()}
         found.opaque = self._lowering.opaque if self._lowering else {}
@@ -133,16 +160,27 @@ class OutputTree:
 
     def _check_count(self, folder: Path, found: metadata.Metadata) -> None:
         if found.inferences > len(self._results):
-            raise _core.InputError(f"{folder / f'Result_{len(self._results)}'} is missing; pull the folder again")
+            raise _core.InputError(
+                f"{folder / f'Result_{len(self._results)}'} is missing; pull the folder again"
+            )
         if not found.inferences:
-            raise _core.InputError(f"{found.file} counts no inference, so {self._results[0]} is stale")
-        self._leave_out(self._results[found.inferences :], f"{found.file.name} counts {found.inferences} inferences")
+            raise _core.InputError(
+                f"{found.file} counts no inference, so {self._results[0]} is stale"
+            )
+        self._leave_out(
+            self._results[found.inferences :],
+            f"{found.file.name} counts {found.inferences} inferences",
+        )
         del self._results[found.inferences :]
 
     def _list(self, result: Path) -> dict[str, Path]:
         """SNPE leaves a name as it is, so a slash in it makes a folder."""
         listed = self.metadata.outputs if self.metadata else {}
-        raws = [file for file in result.rglob("*") if file.suffix.lower() == ".raw" and not file.name.startswith("._")]
+        raws = [
+            file
+            for file in result.rglob("*")
+            if file.suffix.lower() == ".raw" and not file.name.startswith("._")
+        ]
         files: dict[str, Path] = {}
         # Of a float and a native file, the newer stands.
         for file in sorted(raws, key=lambda file: (file.stat().st_mtime, file)):
@@ -156,7 +194,9 @@ class OutputTree:
     def _leave_out(self, paths: list[Path], reason: str) -> None:
         if paths:
             more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-            self._notes.append(f"left out as stale, since {reason}: {', '.join(map(str, paths[:3]))}{more}")
+            self._notes.append(
+                f"left out as stale, since {reason}: {', '.join(map(str, paths[:3]))}{more}"
+            )
 
     def _refuse_old(self, files: dict[str, Path]) -> None:
         others = [self.metadata.file] if self.metadata else []

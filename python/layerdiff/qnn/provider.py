@@ -46,6 +46,7 @@ class Qnn(OnnxRuntime):
         self._options.setdefault("backend_path", getattr(package, f"get_qnn_{variant}_path")())
         # Left on, this keeps the first and last quantisers, and so each tap's, on the CPU.
         self._options.setdefault("offload_graph_io_quantization", "0")
+        self._is_htp = variant == "htp"
         self.precision = None
         self._trace: dict[str, Any] = {}
         self._folder = ""
@@ -53,6 +54,10 @@ class Qnn(OnnxRuntime):
     @staticmethod
     def _provider_named(variant: str) -> str:
         return _PROVIDER
+
+    def prepare(self, model: onnx.ModelProto) -> None:
+        if self._is_htp:
+            self.precision = "model" if _is_all_quantised(model.graph) else "fp16"
 
     def run(self, model: onnx.ModelProto, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
         if _fix_shapes(model, inputs):
@@ -81,6 +86,21 @@ class Qnn(OnnxRuntime):
             node["node_name"]: re.split(r"\n|\.(?=[A-Z])", node["reason"].strip())[0].rstrip(". ")
             for node in self._trace.get("unsupported_nodes", ())
         }
+
+
+def _is_all_quantised(graph: onnx.GraphProto) -> bool:
+    """Whether each float that depends on the inputs stays between a dequantiser and a quantiser."""
+    kinds = {value.name: value.type.tensor_type.elem_type for value in graph.input}
+    depth = {name: 1 for name, kind in kinds.items() if kind == onnx.TensorProto.FLOAT}
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear":
+            depth[node.output[0]] = 0
+        elif node.op_type not in ("QuantizeLinear", "Shape") and depth.keys() & set(node.input):
+            free = node.op_type in ("Relu", "Clip")
+            deepest = max(depth.get(name, 0) for name in node.input)
+            depth.update(dict.fromkeys(node.output, deepest + (not free)))
+    quantised = any(node.op_type == "QuantizeLinear" for node in graph.node)
+    return quantised and max(depth.values(), default=0) <= 1
 
 
 def _fix_shapes(model: onnx.ModelProto, inputs: Arrays) -> bool:

@@ -79,7 +79,8 @@ class Experiment {
     best_node_ = id;
     // A mean of many elements is the same for many faults, and a few numbers can be near by chance.
     const int64_t size = suspect.actual.size();
-    best->confirmed = left < kMostLeft * original_ && kMostReduced * size >= observed[id].outputs.front().data.size() &&
+    best->confirmed = left < kMostLeft * original_ &&
+                      kMostReduced * size >= observed[id].outputs.front().data.size() &&
                       (size >= kFew || left < original_ / 50);
   }
 
@@ -103,10 +104,10 @@ class Experiment {
       tracked_.requantisation = before;
       if (!expected) return false;
       const Excess excess = judge(with_slack(expected, suspect.slack), suspect.actual, tracked_);
-      return excess.unjudged == 0 && (excess.passes() || is_requantisation_noise(excess, suspect.actual.size()));
+      return excess.unjudged == 0 &&
+             (excess.passes() || is_requantisation_noise(excess, suspect.actual.size()));
     };
-    const Value& plain = suspect.inspection.expected;
-    return holds({}) || (plain.step && bits_of(plain.type) == 16 && holds(kMultiplier));
+    return holds({}) || (suspect.inspection.expected.step && holds(kMultiplier));
   }
 
   Arithmetic tracked_;

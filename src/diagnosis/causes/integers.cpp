@@ -148,18 +148,23 @@ void suspect_second_operand(Site& site) {
   if (bits_of((*codes)[0].type) == 8) {
     site.test("saturation", "the second operand's codes, less their zero point, saturate as int8",
               [&](const Call& c) {
-                return site.run_with(c, 1, c.op("Clip", {c[1], c.constant(-128 * step, c[1]), c.constant(127 * step, c[1])}));
+                return site.run_with(c, 1,
+                                     c.op("Clip", {c[1], c.constant(-128 * step, c[1]),
+                                                   c.constant(127 * step, c[1])}));
               });
     return;
   }
-  site.test("low_precision", "the second operand is narrowed from 16 to 8 bits", [&](const Call& c) {
-    Arithmetic inexact = c.arithmetic;
-    inexact.requantisation = kMultiplier;
-    const Call converter{c.node, c.inputs, inexact};
-    const Value scale = c.constant(257 * step, c[1]);
-    const Value zero = c.arithmetic.exact(Tensor::scalar(DType::int32, 0));
-    return site.run_with(c, 1, c.op("DequantizeLinear", {converter.op("QuantizeLinear", {c[1], scale, zero}), scale}));
-  });
+  site.test(
+      "low_precision", "the second operand is narrowed from 16 to 8 bits", [&](const Call& c) {
+        Arithmetic inexact = c.arithmetic;
+        inexact.requantisation = kMultiplier;
+        const Call converter{c.node, c.inputs, inexact};
+        const Value scale = c.constant(257 * step, c[1]);
+        const Value zero = c.arithmetic.exact(Tensor::scalar(DType::int32, 0));
+        return site.run_with(
+            c, 1,
+            c.op("DequantizeLinear", {converter.op("QuantizeLinear", {c[1], scale, zero}), scale}));
+      });
 }
 
 }  // namespace
