@@ -52,12 +52,16 @@ def export(model: Any, inputs: dict[str, Any], path: Path, **fixed: Any) -> None
     )
 
 
-def image_model(repository: str, loader: Any, size: int, folder: Path) -> None:
+def photograph(size: int) -> Any:
     picture = torch.from_numpy(data.chelsea()[:, 75:375]).permute(2, 0, 1)[None] / 255
     picture = torch.nn.functional.interpolate(picture, size, mode="bilinear", antialias=True)
     mean = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1)
     deviation = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1)
-    pixels = np.ascontiguousarray((picture.numpy() - mean) / deviation)
+    return np.ascontiguousarray((picture.numpy() - mean) / deviation)
+
+
+def image_model(repository: str, loader: Any, size: int, folder: Path) -> None:
+    pixels = photograph(size)
     np.savez(folder / "real.npz", pixel_values=pixels)
     np.savez(folder / "flat.npz", pixel_values=np.full_like(pixels, 0.7))
     np.savez(folder / "zero.npz", pixel_values=np.zeros_like(pixels))

@@ -81,6 +81,15 @@ def headline(result: Json) -> str:
     )
 
 
+def source(entry: Json) -> str:
+    """The module and the line that a layer or a finding came from, if known."""
+    origin = entry.get("source")
+    if not origin:
+        return ""
+    module = f"{origin['module']} ({origin['class']})" if origin["module"] else str(origin["class"])
+    return module + (f" at {origin['file']}:{origin['line']}" if origin["file"] else "")
+
+
 def explanation(finding: Json) -> list[tuple[str, str]]:
     """A finding as labelled lines."""
     cause = finding["cause"]
@@ -89,6 +98,8 @@ def explanation(finding: Json) -> list[tuple[str, str]]:
     )
     kind: str = finding["kind"]
     lines = [(KINDS.get(kind, kind), finding["summary"])]
+    if where := source(finding):
+        lines.append(("source", where))
     if finding["kind"] != "threshold":
         lines.append((f"cause ({certainty})", cause["text"]))
     if len(finding["nodes"]) > 1:
@@ -154,9 +165,9 @@ def context(result: Json) -> list[tuple[str, str]]:
 def _target(result: Json) -> str:
     environment, precision = result["environment"], result["precision"]
     text = str(environment.get("target", "unknown"))
-    for key in ("onnxruntime_qnn", "onnxruntime"):
+    for key in ("onnxruntime_qnn", "onnxruntime", "openvino", "executorch", "torch"):
         if key in environment:
-            text += f" {environment[key]}"
+            text += f" {environment[key]}" if text.startswith((key, "qnn")) else f" in {key} {environment[key]}"
             break
     if "soc_model" in environment:
         text += f" as {environment['soc_model']}"

@@ -19,6 +19,10 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("thresholds", &Options::thresholds)
       .def_readwrite("ignore", &Options::ignore)
       .def_readwrite("map", &Options::map)
+      .def_readwrite("quantises_blindly", &Options::quantises_blindly)
+      .def("for_source", [](const Options& options) {
+        return Options{.precision = "model", .ignore = options.ignore, .target_is_source = true, .comparators = options.comparators, .progress = options.progress};
+      })
       .def("set_progress",
            [](Options& options, const Progress& progress) { options.progress = progress; })
       .def("add_comparator", [](Options& options, const std::string& name, bool higher_is_better,
@@ -60,6 +64,7 @@ void bind_diagnosis(py::module_& m) {
     return to_json(result);
   });
   m.def("rank", &rank);
+  m.def("reproduces", &reproduces);
   m.def("was_channel_last", &was_channel_last);
   m.def("match_names", [](const Names& names, const Names& recorded, const NameMap& map) {
     return match_names(names, recorded, map).recorded_by_name;

@@ -1,6 +1,6 @@
 """Find the layer that makes a neural network wrong on a target, and why."""
 
-from ._api import capture, check, compare, load, save_inputs
+from ._api import assert_match, capture, check, compare, load, save_inputs
 from ._core import InputError, TargetError
 from ._options import Comparator
 from ._result import Result
@@ -14,6 +14,7 @@ __all__ = [
     "InputError",
     "Result",
     "TargetError",
+    "assert_match",
     "capture",
     "check",
     "compare",

@@ -15,22 +15,20 @@ from ._files import PathLike, check_destination, empty_folder
 from ._options import Comparator, core_options
 from ._progress import show_progress
 from ._result import Result
-from .dumps import Dump, open_dump
+from .dumps import open_dump
 from .dumps.trace import Recorder
 
 if TYPE_CHECKING:
-    import onnx
-
     from ._setup import Inputs, Target
 
 
 def check(
-    model: PathLike | onnx.ModelProto,
+    model: Any,
     target: Target = "onnxruntime",
     inputs: Inputs = None,
     *,
     options: Mapping[str, object] | None = None,
-    target_model: PathLike | onnx.ModelProto | None = None,
+    target_model: Any = None,
     reference: Target | None = None,
     map: PathLike | Mapping[str, str] | None = None,
     precision: str | None = None,
@@ -46,60 +44,31 @@ def check(
 ) -> Result:
     """Run `model` on the reference and on `target`, and find the layer at which they part.
 
+    `model` is a path, an `onnx.ModelProto`, a `torch.nn.Module` or an `ExportedProgram`.
     The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
     `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
     """
+    from ._checking import diagnose
     from ._setup import Setup
 
     settings = core_options(threshold, ignore, map, comparators)
     with ExitStack() as stack:
         report = stack.enter_context(show_progress(progress))
         setup = Setup(
-            stack,
-            model,
-            target,
-            inputs,
-            options,
-            target_model,
-            accumulator,
-            dim,
-            seed,
-            reference,
-            settings.map,
+            stack, model, target, inputs, options=options, target_model=target_model, accumulator=accumulator,
+            dim=dim, seed=seed, reference=reference, names=settings.map
         )
         settings.map = setup.names
         settings.set_progress(report)
         settings.target_graph = setup.converted
         settings.precision = precision or setup.target.precision or ""
         settings.accumulator = accumulator or setup.target.accumulator or ""
+        settings.quantises_blindly = setup.target.quantises_blindly
         settings.budget = budget or ""
-        diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, settings)
         folder = _run_folder.prepare(out, [model, target, target_model, reference]) if out else None
         recorder = stack.enter_context(Recorder(folder / _run_folder.TRACE)) if folder else None
-
-        for index, sample in enumerate(setup.samples()):
-            try:
-                trusted = setup.reference_run(index, sample)
-            except _core.TargetError as failure:
-                diagnosis.doubt("the reference target failed", str(failure))
-                break
-            try:
-                if isinstance(setup.target, Dump) or setup.target.observe:
-                    observation = setup.observe(setup.target, index, sample)
-                    diagnosis.add_recorded(sample, observation, trusted)
-                else:
-                    observation = diagnosis.add_live(sample, setup.target.backend, trusted)
-            except _core.TargetError as failure:
-                diagnosis.doubt("the target failed", str(failure))
-                break
-            if not observation.tapped:
-                break
-            if recorder:
-                recorder.add(sample, observation)
-
-        data = json.loads(diagnosis.json())
+        data = diagnose(setup, settings, recorder)
         data["environment"] = {**_environment(), **setup.environment()}
-        data["notes"] = list(dict.fromkeys(setup.notes + data["notes"]))
         result = Result(data)
         if folder and recorder:
             _run_folder.clear(folder)
@@ -108,8 +77,17 @@ def check(
         return result
 
 
+def assert_match(model: Any, target: Target = "onnxruntime", inputs: Inputs = None, **keywords: Any) -> Result:
+    """`check`, for a test: raises AssertionError with the summary unless the verdict is "match"."""
+    __tracebackhide__ = True
+    result = check(model, target, inputs, **keywords)
+    if result.verdict != "match":
+        raise AssertionError(str(result))
+    return result
+
+
 def capture(
-    model: PathLike | onnx.ModelProto,
+    model: Any,
     target: Target = "onnxruntime",
     inputs: Inputs = None,
     *,
@@ -129,9 +107,9 @@ def capture(
     check_destination(output, [model, target, *(inputs if isinstance(inputs, list) else [inputs])])
     with ExitStack() as stack:
         report = stack.enter_context(show_progress(progress))
-        setup = Setup(stack, model, target, inputs, options, None, accumulator, dim, seed, None)
+        setup = Setup(stack, model, target, inputs, options=options, accumulator=accumulator, dim=dim, seed=seed)
         recorder = stack.enter_context(Recorder(Path(output)))
-        for index, sample in enumerate(setup.samples()):
+        for index, sample in enumerate(setup.samples):
             report(f"capturing sample {index + 1}", 0, 1)
             recorder.add(sample, setup.observe(setup.target, index, sample))
         recorder.commit(
@@ -179,7 +157,7 @@ def compare(
 
 
 def save_inputs(
-    model: PathLike | onnx.ModelProto,
+    model: Any,
     inputs: Inputs = None,
     *,
     output: PathLike,
@@ -195,11 +173,11 @@ def save_inputs(
     from .qnn.lowering import converted_forms
 
     with ExitStack() as stack:
-        setup = Setup(stack, model, "reference", inputs, None, None, None, dim, seed, None)
+        setup = Setup(stack, model, "reference", inputs, dim=dim, seed=seed)
         ranks = {spec.name: len(spec.shape or ()) for spec in setup.model.inputs}
         forms = {name: Form(order=channel_first(n)) for name, n in ranks.items() if channel_last}
         forms.update(converted_forms(setup.model, os.fspath(net_json) if net_json else None))
-        return input_list.write(empty_folder(output), setup.samples(), forms, {})
+        return input_list.write(empty_folder(output), setup.samples, forms, {})
 
 
 def load(run: PathLike) -> Result:

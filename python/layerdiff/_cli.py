@@ -33,7 +33,7 @@ class FailOn(str, Enum):
     output = "output"
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model or an ETRecord.")]
 Target = Annotated[
     str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or a dump.")
 ]
@@ -292,7 +292,7 @@ def list_backends() -> None:
     rows = {}
     for name, factory in backends.runtimes().items():
         rows.update(variants(name, factory))
-    rows[backends.NET_RUN] = "Qualcomm's SDK, on this host or through adb"
+    rows.update(backends.DRIVEN)
     rows.update(backends.SIMULATED)
     for name, description in rows.items():
         print(terminal.printable(f"{name:{max(map(len, rows))}}  {description}"))

@@ -60,6 +60,8 @@ class Options:
     thresholds: list[str]
     ignore: list[str]
     map: dict[str, str]
+    quantises_blindly: bool
+    def for_source(self) -> Options: ...
     def set_progress(self, progress: Callable[[str, int, int], None], /) -> None: ...
     def add_comparator(
         self, name: str, higher_is_better: bool, function: Callable[[_Array, _Array], float], /
@@ -105,3 +107,4 @@ def was_channel_last(
 def match_names(
     names: list[str], recorded: list[str], map: dict[str, str], /
 ) -> dict[str, str]: ...
+def reproduces(interpreter: Interpreter, graph: Graph, inputs: _Arrays, outputs: _Arrays, /) -> bool: ...

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 from typing import Any
 
 from ._core import InputError
+
+
+def require(module: str, extra: str) -> None:
+    """Check that `module` is installed, without the time that importing it takes."""
+    if importlib.util.find_spec(module) is None:
+        load(module, extra)
 
 
 def load(module: str, extra: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
@@ -55,6 +56,11 @@ def read_json(path: PathLike, what: str) -> Any:
         return json.loads(file.read_bytes(), object_pairs_hook=unique)
     except (ValueError, RecursionError) as error:
         raise InputError(f"the {what} {file} is not valid JSON: {error}") from None
+
+
+def natural(path: Path) -> list[str]:
+    """A key that sorts 9 before 10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
 
 
 def check_destination(path: PathLike, sources: Iterable[object] = ()) -> None:

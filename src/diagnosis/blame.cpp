@@ -66,6 +66,11 @@ void Examination::blame_input(const InputFault& fault) {
 Finding Examination::accuse(const Suspect& suspect) {
   any_fault_ = true;
   Finding finding{.kind = suspect.inspection.status, .summary = summarise(suspect)};
+  if (options_.target_is_source) {
+    finding.kind = Status::conversion;
+    finding.summary = "the export already differs from eager PyTorch here";
+    finding.in_export = true;
+  }
   const Place place = place_of(suspect.replayer.graph, suspect.layer);
   if (is_ignored(place, options_.ignore) || diagnosis_.result_.finding_at(place.tensor) != nullptr)
     return finding;
@@ -75,11 +80,12 @@ Finding Examination::accuse(const Suspect& suspect) {
       ++explained_ <= kMostExplained
           ? explain_fault(suspect)
           : Cause{"unknown", "not looked for: there are earlier findings to settle first"};
+  if (finding.in_export && finding.cause.id != "unknown") finding.cause.text.insert(0, "in eager PyTorch, ");
   return finding;
 }
 
 void Examination::report(LayerResult& layer, Finding finding) {
-  layer.status = std::max(layer.status, finding.kind);
+  layer.status = finding.in_export ? finding.kind : std::max(layer.status, finding.kind);
   if (layer.ignored || result_.finding_at(layer.place.tensor) != nullptr) return;
   finding.place = layer.place;
   result_.findings.push_back(std::move(finding));

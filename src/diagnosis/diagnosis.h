@@ -20,6 +20,10 @@ struct Options {
   Names thresholds;
   Names ignore;  ///< Patterns for the names of layers, nodes and tensors.
   NameMap map;   ///< From the target's names to the model's.
+  /// The target rounds operands and results to 8 bits, with scales that fit them but are not known.
+  bool quantises_blindly = false;
+  /// The target is the framework from which the graph was exported, so a fault is the export's.
+  bool target_is_source = false;
   Comparators comparators;
   /// Called often, with a stage and how far it is. It may throw to stop the work.
   std::function<void(const std::string& stage, size_t done, size_t total)> progress =
@@ -64,6 +68,9 @@ class Diagnosis {
   double worst_searched_ = 0;  ///< The largest output error whose sources were looked for.
   Result result_;
 };
+
+/// Whether the reference gives these outputs, within the default budget of the graph's format.
+bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs, const TensorMap& outputs);
 
 /// Compares two runs without a model, by thresholds on the total error.
 Result compare_recordings(const Recording& a, const Recording& b, const Graph* graph,

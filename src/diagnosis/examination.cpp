@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagnosis/fixed_point.h"
 #include "diagnosis/impact.h"
 #include "diagnosis/inputs.h"
 #include "diagnosis/layouts.h"
@@ -39,7 +40,7 @@ Result Examination::run() {
         "the outputs miss the budget only without taps, so a fused region is at fault; record "
         "again with few taps");
   }
-  if (!any_fault_ && !result_.within_budget()) blame_precision();
+  if (!any_fault_ && !result_.within_budget() && !options_.target_is_source) blame_precision();
   apply_thresholds(result_, diagnosis_.thresholds_,
                    [&](size_t i) { return source_layers()[i].inputs; });
   add_uncovered();
@@ -148,6 +149,10 @@ void Examination::discount(const Layer& layer, Inspection& inspection) const {
     inspection.status = Status::unchecked;
     inspection.note = reason;
   };
+  if (options_.quantises_blindly && inspection.status >= Status::inherited) {
+    if (const Excess excess = against_8_bit_noise(*kernels_, layer); excess.passes())
+      inspection = {Status::ok, excess, inspection.expected, "within what rounding to 8 bits allows"};
+  }
   if (diagnosis_.encodings_unknown_ && inspection.status >= Status::inherited) {
     unless_worse_than(Status::defect,
                       "the target is quantised, and its encodings are unknown; give its _net.json, "

@@ -207,4 +207,26 @@ double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
   }
 }
 
+Excess against_8_bit_noise(const Replayer& replayer, const Layer& layer) {
+  // Half a step of a range that is symmetric and, as PyTorch reduces it on x86, has 7 bits.
+  const auto noise = [](const Tensor& x) {
+    return expanded(Tensor::scalar(DType::float32, largest_finite(x) / 128), x.shape());
+  };
+  const Arithmetic& how = replayer.arithmetic;
+  Alteration rounded;
+  for (const size_t id : layer.nodes) {
+    for (const std::string& name : replayer.graph.node(id).inputs) {
+      const auto constant = replayer.graph.constants().find(name);
+      const bool weights = constant != replayer.graph.constants().end() && constant->second.rank() > 1;
+      if (!weights && !std::ranges::binary_search(layer.inputs, name)) continue;
+      const Value x = weights ? how.exact(constant->second) : replayer.input(layer, name, how);
+      if (!is_float(x.type)) continue;
+      rounded.values[name] = with_slack(x, noise(x.data));
+      rounded.values[name].reach = kElementLimit;
+    }
+  }
+  const Value expected = replayer.replay(layer, how, rounded);
+  return judge(with_slack(expected, noise(expected.data)), replayer.actual(layer), how);
+}
+
 }  // namespace layerdiff

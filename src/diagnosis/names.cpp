@@ -63,7 +63,13 @@ NameMatch match_names(const Names& names, const Names& recorded, NameMap map) {
 
   std::map<std::string, Names> by_form;
   for (const std::string& name : known) {
-    for (const std::string& form : sanitised_forms(name)) by_form[form].push_back(name);
+    NameSet forms = sanitised_forms(name);
+    // As a file's path, or as its name.
+    if (name.starts_with('/')) forms.insert(name.substr(1));
+    std::string flat = name;
+    std::ranges::replace(flat, '/', '_');
+    forms.insert(flat);
+    for (const std::string& form : forms) by_form[form].push_back(name);
   }
   for (const std::string& name : rest) {
     const Names& candidates = by_form[name];

@@ -12,7 +12,7 @@ struct NameMatch {
 };
 
 /// Pairs recorded names with `names`: by the user's `map` (recorded name to name), then exactly,
-/// then as Qualcomm's tools sanitise them. Never by position or substring.
+/// then as Qualcomm's tools or a file system would change them. Never by position or substring.
 NameMatch match_names(const Names& names, const Names& recorded, NameMap map);
 
 /// Whether `name` matches a pattern with * and ?.

@@ -58,6 +58,7 @@ struct Finding {
   std::optional<double> impact;  ///< Squared output error over squared signal.
   std::optional<double> share;   ///< Of the whole squared output error.
   bool fused = false;            ///< Shows only while the layer is untapped inside.
+  bool in_export = false;        ///< Lies between the framework and the graph.
   Names passes;
   int64_t sample = 0;
 };

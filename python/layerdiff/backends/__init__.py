@@ -7,6 +7,7 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
+from .. import _extras
 from .._core import InputError
 from .base import Backend
 
@@ -18,10 +19,15 @@ Factory = Callable[[str, dict[str, str]], Backend]
 
 _RUNTIMES = {
     "onnxruntime": "layerdiff.backends.onnx_runtime:OnnxRuntime",
+    "openvino": "layerdiff.backends.openvino_runtime:OpenVino",
+    "executorch": "layerdiff.pytorch.executorch_runtime:ExecuTorch",
     "qnn": "layerdiff.qnn.provider:Qnn",
 }
 
-NET_RUN = "qnn-net-run"
+DRIVEN = {
+    "qnn-net-run": "Qualcomm's SDK, on this host or through adb",
+    "torch": "eager PyTorch in another format or on another device, for a module",
+}
 
 SIMULATED = {
     "reference": "layerdiff's own interpreter in fp32, for capture and compare",
@@ -42,23 +48,26 @@ def runtimes() -> dict[str, str]:
 
 
 def is_known(target: str) -> bool:
-    return target in (*SIMULATED, NET_RUN) or target.partition(":")[0] in runtimes()
+    return target in (*SIMULATED, *DRIVEN) or target.partition(":")[0] in runtimes()
 
 
-def start(target: str | Backend, context: Context) -> Live:
+def start(target: object, context: Context) -> Live:
     from . import child, live, simulated
 
     if isinstance(target, Backend):
         return live.in_process(target, context)
+    if target == "torch" or not isinstance(target, str):
+        started: Live = _extras.load("layerdiff.pytorch.eager", "torch").start(target, context)
+        return started
     if target in SIMULATED:
         return simulated.start(target, context)
-    if target == NET_RUN:
+    if target == "qnn-net-run":
         from ..qnn import net_run
 
         return net_run.start(context)
     if is_known(target):
         return child.start(target, runtimes()[target.partition(":")[0]], context)
-    names = [*runtimes(), NET_RUN, *SIMULATED]
+    names = [*runtimes(), *DRIVEN, *SIMULATED]
     close = difflib.get_close_matches(target, names, 1)
     hint = f"did you mean {close[0]}? Otherwise use" if close else "use"
     raise InputError(

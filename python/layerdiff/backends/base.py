@@ -33,6 +33,16 @@ class Backend(ABC):
         return {}
 
 
+def with_outputs(model: onnx.ModelProto, taps: Sequence[str]) -> bytes:
+    """The serialised model with the taps as further outputs. Messages merge, so no weight is copied twice."""
+    outputs = {value.name for value in model.graph.output}
+    extra = type(model)()
+    for name in taps:
+        if name not in outputs:
+            extra.graph.output.add(name=name)
+    return bytes(model.SerializeToString() + extra.SerializeToString())
+
+
 class Optimising(Backend):
     """A backend that rewrites the graph, and may leave parts of it to another device."""
 

@@ -13,11 +13,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import _core
+from .. import _core, _extras
 from .base import Arrays
 from .live import Context, Live, Lost, Runner
 
@@ -26,11 +27,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Child(Runner):
-    def __init__(self, opening: dict[str, Any], scratch: Path, timeout: float = 600) -> None:
+    def __init__(self, opening: dict[str, Any], scratch: Path, timeout: float = 600, worth_tapping: Callable[[list[str]], list[str]] = list) -> None:
         self.facts: dict[str, Any] = {}
         self._fallen_back: dict[str, str] = {}
         self._withheld: set[str] = set()
         self._timeout = timeout
+        self._worth_tapping = worth_tapping
         self._opening = opening
         self._scratch = scratch
         self._log = scratch / "output.txt"
@@ -105,7 +107,7 @@ class Child(Runner):
         return "\n".join([*lines[-_LAST_LINES:], message])
 
     def choose_taps(self, tappable: list[str]) -> list[str]:
-        return [name for name in tappable if name not in self._withheld]
+        return [name for name in self._worth_tapping(tappable) if name not in self._withheld]
 
     def passes(self) -> list[str]:
         return list(self.ask({"do": "passes"})["passes"])
@@ -142,14 +144,19 @@ def start(name: str, factory: str, context: Context) -> Live:
         path = scratch / "model.onnx"
         path.write_bytes(context.model.proto.SerializeToString())
     timeout = context.timeout()
+    options = dict(context.options)
+    if name.partition(":")[0] == "executorch":
+        _extras.require("executorch", "executorch")
+        options["program"] = str(scratch / "program")
+        context.model.save_program(options["program"])
     opening = {
         "do": "open",
         "factory": factory,
         "variant": name.partition(":")[2],
-        "options": context.options,
+        "options": options,
         "model": str(path),
     }
-    child = Child(opening, scratch, timeout)
+    child = Child(opening, scratch, timeout, context.model.worth_tapping)
     context.stack.callback(child.close)
     # A child that dies at once will do so again on the first run, where that becomes the verdict.
     try:

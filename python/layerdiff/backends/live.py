@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +27,7 @@ class Context:
     interpreter: _core.Interpreter
     options: dict[str, str]
     accumulator: str | None
-    samples: Callable[[], Iterator[Arrays]]
+    samples: Callable[[], Iterable[Arrays]]
     stack: ExitStack
     names: dict[str, str]
     """The user's name map. A target that applies it itself empties it."""
@@ -75,20 +75,25 @@ class Runner(ABC):
 @dataclass
 class Live:
     name: str
-    backend: _core.Backend
+    backend: _core.Backend | None = None
     precision: str | None = None
     accumulator: str | None = None
     graph: _core.Graph | None = None
     """What it runs, if it rewrites the model."""
     describe: Callable[[], dict[str, Any]] = dict
     observe: Callable[[Arrays], _core.Observation] | None = None
-    """Set if it gives its tensors as a dump does, in layouts of its own."""
+    """In place of `backend`, if it chooses its taps itself or gives them as a dump does."""
+    quantises_blindly: bool = False
+    """It rounds to 8 bits with scales that are not known."""
 
 
 class _InProcess(Runner):
     def __init__(self, backend: Backend, model: Model) -> None:
         self._backend = backend
         self._model = model
+
+    def choose_taps(self, tappable: list[str]) -> list[str]:
+        return self._model.worth_tapping(tappable)
 
     def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording:
         tensors: dict[str, NDArray[Any]] = {}

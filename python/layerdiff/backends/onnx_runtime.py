@@ -12,7 +12,7 @@ import onnx
 import onnxruntime as ort
 
 from .._core import InputError
-from .base import Arrays, Optimising, Sink
+from .base import Arrays, Optimising, Sink, with_outputs
 from .ort_values import to_array, to_value
 
 _CPU = "CPUExecutionProvider"
@@ -123,12 +123,6 @@ class OnnxRuntime(Optimising):
         return list(dict.fromkeys([*_RULES, *logged]))
 
     def _session(self, model: onnx.ModelProto, taps: Sequence[str], verbose: bool) -> Any:
-        # Serialised messages merge, so the outputs are added without copying the weights.
-        outputs = {value.name for value in model.graph.output}
-        extra = onnx.ModelProto()
-        extra.graph.output.extend(
-            onnx.ValueInfoProto(name=name) for name in taps if name not in outputs
-        )
         options = ort.SessionOptions()
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[self._level])
         options.intra_op_num_threads = int(self._threads)
@@ -143,7 +137,7 @@ class OnnxRuntime(Optimising):
         }.items():
             options.add_session_config_entry(key, value)
         session = ort.InferenceSession(
-            model.SerializeToString() + extra.SerializeToString(),
+            with_outputs(model, taps),
             options,
             providers=self._providers(options),
             disabled_optimizers=[*self._always_disabled, *([] if verbose else self.disabled)],

@@ -1,13 +1,16 @@
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from numpy.typing import NDArray
 
 from .. import _core
 
 if TYPE_CHECKING:
     from ..inputs.raw import Form
+    from .tensor_files import Readers
 
 
 @dataclass
@@ -22,13 +25,28 @@ class Dump:
     """The nodes of the model, without weights."""
     graph: _core.Graph | None = None
     """What the target ran, if that was not the model itself."""
-    input_forms: dict[str, Form] = field(default_factory=dict)
-    """How it held the inputs that it read from headerless files."""
-    headerless: bool = False
+    input_forms: dict[str, Form] | None = None
+    """Set if it read its inputs from headerless files: how it held them, as far as is known."""
+    options: tuple[str, ...] = ()
+    """The options that its reader takes."""
+    quantises_blindly: ClassVar[bool] = False
 
     @staticmethod
-    def of(name: str, recording: _core.Recording) -> Dump:
-        return Dump(name, 1, lambda _: _core.Observation([_core.Batch(0, recording)], None))
+    def of(name: str, samples: Sequence[_core.Recording]) -> Dump:
+        if not samples:
+            raise _core.InputError(f"{name} holds no sample")
+        return Dump(name, len(samples), lambda i: _core.Observation([_core.Batch(0, samples[i])], None))
+
+    @staticmethod
+    def of_arrays(name: str, arrays: Mapping[str, NDArray[Any]]) -> Dump:
+        return Dump.of(name, [_core.Recording(list(arrays), arrays.__getitem__)])
+
+    @staticmethod
+    def of_readers(name: str, samples: list[Readers]) -> Dump:
+        def recording(readers: Readers) -> _core.Recording:
+            return _core.Recording(list(readers), lambda tensor: readers[tensor]())
+
+        return Dump.of(name, list(map(recording, samples)))
 
     @staticmethod
     def merged(recordings: list[_core.Recording]) -> _core.Recording:

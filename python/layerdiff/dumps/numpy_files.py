@@ -45,7 +45,7 @@ def as_array(value: Any, origin: str) -> NDArray[Any]:
     return array
 
 
-def _read(stream: IO[bytes], origin: str) -> NDArray[Any]:
+def read_stream(stream: IO[bytes], origin: str) -> NDArray[Any]:
     try:
         array = np.lib.format.read_array(stream, allow_pickle=False)
     except _DAMAGE as error:
@@ -59,7 +59,7 @@ def _read(stream: IO[bytes], origin: str) -> NDArray[Any]:
 
 def read_npy(file: Path) -> NDArray[Any]:
     with file.open("rb") as stream:
-        return _read(stream, str(file))
+        return read_stream(stream, str(file))
 
 
 class Archive:
@@ -86,7 +86,7 @@ class Archive:
                 f"{self._file} is damaged at '{name}' ({error}); copy it again"
             ) from None
         with stream:
-            return _read(stream, f"'{name}' in {self._file}")
+            return read_stream(stream, f"'{name}' in {self._file}")
 
     def __enter__(self) -> Archive:
         return self

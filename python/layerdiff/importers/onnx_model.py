@@ -7,17 +7,20 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from .. import _core
 from .._files import PathLike, readable
-from .onnx_graph import Translator
+from .onnx_graph import Translator, unique_names
 from .onnx_outside import OutsideEvaluator
+from .onnx_sources import source_of
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Model:
         self, source: PathLike | onnx.ModelProto, role: str, outside: OutsideEvaluator
     ) -> None:
         self._outside = outside
+        self.boundaries: set[str] | None = None
+        """The only tensors to tap, if the others are a translation's own."""
         self.path: Path | None = None
         if isinstance(source, onnx.ModelProto):
             self.proto, self.name = source, source.graph.name or role
@@ -47,7 +52,7 @@ class Model:
             self.proto, self.sha256 = _load(self.path, role)
         else:
             raise _core.InputError(
-                f"the {role} must be a path or an onnx.ModelProto, not {type(source).__name__}"
+                f"the {role} must be a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram, not {type(source).__name__}"
             )
         try:
             constants = {tensor.name for tensor in self.proto.graph.initializer}
@@ -61,6 +66,28 @@ class Model:
             raise _core.InputError(
                 f"the {role} {self.path or self.name} is not valid: {error}"
             ) from None
+
+    @property
+    def outputs(self) -> list[str]:
+        return [value.name for value in self.proto.graph.output]
+
+    @cached_property
+    def sources(self) -> dict[str, dict[str, Any] | None]:
+        """Where each node came from, by its name."""
+        nodes = list(self.proto.graph.node)
+        return {name: source_of(n) for n, name in zip(nodes, unique_names(nodes), strict=True) if n.metadata_props}
+
+    def worth_tapping(self, names: list[str]) -> list[str]:
+        return [name for name in names if self.boundaries is None or name in self.boundaries]
+
+    def eager(self, sample: Mapping[str, NDArray[Any]], tapped: bool) -> dict[str, NDArray[Any]] | None:
+        """What the framework that the model came from computes, if that is at hand."""
+        return None
+
+    def save_program(self, stem: str) -> None:
+        raise _core.InputError(
+            "ExecuTorch runs PyTorch programs, not ONNX models; call layerdiff.check(module, ...) from Python"
+        )
 
     def rewritten(self, proto: onnx.ModelProto) -> Model:
         return Model(proto, "target model", self._outside)

@@ -15,14 +15,15 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from .._core import InputError
-from .._files import readable
+from .._files import natural, readable
 from ..backends.base import Arrays
+from ..dumps import tensor_files
 from ..dumps.numpy_files import Archive, as_array, read_npy
 from ..importers.onnx_model import InputSpec, Model
 from ..qnn import input_list
 from .raw import RawInputs
 
-_SUFFIXES = (".npz", ".npy", ".pb", ".raw")
+_SUFFIXES = (".npz", ".npy", ".pb", ".raw", ".safetensors")
 
 
 def read_samples(source: Any, model: Model, raw: RawInputs) -> Iterator[Arrays]:
@@ -96,6 +97,9 @@ def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Arr
         for file in _files(path):
             if file.suffix.lower() == ".txt":
                 yield from _listed(file, model, raw)
+            elif file.suffix.lower() == ".json":
+                for readers in tensor_files.polygraphy(file):
+                    yield str(file), {key: read() for key, read in readers.items()}, True
             else:
                 yield str(file), _read(file, name, model, raw), False
     elif hasattr(source, "__array__"):
@@ -126,10 +130,6 @@ def _split_name(text: str, model: Model) -> tuple[str | None, str]:
     return None, text
 
 
-def _natural(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
-
-
 def _files(text: str) -> list[Path]:
     path = Path(text)
     if (path / input_list.FILE).is_file():
@@ -144,10 +144,10 @@ def _files(text: str) -> list[Path]:
         ]
         if not files:
             raise InputError(f"the folder {path} has no {', '.join(_SUFFIXES)} file")
-        return sorted(files, key=_natural)
+        return sorted(files, key=natural)
     if path.exists() or not any(c in text for c in "*?["):
         return [path]
-    matches = sorted(map(Path, glob.glob(text, recursive=True)), key=_natural)
+    matches = sorted(map(Path, glob.glob(text, recursive=True)), key=natural)
     if not matches:
         raise InputError(f"no file matches {text}")
     return [file for match in matches for file in _files(str(match))]
@@ -175,6 +175,8 @@ def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
                     name or _input_for(file, file.stem, model).name: archive.read(archive.names[0])
                 }
             return {key: archive.read(key) for key in archive.names}
+    if suffix == ".safetensors":
+        return {key: read() for key, read in tensor_files.safetensors(file).items()}
     if suffix == ".pb":
         try:
             tensor = onnx.TensorProto.FromString(file.read_bytes())
@@ -189,7 +191,7 @@ def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
         return {name or (tensor.name if named else _input_for(file, file.stem, model).name): array}
     if suffix not in _SUFFIXES:
         raise InputError(
-            f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)} or a .txt list"
+            f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)}, a .txt list or Polygraphy's .json"
         )
     spec = _input_for(file, name or file.stem, model)
     return {spec.name: read_npy(file) if suffix == ".npy" else raw.read(file, spec, listed=False)}

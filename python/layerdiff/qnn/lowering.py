@@ -55,13 +55,10 @@ class Lowering:
         listed = list(names)
         given = {name: own for name, own in self._names.items() if name in listed}
         found = {name: own for own, name in _core.match_names(self._known, listed, given).items()}
-        for guess in (lambda name: f"/{name}", lambda name: _LAYOUT_SUFFIX.sub("", name)):
-            rest = {guess(name): name for name in listed if name not in found}
-            taken = set(found.values())
-            for own, name in _core.match_names(self._known, list(rest), {}).items():
-                if own not in taken:
-                    found[rest[name]] = own
-        return found
+        rest = {_LAYOUT_SUFFIX.sub("", name): name for name in listed if name not in found}
+        copies = _core.match_names(self._known, list(rest), {})
+        taken = set(found.values())
+        return found | {rest[name]: own for own, name in copies.items() if own not in taken}
 
     def is_copy(self, name: str, others: Container[str]) -> bool:
         return _LAYOUT_SUFFIX.sub("", name) in others

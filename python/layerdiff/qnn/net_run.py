@@ -243,7 +243,7 @@ def start(context: Context) -> Live:
         facts["commands"] = runner.device.commands
     return Live(
         "qnn-net-run",
-        _core.Backend(runner),
+        None,
         plan.precision,
         plan.accumulator,
         runner.lowering.graph,

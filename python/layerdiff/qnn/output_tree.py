@@ -41,7 +41,6 @@ def open_tree(folder: Path, context: Context | None) -> Dump:
     if context is None:
         tree = OutputTree(folder, None, [])
         return Dump(name, len(tree), tree.observation)
-    context.allow_only("a QNN dump", "net_json")
     net = net_json.find(context.options.get("net_json"), context.model.path, context.source.path)
     if net and "net_json" not in context.options:
         context.notes.append(f"names, layouts and encodings are those of {net.file.name}")
@@ -50,7 +49,7 @@ def open_tree(folder: Path, context: Context | None) -> Dump:
     tree = OutputTree(folder, lowering, context.notes)
     forms = tree.input_forms({spec.name: spec.shape or () for spec in context.model.inputs})
     environment = {"precision": None if lowering.graph else tree.precision()}
-    return Dump(name, len(tree), tree.observation, environment, None, lowering.graph, forms, True)
+    return Dump(name, len(tree), tree.observation, environment, None, lowering.graph, forms, ("net_json",))
 
 
 class OutputTree:

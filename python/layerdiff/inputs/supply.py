@@ -1,0 +1,83 @@
+"""The samples of one run: the given ones, else those that a dump holds, else seeded ones."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from .. import _core
+from ..backends.base import Arrays
+from ..dumps import Dump
+from ..importers.onnx_model import Model
+from ..qnn.lowering import converted_forms
+from .generated import generate
+from .raw import Form, RawInputs, channel_first
+from .samples import conform, read_samples
+
+
+class Supply:
+    def __init__(self, model: Model, inputs: Any, sizes: Mapping[str, int], seed: int, notes: list[str]) -> None:
+        model.check_dimensions(sizes)
+        self._model = model
+        self._inputs = inputs
+        self._sizes = sizes
+        self._seed = seed
+        self._notes = notes
+        self._dump: Dump | None = None
+        self._raw = RawInputs(sizes, {}, lambda: converted_forms(model, None))
+
+    def rereadable(self) -> Supply:
+        """For a target that reads the samples before the run does."""
+        if isinstance(self._inputs, Iterator):
+            self._inputs = list(self._inputs)
+        return self
+
+    def use_net_json(self, option: str | None) -> None:
+        self._raw = RawInputs(self._sizes, {}, lambda: converted_forms(self._model, option))
+
+    def follow(self, dump: Dump, interpreter: _core.Interpreter) -> None:
+        """Read the inputs as the target of `dump` read them. Where nothing states a layout, its values do."""
+        self._dump = dump
+        given = self._inputs if isinstance(self._inputs, list) else [self._inputs]
+        if dump.input_forms is None or not all(isinstance(x, str | os.PathLike) for x in given):
+            return
+        raw = self._raw = RawInputs(self._sizes, dump.input_forms)
+        sample = next(read_samples(self._inputs, self._model, raw))
+        graph = dump.graph or self._model.graph
+        for name in sorted(name for name in raw.seen if sample[name].ndim > 2):
+            form, order = raw.forms.get(name, Form()), channel_first(sample[name].ndim)
+            if form.order is None and _core.was_channel_last(interpreter, graph, sample, name, dump.tensors(0)):
+                form = raw.forms[name] = replace(form, shape=None, order=order)
+            if form.order == order:
+                self._notes.append(f"the file of the input '{name}' was read as channel-last, as the target read it")
+
+    def __iter__(self) -> Iterator[Arrays]:
+        dump = self._dump
+        if self._inputs is not None:
+            count = 0
+            for count, sample in enumerate(read_samples(self._inputs, self._model, self._raw), 1):
+                if dump and count > dump.count:
+                    raise _core.InputError(f"there are more input samples than the {dump.count} in {dump.name}")
+                yield sample
+            if dump and count < dump.count:
+                raise _core.InputError(f"{dump.name} has {dump.count} samples, but inputs were given for {count}")
+        elif dump:
+            for index in range(dump.count):
+                yield self._recorded(dump, index)
+        else:
+            sample, note = generate(self._model, self._sizes, self._seed)
+            self._notes += [note] if sample else []
+            yield sample
+
+    def _recorded(self, dump: Dump, index: int) -> Arrays:
+        tensors = dump.tensors(index)
+        names = _core.match_names([spec.name for spec in self._model.inputs], tensors.names(), {})
+        for spec in self._model.inputs:
+            if spec.name not in names:
+                raise _core.InputError(
+                    f"{dump.name} does not hold the input '{spec.name}'; "
+                    "give the inputs that it was recorded on with --inputs"
+                )
+        return {spec.name: conform(tensors.read(names[spec.name]), spec, dump.name) for spec in self._model.inputs}
