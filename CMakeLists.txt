@@ -36,9 +36,11 @@ list(FILTER sources EXCLUDE REGEX "gemm_eigen")
 add_library(layerdiff STATIC ${sources})
 add_library(layerdiff::layerdiff ALIAS layerdiff)
 target_compile_features(layerdiff PUBLIC cxx_std_20)
-target_include_directories(layerdiff PUBLIC src .)
+target_include_directories(layerdiff PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}>" $<INSTALL_INTERFACE:include/layerdiff>)
 target_include_directories(layerdiff SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(layerdiff PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(layerdiff PRIVATE HDF5::HDF5 Threads::Threads
+                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # One copy of the Eigen kernels for an instruction set. Always optimised, so that no inline
 # function of the standard library is left behind with instructions that a CPU may lack.
@@ -57,6 +59,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(layerdiff PRIVATE LAYERDIFF_HAS_AVX2)
 endif()
 
+install(TARGETS layerdiff EXPORT layerdiffTargets ARCHIVE DESTINATION lib COMPONENT core)
+install(DIRECTORY src/ comparators DESTINATION include/layerdiff COMPONENT core FILES_MATCHING PATTERN "*.h")
+install(EXPORT layerdiffTargets NAMESPACE layerdiff:: DESTINATION lib/cmake/layerdiff COMPONENT core)
+install(FILES cmake/layerdiffConfig.cmake DESTINATION lib/cmake/layerdiff COMPONENT core)
+
 if(LAYERDIFF_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
@@ -64,7 +71,7 @@ if(LAYERDIFF_PYTHON)
   pybind11_add_module(_core NO_EXTRAS ${bindings})
   target_link_libraries(_core PRIVATE layerdiff)
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS _core DESTINATION layerdiff)
+  install(TARGETS _core DESTINATION layerdiff COMPONENT python)
 endif()
 
 if(LAYERDIFF_TESTS)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/dev
-CXX_FILES = $(shell find src comparators python tests -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find src comparators python tests examples -name '*.cpp' -o -name '*.h')
 INSTALL := .venv/bin/python -m pip install --quiet
 
 .PHONY: setup demo test lint format clean

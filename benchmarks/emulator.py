@@ -85,7 +85,9 @@ def main(folder: Path) -> None:
             show(f"{name} with 64 times {scale}", model, inputs, scaled(quantised, scale, 64))
         else:
             show(
-                f"{name} with a LayerNorm's gain 30000 times larger", scaled(model, "embeddings.LayerNorm.weight", 30000), inputs,
+                f"{name} with a LayerNorm's gain 30000 times larger",
+                scaled(model, "embeddings.LayerNorm.weight", 30000),
+                inputs,
             )
 
 

@@ -38,7 +38,7 @@ def distilbert() -> tuple[Any, Any, Any, str]:
 
 
 if __name__ == "__main__":
-    for build in (resnet, distilbert):
+    for build in (distilbert, resnet):
         module, inputs, faulty, path = build()
         for target in sys.argv[1:] or TARGETS:
             for title, converted in (("healthy", None), (f"fault in {path}", faulty)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 
-from .wording import Json
+from .wording import Json, source
 
 _TEXTS = ("name", "op", "tensor", "status", "note")
 
@@ -23,11 +23,12 @@ def render(result: Json) -> str:
     scores += [("allowance", "relative_l2"), ("allowance", "used")]
     out = io.StringIO()
     writer = csv.writer(out)
-    writer.writerow([*_TEXTS, *(f"{group}_{metric}" for group, metric in scores)])
+    writer.writerow([*_TEXTS, "source", *(f"{group}_{metric}" for group, metric in scores)])
     for layer in result["layers"]:
         writer.writerow(
             [
                 *(_text(layer[key]) for key in _TEXTS),
+                _text(source(layer)),
                 *((layer[group] or {}).get(metric, "") for group, metric in scores),
             ]
         )

@@ -102,7 +102,7 @@ def explanation(finding: Json) -> list[tuple[str, str]]:
         lines.append(("source", where))
     if finding["kind"] != "threshold":
         lines.append((f"cause ({certainty})", cause["text"]))
-    if len(finding["nodes"]) > 1:
+    if any(not f"{node}/".startswith(f"{finding['layer']}/") for node in finding["nodes"]):
         fused = ", only while they are fused" if finding["fused"] else ""
         lines.append(("nodes", some(finding["nodes"], 9) + fused))
     if finding["passes"]:
@@ -167,7 +167,11 @@ def _target(result: Json) -> str:
     text = str(environment.get("target", "unknown"))
     for key in ("onnxruntime_qnn", "onnxruntime", "openvino", "executorch", "torch"):
         if key in environment:
-            text += f" {environment[key]}" if text.startswith((key, "qnn")) else f" in {key} {environment[key]}"
+            text += (
+                f" {environment[key]}"
+                if text.startswith((key, "qnn"))
+                else f" in {key} {environment[key]}"
+            )
             break
     if "soc_model" in environment:
         text += f" as {environment['soc_model']}"

@@ -16,8 +16,9 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_example(code, cli, tmp_path, monkeypatch, capsys):
-    if "qnn:htp" in code and not importlib.util.find_spec("onnxruntime_qnn"):
-        pytest.skip("the emulator is not installed")
+    for word, package in (("qnn:htp", "onnxruntime_qnn"), ("torch", "torch")):
+        if word in code and not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)

@@ -20,9 +20,14 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("ignore", &Options::ignore)
       .def_readwrite("map", &Options::map)
       .def_readwrite("quantises_blindly", &Options::quantises_blindly)
-      .def("for_source", [](const Options& options) {
-        return Options{.precision = "model", .ignore = options.ignore, .target_is_source = true, .comparators = options.comparators, .progress = options.progress};
-      })
+      .def("for_source",
+           [](const Options& options) {
+             return Options{.precision = "model",
+                            .ignore = options.ignore,
+                            .target_is_source = true,
+                            .comparators = options.comparators,
+                            .progress = options.progress};
+           })
       .def("set_progress",
            [](Options& options, const Progress& progress) { options.progress = progress; })
       .def("add_comparator", [](Options& options, const std::string& name, bool higher_is_better,

@@ -55,8 +55,17 @@ def check(
     with ExitStack() as stack:
         report = stack.enter_context(show_progress(progress))
         setup = Setup(
-            stack, model, target, inputs, options=options, target_model=target_model, accumulator=accumulator,
-            dim=dim, seed=seed, reference=reference, names=settings.map
+            stack,
+            model,
+            target,
+            inputs,
+            options=options,
+            target_model=target_model,
+            accumulator=accumulator,
+            dim=dim,
+            seed=seed,
+            reference=reference,
+            names=settings.map,
         )
         settings.map = setup.names
         settings.set_progress(report)
@@ -77,7 +86,9 @@ def check(
         return result
 
 
-def assert_match(model: Any, target: Target = "onnxruntime", inputs: Inputs = None, **keywords: Any) -> Result:
+def assert_match(
+    model: Any, target: Target = "onnxruntime", inputs: Inputs = None, **keywords: Any
+) -> Result:
     """`check`, for a test: raises AssertionError with the summary unless the verdict is "match"."""
     __tracebackhide__ = True
     result = check(model, target, inputs, **keywords)
@@ -107,7 +118,16 @@ def capture(
     check_destination(output, [model, target, *(inputs if isinstance(inputs, list) else [inputs])])
     with ExitStack() as stack:
         report = stack.enter_context(show_progress(progress))
-        setup = Setup(stack, model, target, inputs, options=options, accumulator=accumulator, dim=dim, seed=seed)
+        setup = Setup(
+            stack,
+            model,
+            target,
+            inputs,
+            options=options,
+            accumulator=accumulator,
+            dim=dim,
+            seed=seed,
+        )
         recorder = stack.enter_context(Recorder(Path(output)))
         for index, sample in enumerate(setup.samples):
             report(f"capturing sample {index + 1}", 0, 1)

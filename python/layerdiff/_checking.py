@@ -45,11 +45,15 @@ def _check_export(setup: Setup, settings: _core.Options, sample: Arrays) -> _cor
     if outputs is None or _core.reproduces(setup.interpreter, model.graph, sample, outputs):
         return None
     diagnosis = _core.Diagnosis(model.graph, setup.interpreter, settings.for_source())
-    diagnosis.add_recorded(sample, Dump.of_arrays("", model.eager(sample, tapped=True) or {}).observation(0), None)
+    diagnosis.add_recorded(
+        sample, Dump.of_arrays("", model.eager(sample, tapped=True) or {}).observation(0), None
+    )
     if json.loads(diagnosis.json())["findings"]:
         setup.notes.append("the target was not run, since the export differs from eager PyTorch")
         return diagnosis
-    setup.notes.append("eager PyTorch and the export differ more than usual, though no layer is wrong")
+    setup.notes.append(
+        "eager PyTorch and the export differ more than usual, though no layer is wrong"
+    )
     return None
 
 

@@ -71,6 +71,7 @@ Out = Annotated[
 Json = Annotated[str | None, Option("--json", metavar="FILE|-", help="Write the result as JSON.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write the HTML report.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Write the layer table.")]
+Svg = Annotated[Path | None, Option(metavar="FILE", help="Write the graph, coloured by status.")]
 
 
 @dataclass
@@ -78,9 +79,12 @@ class Reports:
     json: str | None
     html: Path | None
     csv: Path | None
+    svg: Path | None
 
     def check(self, *sources: object) -> None:
-        files = [file for file in (self.json, self.html, self.csv) if file and file != "-"]
+        files = [
+            file for file in (self.json, self.html, self.csv, self.svg) if file and file != "-"
+        ]
         for index, file in enumerate(files):
             check_destination(file, [*sources, *files[:index]])
 
@@ -90,6 +94,8 @@ class Reports:
             result.save_html(self.html)
         if self.csv:
             result.save_csv(self.csv)
+        if self.svg:
+            result.save_svg(self.svg)
         if self.json == "-":
             sys.stdout.write(as_json(result))
         elif self.json:
@@ -159,9 +165,10 @@ def check(
     json: Json = None,
     html: Html = None,
     csv: Csv = None,
+    svg: Svg = None,
 ) -> None:
     """Name the first layer at which a target parts from the reference."""
-    reports = Reports(json, html, csv)
+    reports = Reports(json, html, csv, svg)
     options = _pairs(option, "-O")
     reports.check(model, target, target_model, reference, names, *(inputs or ()), *options.values())
     result = _api.check(
@@ -233,9 +240,10 @@ def compare(
     json: Json = None,
     html: Html = None,
     csv: Csv = None,
+    svg: Svg = None,
 ) -> None:
     """Compare two traces or dumps by thresholds, without a model."""
-    reports = Reports(json, html, csv)
+    reports = Reports(json, html, csv, svg)
     reports.check(a, b, names)
     result = _api.compare(
         a, b, map=names, threshold=threshold or (), ignore=ignore or (), out=out, progress=True
@@ -252,9 +260,10 @@ def report(
     json: Json = None,
     html: Html = None,
     csv: Csv = None,
+    svg: Svg = None,
 ) -> None:
     """Show a saved result again, or write it in another form."""
-    reports = Reports(json, html, csv)
+    reports = Reports(json, html, csv, svg)
     reports.check(run)
     reports.write(_api.load(run), run if (run / "report.html").is_file() else None)
 

@@ -96,6 +96,11 @@ class Result:
 
         write_text(path, table.render(self._data))
 
+    def save_svg(self, path: PathLike) -> None:
+        from .reports import graph
+
+        write_text(path, graph.render(self._data))
+
     def __str__(self) -> str:
         from .reports import terminal
 

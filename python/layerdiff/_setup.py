@@ -51,22 +51,43 @@ class Setup:
             inputs = list(inputs)
         self.model, adapted = importers.load(model, inputs, settings, outside)
         self.executed = (
-            self.model if target_model is None else importers.load(target_model, inputs, settings, outside, self.model)[0]
+            self.model
+            if target_model is None
+            else importers.load(target_model, inputs, settings, outside, self.model)[0]
         )
         self.samples = Supply(self.model, adapted, dict(dim or {}), seed, self.notes)
         self.samples.use_net_json(settings.get("net_json"))
         self.target = self._start(target, self.executed, settings, accumulator, self.names)
-        self._reference = None if reference is None else self._start(reference, self.model, {}, None, {})
-        self.converted = self.target.graph or (None if target_model is None else self.executed.graph)
+        self._reference = (
+            None if reference is None else self._start(reference, self.model, {}, None, {})
+        )
+        self.converted = self.target.graph or (
+            None if target_model is None else self.executed.graph
+        )
         if isinstance(self.target, Dump):
             self.samples.follow(self.target, self.interpreter)
             traced = self.target.environment.get("model_sha256")
             if traced and traced not in (self.model.sha256, self.executed.sha256):
                 self.notes.append("the trace was captured from another model file than this one")
 
-    def _start(self, target: Any, model: Model, options: dict[str, str], accumulator: str | None, names: dict[str, str]) -> Live | Dump:
+    def _start(
+        self,
+        target: Any,
+        model: Model,
+        options: dict[str, str],
+        accumulator: str | None,
+        names: dict[str, str],
+    ) -> Live | Dump:
         context = Context(
-            model, self.model, self.interpreter, options, accumulator, self.samples.rereadable, self._stack, names, self.notes
+            model,
+            self.model,
+            self.interpreter,
+            options,
+            accumulator,
+            self.samples.rereadable,
+            self._stack,
+            names,
+            self.notes,
         )
         if _is_dump(target):
             return open_dump(target, self._stack, context)
@@ -84,7 +105,9 @@ class Setup:
         if self._reference is None:
             return None
         if isinstance(self._reference, Live) and self._reference.backend:
-            observation = _core.observe(self._reference.backend, self._reference.graph or self.model.graph, sample)
+            observation = _core.observe(
+                self._reference.backend, self._reference.graph or self.model.graph, sample
+            )
         else:
             observation = self.observe(self._reference, index, sample)
         return Dump.merged([batch.recording for batch in observation.tapped])

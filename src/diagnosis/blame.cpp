@@ -80,7 +80,8 @@ Finding Examination::accuse(const Suspect& suspect) {
       ++explained_ <= kMostExplained
           ? explain_fault(suspect)
           : Cause{"unknown", "not looked for: there are earlier findings to settle first"};
-  if (finding.in_export && finding.cause.id != "unknown") finding.cause.text.insert(0, "in eager PyTorch, ");
+  if (finding.in_export && finding.cause.id != "unknown")
+    finding.cause.text.insert(0, "in eager PyTorch, ");
   return finding;
 }
 

@@ -92,13 +92,14 @@ void Diagnosis::doubt(const std::string& reason, const std::string& target_outpu
   if (!target_output.empty()) result_.target_output = target_output;
 }
 
-bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs, const TensorMap& outputs) {
+bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
+                const TensorMap& outputs) {
   const Comparators comparators;
   const Threshold budget(default_budget(precision_of(graph, nullptr, false)), comparators);
   Run run(interpreter, graph, inputs);
   return std::ranges::all_of(outputs, [&](const auto& entry) {
     const Value ours = run.value_of(entry.first);
-    return ours && budget.met_by(comparators.compare(ours.data, entry.second), comparators);
+    return !ours || budget.met_by(comparators.compare(ours.data, entry.second), comparators);
   });
 }
 

@@ -70,7 +70,8 @@ class Diagnosis {
 };
 
 /// Whether the reference gives these outputs, within the default budget of the graph's format.
-bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs, const TensorMap& outputs);
+bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
+                const TensorMap& outputs);
 
 /// Compares two runs without a model, by thresholds on the total error.
 Result compare_recordings(const Recording& a, const Recording& b, const Graph* graph,

@@ -151,7 +151,8 @@ void Examination::discount(const Layer& layer, Inspection& inspection) const {
   };
   if (options_.quantises_blindly && inspection.status >= Status::inherited) {
     if (const Excess excess = against_8_bit_noise(*kernels_, layer); excess.passes())
-      inspection = {Status::ok, excess, inspection.expected, "within what rounding to 8 bits allows"};
+      inspection = {Status::ok, excess, inspection.expected,
+                    "within what rounding to 8 bits allows"};
   }
   if (diagnosis_.encodings_unknown_ && inspection.status >= Status::inherited) {
     unless_worse_than(Status::defect,

@@ -217,7 +217,8 @@ Excess against_8_bit_noise(const Replayer& replayer, const Layer& layer) {
   for (const size_t id : layer.nodes) {
     for (const std::string& name : replayer.graph.node(id).inputs) {
       const auto constant = replayer.graph.constants().find(name);
-      const bool weights = constant != replayer.graph.constants().end() && constant->second.rank() > 1;
+      const bool weights =
+          constant != replayer.graph.constants().end() && constant->second.rank() > 1;
       if (!weights && !std::ranges::binary_search(layer.inputs, name)) continue;
       const Value x = weights ? how.exact(constant->second) : replayer.input(layer, name, how);
       if (!is_float(x.type)) continue;

@@ -29,8 +29,8 @@ bool any_fixed_point_liberty(const Replayer& replayer, const Layer& layer, const
 double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
                                   const Tensor& expected, const Tensor& actual);
 
-/// Judges a float layer as if its inputs, weights and result had each been rounded to 7 or 8 bits of
-/// their own range.
+/// Judges a float layer as if its inputs, weights and result had each been rounded to 7 or 8 bits
+/// of their own range.
 Excess against_8_bit_noise(const Replayer& replayer, const Layer& layer);
 
 }  // namespace layerdiff

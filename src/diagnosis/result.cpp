@@ -32,13 +32,19 @@ void merge_layer(const Comparators& comparators, LayerResult& to, const LayerRes
 }  // namespace
 
 Place place_of(const Graph& graph, const Layer& layer) {
-  Place place{graph.node(layer.nodes.back()).name, layer.tensor, "", {}, layer.nodes.back() + 1};
+  Place place{graph.node(layer.nodes.back()).name,
+              layer.tensor,
+              "",
+              {},
+              layer.nodes.back() + 1,
+              layer.inputs};
   Names ops;
   for (const size_t id : layer.nodes) {
     const Node& node = graph.node(id);
     if (node.op == "Constant" && id != layer.nodes.back()) continue;
     place.nodes.push_back(node.name);
-    if (is_quantiser(node) || is_dequantiser(node)) continue;
+    const bool prepares_weights = graph.is_static(node.outputs[0]) && id != layer.nodes.back();
+    if (is_quantiser(node) || is_dequantiser(node) || prepares_weights) continue;
     ops.push_back(node.op);
     place.name = node.name;  // A quantised unit goes by its operator.
   }

@@ -31,6 +31,7 @@ struct Place {
   std::string op;
   Names nodes;
   size_t order = 0;  ///< Grows along the graph; 0 for an input.
+  Names inputs;      ///< The taps and graph inputs that it reads.
 };
 
 Place place_of(const Graph& graph, const Layer& layer);

@@ -43,6 +43,7 @@ Json layer_json(const Result& result, const LayerResult& layer) {
   Json json{{"name", layer.place.name},
             {"nodes", layer.place.nodes},
             {"tensor", layer.place.tensor},
+            {"inputs", layer.place.inputs},
             {"op", layer.place.op},
             {"shape", layer.shape},
             {"status", name_of(layer.status)},

@@ -27,7 +27,13 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Child(Runner):
-    def __init__(self, opening: dict[str, Any], scratch: Path, timeout: float = 600, worth_tapping: Callable[[list[str]], list[str]] = list) -> None:
+    def __init__(
+        self,
+        opening: dict[str, Any],
+        scratch: Path,
+        timeout: float = 600,
+        worth_tapping: Callable[[list[str]], list[str]] = list,
+    ) -> None:
         self.facts: dict[str, Any] = {}
         self._fallen_back: dict[str, str] = {}
         self._withheld: set[str] = set()

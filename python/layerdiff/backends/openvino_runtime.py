@@ -28,17 +28,26 @@ class OpenVino(Optimising):
         devices = self._core.available_devices
         family = self._device.partition(":")[0].partition(".")[0]
         if family not in ("AUTO", "HETERO", "MULTI", *(name.partition(".")[0] for name in devices)):
-            raise InputError(f"OpenVINO has no device '{variant}' here; it has {', '.join(devices)}")
+            raise InputError(
+                f"OpenVINO has no device '{variant}' here; it has {', '.join(devices)}"
+            )
         self._config = {key.upper(): value for key, value in options.items()}
         if hint := self._config.pop("PRECISION", self._config.get(_HINT)):
             if hint not in (*_HINTS, *_HINTS.values()):
-                raise InputError(f"OpenVINO's precision is one of {', '.join(_HINTS)}, not '{hint}'")
+                raise InputError(
+                    f"OpenVINO's precision is one of {', '.join(_HINTS)}, not '{hint}'"
+                )
             self._config[_HINT] = _HINTS.get(hint, hint)
         known = self._core.get_property(self._device, "SUPPORTED_PROPERTIES")
         for key in self._config.keys() - {*known, _HINT}:
-            raise InputError(f"OpenVINO's {self._device} has no option '{key.lower()}'; it takes precision and its properties")
+            raise InputError(
+                f"OpenVINO's {self._device} has no option '{key.lower()}'; it takes precision and its properties"
+            )
         self._compiled: dict[tuple[str, ...], Any] = {}
-        self._facts = {"openvino": self._openvino.get_version().partition("-")[0], "variants": " ".join(devices)}
+        self._facts = {
+            "openvino": self._openvino.get_version().partition("-")[0],
+            "variants": " ".join(devices),
+        }
 
     def describe(self) -> dict[str, Any]:
         return self._facts
@@ -48,9 +57,15 @@ class OpenVino(Optimising):
         if not model.graph.output:
             return
         compiled = self._compile(model, [value.name for value in model.graph.output])
-        used = {str(compiled.get_property(_HINT).get_type_name())} if self._device != "AUTO" else set()
+        used = (
+            {str(compiled.get_property(_HINT).get_type_name())} if self._device != "AUTO" else set()
+        )
         kernels = [node.get_rt_info() for node in compiled.get_runtime_model().get_ops()]
-        used = {info["runtimePrecision"].astype(str).lower() for info in kernels if "runtimePrecision" in info} | used
+        used = {
+            info["runtimePrecision"].astype(str).lower()
+            for info in kernels
+            if "runtimePrecision" in info
+        } | used
         self.precision = "bf16" if "bf16" in used else "fp16" if used & {"f16", "fp16"} else "model"
         self._facts["devices"] = " ".join(compiled.get_property("EXECUTION_DEVICES"))
 
@@ -59,7 +74,12 @@ class OpenVino(Optimising):
 
     def run(self, model: onnx.ModelProto, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
         compiled = self._compile(model, taps)
-        feeds = {name: inputs[name] for port in compiled.inputs for name in port.get_names() if name in inputs}
+        feeds = {
+            name: inputs[name]
+            for port in compiled.inputs
+            for name in port.get_names()
+            if name in inputs
+        }
         results = compiled(feeds)
         outputs = [value.name for value in model.graph.output]
         for index, name in enumerate([*outputs, *(name for name in taps if name not in outputs)]):

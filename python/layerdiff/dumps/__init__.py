@@ -24,7 +24,9 @@ __all__ = ["Dump", "open_dump"]
 def open_dump(source: object, stack: ExitStack, context: Context | None = None) -> Dump:
     """Open a dict of arrays, a file or a folder. `context` has the model, if there is one."""
     if isinstance(source, Mapping):
-        arrays = {str(name): as_array(x, f"the recorded tensor '{name}'") for name, x in source.items()}
+        arrays = {
+            str(name): as_array(x, f"the recorded tensor '{name}'") for name, x in source.items()
+        }
         dump = Dump.of_arrays("recorded arrays", arrays)
     elif not isinstance(source, str | os.PathLike):
         raise _core.InputError(
@@ -46,7 +48,9 @@ def _open_folder(folder: Path, context: Context | None) -> Dump:
         return Dump.of_readers(f"{folder.resolve().name}/", samples)
     if output_tree.result_folders(folder):
         return output_tree.open_tree(folder, context)
-    raise _core.InputError(f"the folder {folder} has neither .npy files nor a Result_0 from qnn-net-run")
+    raise _core.InputError(
+        f"the folder {folder} has neither .npy files nor a Result_0 from qnn-net-run"
+    )
 
 
 def _open_file(file: Path, stack: ExitStack, context: Context | None) -> Dump:
@@ -61,10 +65,14 @@ def _open_file(file: Path, stack: ExitStack, context: Context | None) -> Dump:
     if suffix == ".safetensors":
         return Dump.of_readers(file.name, [tensor_files.safetensors(file)])
     if suffix == ".json":
-        dump = Dump.of_readers(file.name, tensor_files.polygraphy(file, context and context.options.get("runner")))
+        dump = Dump.of_readers(
+            file.name, tensor_files.polygraphy(file, context and context.options.get("runner"))
+        )
         dump.options = ("runner",)
         return dump
     if head[8:10] == b"ED" or suffix in (".etdp", ".etdump"):
         dump = _extras.load("layerdiff.pytorch.etdump", "executorch").open_etdump(file, context)
         return dump
-    raise _core.InputError(f"{file} is neither a trace nor an .npz, .safetensors, Polygraphy or ETDump file")
+    raise _core.InputError(
+        f"{file} is neither a trace nor an .npz, .safetensors, Polygraphy or ETDump file"
+    )

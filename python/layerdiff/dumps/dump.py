@@ -35,7 +35,9 @@ class Dump:
     def of(name: str, samples: Sequence[_core.Recording]) -> Dump:
         if not samples:
             raise _core.InputError(f"{name} holds no sample")
-        return Dump(name, len(samples), lambda i: _core.Observation([_core.Batch(0, samples[i])], None))
+        return Dump(
+            name, len(samples), lambda i: _core.Observation([_core.Batch(0, samples[i])], None)
+        )
 
     @staticmethod
     def of_arrays(name: str, arrays: Mapping[str, NDArray[Any]]) -> Dump:

@@ -20,18 +20,29 @@ def is_module(value: object) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
-def load(source: Any, inputs: Any, options: dict[str, str], outside: OutsideEvaluator, like: Model | None = None) -> tuple[Model, Any]:
+def load(
+    source: Any,
+    inputs: Any,
+    options: dict[str, str],
+    outside: OutsideEvaluator,
+    like: Model | None = None,
+) -> tuple[Model, Any]:
     """The model, and the inputs as `read_samples` takes them. A target model is `like` the user's."""
     from .onnx_model import Model
 
     role = "target model" if like else "model"
-    if isinstance(source, str | os.PathLike) and "etrecord" in Path(source).name.lower().split(".")[-2:]:
+    if (
+        isinstance(source, str | os.PathLike)
+        and "etrecord" in Path(source).name.lower().split(".")[-2:]
+    ):
         names = ([spec.name for spec in like.inputs], like.outputs) if like else ((), ())
         record = _extras.load("layerdiff.pytorch.etrecord", "executorch")
         model = record.RecordedModel(Path(source), options.pop("method", None), *names, outside)
         return model, model.adapt(inputs)
     is_program = type(source).__name__ == "ExportedProgram"
     if is_program or is_module(source.__self__ if inspect.ismethod(source) else source):
-        loaded: tuple[Model, Any] = _extras.load("layerdiff.pytorch.model", "torch").load(source, inputs, role, outside, like)
+        loaded: tuple[Model, Any] = _extras.load("layerdiff.pytorch.model", "torch").load(
+            source, inputs, role, outside, like
+        )
         return loaded
     return Model(source, role, outside), inputs

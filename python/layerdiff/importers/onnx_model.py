@@ -75,12 +75,18 @@ class Model:
     def sources(self) -> dict[str, dict[str, Any] | None]:
         """Where each node came from, by its name."""
         nodes = list(self.proto.graph.node)
-        return {name: source_of(n) for n, name in zip(nodes, unique_names(nodes), strict=True) if n.metadata_props}
+        return {
+            name: source_of(n)
+            for n, name in zip(nodes, unique_names(nodes), strict=True)
+            if n.metadata_props
+        }
 
     def worth_tapping(self, names: list[str]) -> list[str]:
         return [name for name in names if self.boundaries is None or name in self.boundaries]
 
-    def eager(self, sample: Mapping[str, NDArray[Any]], tapped: bool) -> dict[str, NDArray[Any]] | None:
+    def eager(
+        self, sample: Mapping[str, NDArray[Any]], tapped: bool
+    ) -> dict[str, NDArray[Any]] | None:
         """What the framework that the model came from computes, if that is at hand."""
         return None
 

@@ -18,7 +18,9 @@ from .samples import conform, read_samples
 
 
 class Supply:
-    def __init__(self, model: Model, inputs: Any, sizes: Mapping[str, int], seed: int, notes: list[str]) -> None:
+    def __init__(
+        self, model: Model, inputs: Any, sizes: Mapping[str, int], seed: int, notes: list[str]
+    ) -> None:
         model.check_dimensions(sizes)
         self._model = model
         self._inputs = inputs
@@ -48,10 +50,14 @@ class Supply:
         graph = dump.graph or self._model.graph
         for name in sorted(name for name in raw.seen if sample[name].ndim > 2):
             form, order = raw.forms.get(name, Form()), channel_first(sample[name].ndim)
-            if form.order is None and _core.was_channel_last(interpreter, graph, sample, name, dump.tensors(0)):
+            if form.order is None and _core.was_channel_last(
+                interpreter, graph, sample, name, dump.tensors(0)
+            ):
                 form = raw.forms[name] = replace(form, shape=None, order=order)
             if form.order == order:
-                self._notes.append(f"the file of the input '{name}' was read as channel-last, as the target read it")
+                self._notes.append(
+                    f"the file of the input '{name}' was read as channel-last, as the target read it"
+                )
 
     def __iter__(self) -> Iterator[Arrays]:
         dump = self._dump
@@ -59,10 +65,14 @@ class Supply:
             count = 0
             for count, sample in enumerate(read_samples(self._inputs, self._model, self._raw), 1):
                 if dump and count > dump.count:
-                    raise _core.InputError(f"there are more input samples than the {dump.count} in {dump.name}")
+                    raise _core.InputError(
+                        f"there are more input samples than the {dump.count} in {dump.name}"
+                    )
                 yield sample
             if dump and count < dump.count:
-                raise _core.InputError(f"{dump.name} has {dump.count} samples, but inputs were given for {count}")
+                raise _core.InputError(
+                    f"{dump.name} has {dump.count} samples, but inputs were given for {count}"
+                )
         elif dump:
             for index in range(dump.count):
                 yield self._recorded(dump, index)
@@ -80,4 +90,7 @@ class Supply:
                     f"{dump.name} does not hold the input '{spec.name}'; "
                     "give the inputs that it was recorded on with --inputs"
                 )
-        return {spec.name: conform(tensors.read(names[spec.name]), spec, dump.name) for spec in self._model.inputs}
+        return {
+            spec.name: conform(tensors.read(names[spec.name]), spec, dump.name)
+            for spec in self._model.inputs
+        }

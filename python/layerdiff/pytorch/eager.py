@@ -20,7 +20,9 @@ _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 def start(target: Any, context: Context) -> Live:
     model = context.model
     if not isinstance(model, ModuleModel):
-        raise _core.InputError("an eager target needs a torch.nn.Module as the model, and no target model")
+        raise _core.InputError(
+            "an eager target needs a torch.nn.Module as the model, and no target model"
+        )
     context.allow_only("torch", "dtype", "autocast", "device")
     options = dict(context.options)
     for key in options.keys() & {"dtype", "autocast"}:
@@ -29,10 +31,16 @@ def start(target: Any, context: Context) -> Live:
     module = model.module if isinstance(target, str) else target
     if options.keys() & {"dtype", "device"}:
         try:
-            module = copy.deepcopy(module).to(options.get("device"), _TYPES.get(options.get("dtype", "")))
+            module = copy.deepcopy(module).to(
+                options.get("device"), _TYPES.get(options.get("dtype", ""))
+            )
         except (RuntimeError, AssertionError) as error:
-            raise _core.InputError(f"cannot move the module: {str(error).splitlines()[0]}") from None
-    like = next((x for x in (*module.parameters(), *module.buffers()) if x.is_floating_point()), None)
+            raise _core.InputError(
+                f"cannot move the module: {str(error).splitlines()[0]}"
+            ) from None
+    like = next(
+        (x for x in (*module.parameters(), *module.buffers()) if x.is_floating_point()), None
+    )
     device = torch.device(options.get("device", "cpu")) if like is None else like.device
     dtype = _TYPES.get(options.get("dtype", "")) if like is None else like.dtype
 
@@ -40,7 +48,9 @@ def start(target: Any, context: Context) -> Live:
         tensors = [to_tensor(inputs[spec.name]).to(device) for spec in model.inputs]
         tensors = [x.to(dtype) if dtype and x.is_floating_point() else x for x in tensors]
         try:
-            with torch.autocast(device.type, _TYPES.get(options.get("autocast", "")), "autocast" in options):
+            with torch.autocast(
+                device.type, _TYPES.get(options.get("autocast", "")), "autocast" in options
+            ):
                 found = model.watch(module, tensors)
         except Exception as error:
             raise _core.TargetError(f"{type(error).__name__}: {error}") from error
@@ -52,5 +62,9 @@ def start(target: Any, context: Context) -> Live:
         observe=observe,
         precision="int8" if quantised else None,
         quantises_blindly=quantised,
-        describe=lambda: {"torch": str(torch.__version__), "device": str(device), "options": options},
+        describe=lambda: {
+            "torch": str(torch.__version__),
+            "device": str(device),
+            "options": options,
+        },
     )

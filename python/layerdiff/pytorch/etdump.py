@@ -19,23 +19,41 @@ from .etrecord import RecordedModel
 from .program import exporting
 
 _TYPES = {
-    "BYTE": np.uint8, "CHAR": np.int8, "SHORT": np.int16, "INT": np.int32, "LONG": np.int64,
-    "HALF": np.float16, "FLOAT": np.float32, "DOUBLE": np.float64, "BOOL": np.bool_,
-    "BFLOAT16": ml_dtypes.bfloat16, "UINT16": np.uint16, "BITS16": np.uint16, "UINT32": np.uint32,
+    "BYTE": np.uint8,
+    "CHAR": np.int8,
+    "SHORT": np.int16,
+    "INT": np.int32,
+    "LONG": np.int64,
+    "HALF": np.float16,
+    "FLOAT": np.float32,
+    "DOUBLE": np.float64,
+    "BOOL": np.bool_,
+    "BFLOAT16": ml_dtypes.bfloat16,
+    "UINT16": np.uint16,
+    "BITS16": np.uint16,
+    "UINT32": np.uint32,
 }
 
 
 def open_etdump(file: Path, context: Context | None) -> Dump:
     if context is None or not isinstance(context.model, RecordedModel):
-        raise _core.InputError(f"the ETDump {file} needs its ETRecord: give that as the model, or as the target model")
+        raise _core.InputError(
+            f"the ETDump {file} needs its ETRecord: give that as the model, or as the target model"
+        )
     model = context.model
     if "debug_buffer" not in context.options:
-        raise _core.InputError(f"the tensors of {file} are in its debug buffer; give -O debug_buffer=FILE")
+        raise _core.InputError(
+            f"the tensors of {file} are in its debug buffer; give -O debug_buffer=FILE"
+        )
     buffer = readable(context.options["debug_buffer"], "debug buffer")
     with exporting(f"read the ETDump {file}"):
         serialiser = _extras.load("executorch.devtools.etdump.serialize", "executorch")
-        blocks = serialiser.deserialize_from_etdump_flatcc(file.read_bytes()).run_data
-    logged = [[event.debug_event for event in block.events or () if event.debug_event] for block in blocks]
+        data = file.read_bytes()
+        # The runtime puts the size in front, and the serialiser for Python does not.
+        blocks = serialiser.deserialize_from_etdump_flatcc(data, data[4:6] != b"ED").run_data
+    logged = [
+        [event.debug_event for event in block.events or () if event.debug_event] for block in blocks
+    ]
     runs = [Run(model, events) for events in logged if events]
     fitting = [run for run in runs if run.fits and run.tensors]
     if not fitting:
@@ -44,9 +62,13 @@ def open_etdump(file: Path, context: Context | None) -> Dump:
             "and give the ETRecord of the same export, with -O method=NAME if it has several"
         )
     if len(fitting) < len(runs):
-        context.notes.append(f"{len(runs) - len(fitting)} runs in {file.name} are of another method, and were left out")
+        context.notes.append(
+            f"{len(runs) - len(fitting)} runs in {file.name} are of another method, and were left out"
+        )
     if unaligned := fitting[0].unaligned:
-        context.notes.append(f"{unaligned} tensors in {file.name} could not be told apart by their handles, and were left out")
+        context.notes.append(
+            f"{unaligned} tensors in {file.name} could not be told apart by their handles, and were left out"
+        )
 
     def observation(index: int) -> _core.Observation:
         tensors = fitting[index].tensors
@@ -71,8 +93,16 @@ class Run:
         steps: dict[tuple[str, str | None], list[Any]] = {}
         for event in events:
             value = event.debug_entry
-            tensors = [value.tensor] if value.tensor else value.tensor_list.tensors if value.tensor_list else []
-            inner = event.delegate_debug_id_str or (event.delegate_debug_id_int >= 0 and str(event.delegate_debug_id_int))
+            tensors = (
+                [value.tensor]
+                if value.tensor
+                else value.tensor_list.tensors
+                if value.tensor_list
+                else []
+            )
+            inner = event.delegate_debug_id_str or (
+                event.delegate_debug_id_int >= 0 and str(event.delegate_debug_id_int)
+            )
             if value.output and value.output.bool_val:
                 results += tensors
             else:
@@ -81,17 +111,27 @@ class Run:
         self.fits = all(step in model.handles for step, _ in steps)
         if results:
             results = results[-len(outputs) :]  # Changed buffers come first.
-            self.fits &= len(results) == len(outputs) and all(map(_has_size_of, results, outputs.values()))
+            self.fits &= len(results) == len(outputs) and all(
+                map(_has_size_of, results, outputs.values())
+            )
         if not self.fits:
             return
         for (step, inner), tensors in steps.items():
             if inner is not None:
-                self._place(model.delegates.get(step, {}).get("delegate_map", {}).get(inner, ()), tensors, True)
+                self._place(
+                    model.delegates.get(step, {}).get("delegate_map", {}).get(inner, ()),
+                    tensors,
+                    True,
+                )
             elif step in model.delegates:
-                self._place(model.handles[step], tensors[-model.delegate_results.get(step, 1) :], False)
+                self._place(
+                    model.handles[step], tensors[-model.delegate_results.get(step, 1) :], False
+                )
             else:
                 self._place(model.handles[step], tensors, False)
-        self.tensors.update({name: (tensor, None) for name, tensor in zip(outputs, results, strict=False)})
+        self.tensors.update(
+            {name: (tensor, None) for name, tensor in zip(outputs, results, strict=False)}
+        )
 
     def _place(self, handles: Any, tensors: list[Any], in_delegate: bool) -> None:
         """The results of a step are the tensors of its handles that something else reads.
@@ -107,13 +147,24 @@ class Run:
         ]
         kinds = Counter((math.prod(t.sizes), t.scalar_type) for t in tensors)
         for tensor in tensors:
-            nodes = [n for n in leaving if _has_size_of(tensor, n) and (in_delegate or _has_type_of(tensor, n))]
+            nodes = [
+                n
+                for n in leaving
+                if _has_size_of(tensor, n) and (in_delegate or _has_type_of(tensor, n))
+            ]
             if len(nodes) != 1 or kinds[math.prod(tensor.sizes), tensor.scalar_type] > 1:
                 self.unaligned += bool(nodes)
                 continue
             node = self._model.tensors[nodes[0]]
-            if not _has_type_of(tensor, node):  # A backend that quantises logs codes under the operator's handle.
-                node = next((u for u in node.users if ".quantize_per" in str(u.target)), node)
+            if not _has_type_of(
+                tensor, node
+            ):  # A backend that quantises logs codes under the operator's handle.
+                quantisers = [
+                    n
+                    for n in (*node.users, *node.all_input_nodes[:1])
+                    if ".quantize_per" in str(n.target)
+                ]
+                node = next(iter(quantisers), node)
             name = self._model.program.names.get(node)
             if name in self._model.program.nodes:
                 self.tensors[name] = (tensor, None if in_delegate else node.meta["val"].shape)
@@ -131,13 +182,24 @@ def _has_type_of(tensor: Any, node: Any) -> bool:
 
 def _read(buffer: Path, tensor: Any, shape: Any) -> NDArray[Any]:
     if tensor.scalar_type.name not in _TYPES:
-        raise _core.InputError(f"{buffer} holds a tensor of type {tensor.scalar_type.name}, which cannot be read")
+        raise _core.InputError(
+            f"{buffer} holds a tensor of type {tensor.scalar_type.name}, which cannot be read"
+        )
     dtype = np.dtype(_TYPES[tensor.scalar_type.name])
     count = math.prod(tensor.sizes)
-    if tensor.offset is None or not 0 <= tensor.offset <= buffer.stat().st_size - count * dtype.itemsize:
-        raise _core.InputError(f"the debug buffer {buffer} is cut short, or was too small on the device")
+    if (
+        tensor.offset is None
+        or not 0 <= tensor.offset <= buffer.stat().st_size - count * dtype.itemsize
+    ):
+        raise _core.InputError(
+            f"the debug buffer {buffer} is cut short, or was too small on the device"
+        )
     array = np.fromfile(buffer, dtype, count, offset=tensor.offset)
     # Dense, but perhaps with the channels last. QNN logs strides of zero, which keeps the order.
     order = sorted(range(len(tensor.sizes)), key=lambda axis: -tensor.strides[axis])
     array = array.reshape([tensor.sizes[axis] for axis in order]).transpose(np.argsort(order))
-    return array.reshape(shape) if shape is not None and all(isinstance(n, int) for n in shape) else array
+    return (
+        array.reshape(shape)
+        if shape is not None and all(isinstance(n, int) for n in shape)
+        else array
+    )

@@ -18,13 +18,22 @@ from .program import Program, exporting, named_nodes
 
 
 class RecordedModel(ProgramModel):
-    def __init__(self, path: Path, method: str | None, inputs: Sequence[str], outputs: Sequence[str], outside: OutsideEvaluator) -> None:
+    def __init__(
+        self,
+        path: Path,
+        method: str | None,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        outside: OutsideEvaluator,
+    ) -> None:
         """`inputs` and `outputs` may give the names that the user's own model has for them."""
         if not zipfile.is_zipfile(readable(path, "ETRecord")):
             raise InputError(f"{path} is not a whole ETRecord; write or copy it again")
         with exporting(f"read the ETRecord {path}"):
             _extras.load("torch.ao.quantization.fx._decomposed", "executorch")
-            record = _extras.load("executorch.devtools.etrecord", "executorch").parse_etrecord(str(path))
+            record = _extras.load("executorch.devtools.etrecord", "executorch").parse_etrecord(
+                str(path)
+            )
             programs = record.edge_dialect_program
             methods = list(record._debug_handle_map)
             method = method or ("forward" if "forward" in methods else methods[0])
@@ -44,7 +53,8 @@ class RecordedModel(ProgramModel):
         self.tensors = {
             node: original[name]
             for node, name in named_nodes(self.lowered).items()
-            if name in original and (self.lowered is edge.graph or "." not in name or _is_result(node))
+            if name in original
+            and (self.lowered is edge.graph or "." not in name or _is_result(node))
         }
         """The program's node for each of the lowered graph's, where they surely hold the same."""
 
@@ -61,7 +71,9 @@ def _as_aten(graph: Any) -> None:
     aten = torch.ops.aten
     plain = {"_to_dim_order_copy": aten._to_copy.default, "_clone_dim_order": aten.clone.default}
     for node in graph.nodes:
-        if hasattr(node.target, "_schema") and isinstance(getattr(node.target, "_op", None), torch._ops.OpOverload):
+        if hasattr(node.target, "_schema") and isinstance(
+            getattr(node.target, "_op", None), torch._ops.OpOverload
+        ):
             node.target = node.target._op
             if replacement := plain.get(node.target._opname):
                 node.target = replacement

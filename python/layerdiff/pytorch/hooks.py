@@ -39,7 +39,9 @@ def watching(root: Any, see: Callable[[Crossing, Any], None]) -> Iterator[None]:
     with ExitStack() as stack:
         for path, module in root.named_modules():
             if not isinstance(module, torch.jit.ScriptModule):
-                stack.enter_context(module.register_forward_pre_hook(partial(before, path), with_kwargs=True))
+                stack.enter_context(
+                    module.register_forward_pre_hook(partial(before, path), with_kwargs=True)
+                )
                 stack.enter_context(module.register_forward_hook(partial(after, path)))
         yield
 
@@ -48,7 +50,11 @@ def watching(root: Any, see: Callable[[Crossing, Any], None]) -> Iterator[None]:
 def undisturbed(root: Any) -> Iterator[None]:
     """Evaluation mode for a while, after which the modes and the buffers are as they were."""
     modes = [(module, module.training) for module in root.modules()]
-    buffers = [(module, name, b, b.clone()) for module, _ in modes for name, b in module.named_buffers(recurse=False)]
+    buffers = [
+        (module, name, b, b.clone())
+        for module, _ in modes
+        for name, b in module.named_buffers(recurse=False)
+    ]
     try:
         for module, _ in modes:
             module.training = False

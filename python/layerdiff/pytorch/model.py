@@ -18,7 +18,7 @@ from ..backends.base import Arrays
 from ..importers.onnx_model import Model
 from ..importers.onnx_outside import OutsideEvaluator
 from .hooks import Crossing, undisturbed, watching
-from .program import Program, exporting
+from .program import Program, exporting, is_copy
 from .tensors import arguments, leaves, to_array, to_tensor
 from .to_onnx import WRAPPED, to_onnx
 
@@ -29,7 +29,10 @@ class ProgramModel(Model):
     def __init__(self, program: Program, name: str, role: str, outside: OutsideEvaluator) -> None:
         super().__init__(to_onnx(program, name), role, outside)
         self.program = program
-        self.boundaries = set(program.taps)
+        self.boundaries = {
+            *program.outputs,
+            *(n for n in program.taps if not is_copy(program.nodes[n])),
+        }
 
     def adapt(self, inputs: Any) -> Any:
         """The user's inputs in a form that `read_samples` takes."""
@@ -46,7 +49,9 @@ class ProgramModel(Model):
         tensors = [tensor for _, tensor in leaves(args)]
         named = dict(zip(names, tensors, strict=False)) | dict(leaves(kwargs))
         if len(tensors) > len(names):
-            raise _core.InputError(f"a sample has {len(tensors)} tensors, but the model takes {', '.join(names)}")
+            raise _core.InputError(
+                f"a sample has {len(tensors)} tensors, but the model takes {', '.join(names)}"
+            )
         return {name: to_array(tensor) for name, tensor in named.items()}
 
     def eager(self, sample: Arrays, tapped: bool) -> dict[str, NDArray[Any]]:
@@ -65,14 +70,19 @@ class ProgramModel(Model):
         inputs = {node: name for name, node in program.inputs.items()}
         with exporting("save the exported program"):
             torch.export.save(program.returning(program.taps), f"{stem}.pt2")
-        flat = [{"input": inputs[n]} if n in inputs else {"value": n.meta.get("val")} for n in program.arguments]
+        flat = [
+            {"input": inputs[n]} if n in inputs else {"value": n.meta.get("val")}
+            for n in program.arguments
+        ]
         Path(f"{stem}.json").write_text(json.dumps({"taps": program.taps, "arguments": flat}))
 
 
 class ModuleModel(ProgramModel):
     """Exported on its first sample, with the borders of its submodules' calls marked."""
 
-    def __init__(self, module: Any, method: str, samples: list[Any], role: str, outside: OutsideEvaluator) -> None:
+    def __init__(
+        self, module: Any, method: str, samples: list[Any], role: str, outside: OutsideEvaluator
+    ) -> None:
         self.module, self._method = module, method
         with exporting("call the module on these inputs"):
             self._args, self._kwargs = arguments(samples[0])
@@ -107,51 +117,78 @@ class ModuleModel(ProgramModel):
     def call(self, module: Any, tensors: Iterable[Any]) -> dict[str, Any]:
         """Call `module` as the model was called, but with these tensors. Returns its results by name."""
         remaining = iter(tensors)
-        args, kwargs = pytree.tree_map_only(torch.Tensor, lambda _: next(remaining), (self._args, self._kwargs))
+        args, kwargs = pytree.tree_map_only(
+            torch.Tensor, lambda _: next(remaining), (self._args, self._kwargs)
+        )
         function = module if self._method == "forward" else getattr(module, self._method)
         results = dict(leaves(function(*args, **kwargs)))
         return {
-            name if name[:1].isalpha() and name not in self._input_names else f"output_{name}".rstrip("_"): x
+            name
+            if name[:1].isalpha() and name not in self._input_names
+            else f"output_{name}".rstrip("_"): x
             for name, x in results.items()
         }
 
     def eager(self, sample: Arrays, tapped: bool) -> dict[str, NDArray[Any]]:
         with exporting("run the module"):
-            return self.watch(self.module, [to_tensor(sample[name]) for name in self._input_names], tapped)
+            return self.watch(
+                self.module, [to_tensor(sample[name]) for name in self._input_names], tapped
+            )
 
-    def watch(self, module: Any, tensors: list[Any], tapped: bool = True) -> dict[str, NDArray[Any]]:
+    def watch(
+        self, module: Any, tensors: list[Any], tapped: bool = True
+    ) -> dict[str, NDArray[Any]]:
         """Run the model's module, or another form of it, and name what crosses its submodules' borders."""
         found: dict[str, NDArray[Any]] = {}
+        departed: dict[str, NDArray[Any]] = {}
         root = _counterpart(module, self.module)
         ours, theirs = dict(self.module.named_modules()), dict(root.named_modules())
 
         def see(crossing: Crossing, tensor: Any) -> None:
             name = self._crossings.get(crossing)
-            if name is None or not tapped:
+            if name is None or name in departed or not tapped:
                 return
-            if not crossing.is_result and _is_folded(ours[crossing.module], theirs[crossing.module]):
+            if not crossing.is_result and _is_folded(
+                ours[crossing.module], theirs[crossing.module]
+            ):
                 found.pop(name, None)
             elif crossing.is_result or name not in found:
-                self._note_departure(crossing, name, found.get(name), array := to_array(tensor))
+                array = to_array(tensor)
+                if name in found and not _is_same(found[name], array):
+                    departed[name] = array
+                    self._attribute(name, crossing.module)
                 found[name] = array
 
         with undisturbed(module), watching(root, see):
             results = self.call(module, tensors)
         if len(results) != len(self.program.outputs):
-            raise ValueError(f"it returns {len(results)} tensors, and the model {len(self.program.outputs)}")
-        return found | dict(zip(self.program.outputs, map(to_array, results.values()), strict=True))
+            raise ValueError(
+                f"it returns {len(results)} tensors, and the model {len(self.program.outputs)}"
+            )
+        return (
+            found
+            | dict(zip(self.program.outputs, map(to_array, results.values()), strict=True))
+            | departed
+        )
 
-    def _note_departure(self, crossing: Crossing, name: str, before: NDArray[Any] | None, now: NDArray[Any]) -> None:
+    def _attribute(self, name: str, path: str) -> None:
         """Where a module changes a tensor that the graph passes on as it is, the layer is that module's."""
-        if before is None or (before.shape == now.shape and before.astype(now.dtype).tobytes() == now.tobytes()):
-            return
-        kind = type(self.module.get_submodule(crossing.module))
+        kind = type(self.module.get_submodule(path))
         code = inspect.unwrap(kind.forward).__code__
-        source = {"module": crossing.module, "class": kind.__name__, "file": code.co_filename, "line": code.co_firstlineno}
-        self.sources[next(node.name for node in self.proto.graph.node if name in node.output)] = source
+        source = {
+            "module": path,
+            "class": kind.__name__,
+            "file": code.co_filename,
+            "line": code.co_firstlineno,
+        }
+        self.sources[next(node.name for node in self.proto.graph.node if name in node.output)] = (
+            source
+        )
 
 
-def load(source: Any, inputs: Any, role: str, outside: OutsideEvaluator, like: Model | None) -> tuple[ProgramModel, Any]:
+def load(
+    source: Any, inputs: Any, role: str, outside: OutsideEvaluator, like: Model | None
+) -> tuple[ProgramModel, Any]:
     """Returns the inputs too, as samples of arrays."""
     if isinstance(source, torch.export.ExportedProgram):
         with exporting("read the exported program"):
@@ -165,16 +202,32 @@ def load(source: Any, inputs: Any, role: str, outside: OutsideEvaluator, like: M
     first = list(itertools.islice(samples, 1 if isinstance(inputs, Iterator) else None))
     if not first:
         raise _core.InputError("the inputs hold no sample")
-    module, method = (source.__self__, source.__name__) if inspect.ismethod(source) else (source, "forward")
-    if isinstance(module, torch.fx.GraphModule):  # Wrapped, it would forget where its nodes came from.
+    module, method = (
+        (source.__self__, source.__name__) if inspect.ismethod(source) else (source, "forward")
+    )
+    if isinstance(
+        module, torch.fx.GraphModule
+    ):  # Wrapped, it would forget where its nodes came from.
         with exporting("export the module with torch.export"):
-            return load(torch.export.export(module, *arguments(first[0])), [*first, *samples], role, outside, like)
+            return load(
+                torch.export.export(module, *arguments(first[0])),
+                [*first, *samples],
+                role,
+                outside,
+                like,
+            )
     model = ModuleModel(module, method, first, role, outside)
-    return model, model.adapt(itertools.chain(first, samples) if isinstance(inputs, Iterator) else first)
+    return model, model.adapt(
+        itertools.chain(first, samples) if isinstance(inputs, Iterator) else first
+    )
 
 
 def samples_of(inputs: Any) -> Iterable[Any]:
-    single = isinstance(inputs, tuple | Mapping) or hasattr(inputs, "__array__") or not isinstance(inputs, Iterable)
+    single = (
+        isinstance(inputs, tuple | Mapping)
+        or hasattr(inputs, "__array__")
+        or not isinstance(inputs, Iterable)
+    )
     return [inputs] if single else inputs
 
 
@@ -192,7 +245,11 @@ def _varying(samples: list[Any]) -> Any:
     """The dimensions in which the samples differ, as `torch.export` wants them."""
     shapes = [[x.shape for _, x in leaves(arguments(sample))] for sample in samples]
     dims = tuple(
-        {axis: torch.export.Dim.AUTO for axis, sizes in enumerate(zip(*each, strict=False)) if len(set(sizes)) > 1}
+        {
+            axis: torch.export.Dim.AUTO
+            for axis, sizes in enumerate(zip(*each, strict=False))
+            if len(set(sizes)) > 1
+        }
         for each in zip(*shapes, strict=False)
     )
     return (dims,) if any(dims) else None
@@ -201,7 +258,14 @@ def _varying(samples: list[Any]) -> Any:
 def _counterpart(module: Any, original: Any) -> Any:
     """The submodule that stands for the original, if the user has wrapped it."""
     paths = {path for path, _ in original.named_modules()}
-    return max(module.modules(), key=lambda part: sum(path in paths for path, _ in part.named_modules()))
+    return max(
+        module.modules(), key=lambda part: sum(path in paths for path, _ in part.named_modules())
+    )
+
+
+def _is_same(before: NDArray[Any], now: NDArray[Any]) -> bool:
+    """A cast on the way is no change."""
+    return before.shape == now.shape and before.astype(now.dtype).tobytes() == now.tobytes()
 
 
 def _is_folded(ours: Any, theirs: Any) -> bool:

@@ -31,7 +31,9 @@ def exporting(step: str) -> Iterator[None]:
     except Exception as error:
         cause = error.__cause__ or error
         lines = [line.strip() for line in str(cause).splitlines() if line.strip()]
-        raise InputError(f"cannot {step}: {type(cause).__name__}: {' '.join(lines[:2])[:400]}") from error
+        raise InputError(
+            f"cannot {step}: {type(cause).__name__}: {' '.join(lines[:2])[:400]}"
+        ) from error
     finally:
         logging.disable(level)
 
@@ -47,12 +49,35 @@ def is_tensor(node: Any) -> bool:
     return isinstance(node.meta.get("val"), torch.Tensor)
 
 
+def is_copy(node: Any) -> bool:
+    """Whether it hands its operand on unchanged. Backends remove such a node, and cannot tap it."""
+    copies = (
+        "dropout",
+        "clone",
+        "alias",
+        "detach",
+        "contiguous",
+        "to",
+        "_to_copy",
+        "view",
+        "reshape",
+        "expand",
+        "slice",
+    )
+    if getattr(node.target, "_opname", None) not in copies:
+        return False
+    before, after = node.args[0].meta["val"], node.meta["val"]
+    return bool(before.dtype == after.dtype and str(before.shape) == str(after.shape))
+
+
 def named_nodes(graph: Any) -> dict[Any, str]:
     """A name for each computed tensor: its origin's, so that two forms of a model share names."""
     groups: dict[str, list[Any]] = {}
     for node in graph.nodes:
         if node.op == "call_function" and is_tensor(node) and node.users:
-            groups.setdefault(origin(node.args[0] if node.target is operator.getitem else node), []).append(node)
+            groups.setdefault(
+                origin(node.args[0] if node.target is operator.getitem else node), []
+            ).append(node)
     taken = {node.name for node in graph.nodes if node.op == "placeholder"}
     names = {}
     for name, nodes in groups.items():
@@ -62,26 +87,41 @@ def named_nodes(graph: Any) -> dict[Any, str]:
 
 
 class Program:
-    def __init__(self, exported: Any, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> None:
+    def __init__(
+        self, exported: Any, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+    ) -> None:
         """`exported` has no in-place operators. Results beyond the named `outputs` are dropped."""
         self.exported = exported
         signature = exported.graph_signature
-        given = {s.arg.name for s in signature.input_specs if s.kind == signatures.InputKind.USER_INPUT}
-        self.arguments = [n for n in exported.graph.nodes if n.op == "placeholder" and n.name in given]
+        given = {
+            s.arg.name for s in signature.input_specs if s.kind == signatures.InputKind.USER_INPUT
+        }
+        self.arguments = [
+            n for n in exported.graph.nodes if n.op == "placeholder" and n.name in given
+        ]
         tensors = [node for node in self.arguments if is_tensor(node)]
         self.inputs = dict(zip(inputs or [node.name for node in tensors], tensors, strict=True))
         self.names = named_nodes(exported.graph)
         results = [
             node
-            for node, spec in zip(exported.graph.output_node().args[0], signature.output_specs, strict=True)
-            if spec.kind == signatures.OutputKind.USER_OUTPUT and hasattr(node, "meta") and is_tensor(node)
+            for node, spec in zip(
+                exported.graph.output_node().args[0], signature.output_specs, strict=True
+            )
+            if spec.kind == signatures.OutputKind.USER_OUTPUT
+            and hasattr(node, "meta")
+            and is_tensor(node)
         ]
-        outputs = outputs or [f"output_{i}" if len(results) > 1 else "output" for i in range(len(results))]
+        outputs = outputs or [
+            f"output_{i}" if len(results) > 1 else "output" for i in range(len(results))
+        ]
         self.outputs = dict(zip(outputs, results, strict=False))
         self.extra = results[len(outputs) :]
         if not self.outputs:
             raise InputError("the model returns no tensor")
-        self.names = {n: f"{name}_" if name in (*outputs, *self.inputs) else name for n, name in self.names.items()}
+        self.names = {
+            n: f"{name}_" if name in (*outputs, *self.inputs) else name
+            for n, name in self.names.items()
+        }
         for name, node in reversed(self.outputs.items()):
             if node in self.names:
                 self.names[node] = name
@@ -93,9 +133,13 @@ class Program:
         for node in exported.graph.nodes:
             if varying.intersection(node.all_input_nodes):
                 varying.add(node)
-        self.nodes = {name: node for node, name in self.names.items() if node in needed} | self.outputs
+        self.nodes = {
+            name: node for node, name in self.names.items() if node in needed
+        } | self.outputs
         """Each tensor that the outputs need, by name."""
-        self.taps = [name for name, node in self.nodes.items() if node in varying or name in self.outputs]
+        self.taps = [
+            name for name, node in self.nodes.items() if node in varying or name in self.outputs
+        ]
         """Those that depend on the inputs."""
 
     def returning(self, names: Sequence[str]) -> Any:
@@ -105,12 +149,16 @@ class Program:
 def returning(exported: Any, nodes: Sequence[str]) -> Any:
     """A copy that returns just these nodes, as a flat tuple, and changes no buffer or input."""
     graph = copy.deepcopy(exported.graph)
-    by_name = {node.name: node for node in graph.nodes}
+    by_name = dict(zip((node.name for node in exported.graph.nodes), graph.nodes, strict=True))
+    for name, node in by_name.items():
+        node.name = name  # Copying renames one that is called like a builtin, such as `input`.
     graph.output_node().args = (tuple(by_name[name] for name in nodes),)
     graph.output_node().meta.pop("val", None)
     graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output"))
     specs = [
-        signatures.OutputSpec(signatures.OutputKind.USER_OUTPUT, signatures.TensorArgument(name), None)
+        signatures.OutputSpec(
+            signatures.OutputKind.USER_OUTPUT, signatures.TensorArgument(name), None
+        )
         for name in nodes
     ]
     in_spec = exported.call_spec.in_spec
@@ -121,7 +169,11 @@ def returning(exported: Any, nodes: Sequence[str]) -> Any:
         signatures.ExportGraphSignature(copy.deepcopy(exported.graph_signature.input_specs), specs),
         exported.state_dict,
         exported.range_constraints,
-        [torch.export.ModuleCallEntry("", torch.export.ModuleCallSignature([], [], in_spec, out_spec))],
-        exported.example_inputs,
+        [
+            torch.export.ModuleCallEntry(
+                "", torch.export.ModuleCallSignature([], [], in_spec, out_spec)
+            )
+        ],
+        None,  # With example inputs, the copy would get guards that it cannot evaluate.
         exported.constants,
     )

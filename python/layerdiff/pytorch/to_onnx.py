@@ -34,8 +34,16 @@ def to_onnx(program: Program, name: str) -> onnx.ModelProto:
     graph.name = name
     owners = {value.name: own for value, own in zip(graph.output, names, strict=True)}
     renamed = dict(owners)
-    renamed.update({value.name: own for value, own in zip(graph.input, program.inputs, strict=True)})
-    renamed.update({t.name: t.name.removeprefix(f"{WRAPPED}.") for t in graph.initializer if t.name not in owners})
+    renamed.update(
+        {value.name: own for value, own in zip(graph.input, program.inputs, strict=True)}
+    )
+    renamed.update(
+        {
+            t.name: t.name.removeprefix(f"{WRAPPED}.")
+            for t in graph.initializer
+            if t.name not in owners
+        }
+    )
     for index, node in reversed(list(enumerate(graph.node))):
         owner = next((owners[out] for out in node.output if out in owners), names[-1])
         for operand in node.input:
@@ -70,7 +78,9 @@ def _note_source(node: onnx.NodeProto, source: Any) -> str:
     del node.metadata_props[:]
     if kind:
         node.metadata_props.add(key=onnx_sources.SCOPES, value=repr([path, source.name]))
-        node.metadata_props.add(key=onnx_sources.CLASSES, value=repr([str(kind), str(source.target)]))
+        node.metadata_props.add(
+            key=onnx_sources.CLASSES, value=repr([str(kind), str(source.target)])
+        )
         node.metadata_props.add(key=onnx_sources.STACK, value=source.meta.get("stack_trace") or "")
     return str(path)
 
@@ -82,7 +92,11 @@ def _quantisers() -> dict[Any, Callable[..., Any]]:
         return {}
 
     def parameters(scale: float, zero: int, low: int, high: int) -> tuple[Any, Any]:
-        fitting = (t for t in (np.uint8, np.int8, np.uint16, np.int16, np.int32) if np.iinfo(t).min <= low and high <= np.iinfo(t).max)
+        fitting = (
+            t
+            for t in (np.uint8, np.int8, np.uint16, np.int16, np.int32)
+            if np.iinfo(t).min <= low and high <= np.iinfo(t).max
+        )
         return np.array(scale, np.float32), np.array(zero, next(fitting))
 
     def constant(array: Any) -> Any:
@@ -91,16 +105,29 @@ def _quantisers() -> dict[Any, Callable[..., Any]]:
     def quantize(x: Any, scale: float, zero: int, low: int, high: int, dtype: int) -> Any:
         step, point = parameters(scale, zero, low, high)
         if (low, high) != (np.iinfo(point.dtype).min, np.iinfo(point.dtype).max):
-            x = op.Clip(x, *(constant(np.array((end - zero) * scale, np.float32)) for end in (low, high)))
+            x = op.Clip(
+                x, *(constant(np.array((end - zero) * scale, np.float32)) for end in (low, high))
+            )
         return op.QuantizeLinear(x, constant(step), constant(point))
 
-    def dequantize(x: Any, scale: float, zero: int, low: int, high: int, dtype: int, out_dtype: int = -1) -> Any:
+    def dequantize(
+        x: Any, scale: float, zero: int, low: int, high: int, dtype: int, out_dtype: int = -1
+    ) -> Any:
         step, point = parameters(scale, zero, low, high)
         if x.producer() is None:  # Weights keep the type in which they are stored.
             point = point.astype(x.dtype.numpy())
         return op.DequantizeLinear(x, constant(step), constant(point))
 
-    def dequantize_channels(x: Any, scales: Any, zeros: Any, axis: int, low: int, high: int, dtype: int, out_dtype: int = -1) -> Any:
+    def dequantize_channels(
+        x: Any,
+        scales: Any,
+        zeros: Any,
+        axis: int,
+        low: int,
+        high: int,
+        dtype: int,
+        out_dtype: int = -1,
+    ) -> Any:
         points = None if zeros is None else op.Cast(zeros, to=x.dtype)
         return op.DequantizeLinear(x, op.Cast(scales, to=ir.DataType.FLOAT), points, axis=axis)
 

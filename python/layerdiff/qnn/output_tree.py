@@ -49,7 +49,9 @@ def open_tree(folder: Path, context: Context | None) -> Dump:
     tree = OutputTree(folder, lowering, context.notes)
     forms = tree.input_forms({spec.name: spec.shape or () for spec in context.model.inputs})
     environment = {"precision": None if lowering.graph else tree.precision()}
-    return Dump(name, len(tree), tree.observation, environment, None, lowering.graph, forms, ("net_json",))
+    return Dump(
+        name, len(tree), tree.observation, environment, None, lowering.graph, forms, ("net_json",)
+    )
 
 
 class OutputTree:

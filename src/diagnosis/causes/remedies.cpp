@@ -53,7 +53,8 @@ std::string remedy_for(const Finding& finding) {
     return "disable the optimiser pass " + list + ", and report the fault to the runtime's makers";
   }
   if (finding.in_export)
-    return "look in this module for state, randomness or a branch that the export froze, or a wrongly translated operator";
+    return "look in this module for state, randomness or a branch that the export froze, or a "
+           "wrongly translated operator";
   if (finding.kind == Status::input)
     return "give the target the same input as the model: check its layout, channel order and scale";
   if (const auto found = kRemedies.find(finding.cause.id); found != kRemedies.end())
