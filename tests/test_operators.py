@@ -1,58 +1,42 @@
-"""The reference against ONNX's own node tests, with no outside evaluator."""
-
-import warnings
+"""The reference against ONNX's own node tests, and against ONNX Runtime on seeded random attributes."""
 
 import numpy as np
+import onnx
 import pytest
-from onnx.backend.test.case.node import collect_testcases
+from onnx import helper
 
 import layerdiff
-from layerdiff import _core
-from stepper import run_node
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")
-    ALL = collect_testcases()
-
-TYPES = {*range(1, 8), *range(9, 14), *range(16, 23)}
+from networks import tapped
+from node_tests import numeric_cases, outcome
+from random_nodes import KINDS
 
 
-def is_ours(case):
-    graph = case.model.graph
-    return all(node.op_type in _core.operators() for node in graph.node) and all(
-        value.type.tensor_type.elem_type in TYPES for value in (*graph.input, *graph.output)
+def test_the_node_tests_pass_or_are_declined():
+    outcomes = {case.name: outcome(case) for case in numeric_cases()}
+    assert [name for name, found in outcomes.items() if found == "wrong"] == []
+    assert list(outcomes.values()).count("passed") >= 0.95 * len(outcomes)
+
+
+def one_node(op, inputs, outputs=1, opset=20, **attributes):
+    domain, _, op = op.rpartition(".")
+    feeds = {f"x{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
+    names = [f"x{i}" if x is not None else "" for i, x in enumerate(inputs)]
+    results = [f"y{i}" for i in range(outputs)]
+    graph = helper.make_graph(
+        [helper.make_node(op, names, results, domain=domain, **attributes)],
+        "one",
+        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feeds.items()],
+        [onnx.ValueInfoProto(name=name) for name in results],
     )
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 
-def arrays(values, data):
-    from onnx import TensorProto, numpy_helper
-
-    return {
-        v.name: numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x)
-        for v, x in zip(values, data, strict=True)
-    }
-
-
-@pytest.mark.parametrize("case", [c for c in ALL if c.model and is_ours(c)], ids=lambda c: c.name)
-def test_node(case):
-    inputs, outputs = case.data_sets[0]
-    graph = case.model.graph
-    expected = arrays(graph.output, outputs)
-    if case.name.endswith("large_count_include_pad_is_1_ceil_mode_is_True"):
-        # Its data counts places beyond the padding. The other ceil_mode tests and ONNX Runtime do not.
-        expected = {"y": run_node(graph.node[0], inputs, 19)[0]}
-    result = layerdiff.check(case.model, expected, arrays(graph.input, inputs), precision="fp32")
-    coverage = result.to_dict()["coverage"]
-    if coverage["unchecked"] or coverage["outside_evaluator"]:
-        pytest.skip("the reference declines this form of the operator")
-    for output in result.outputs:
-        want = expected[output.name]
-        if case.name.startswith("test_cast") and want.dtype.name.endswith("int4"):
-            # These cast values that 4 bits cannot hold, which the specification leaves undefined.
-            assert all(layer.allowance.used == 0 for layer in result.layers)
-        elif "float" in want.dtype.name:
-            finite = np.abs(want.astype(np.float64)[np.isfinite(want.astype(np.float64))])
-            rtol = max(case.rtol, {1: 0, 2: 2**-6}.get(want.itemsize, 0))
-            assert output.total.max_abs <= case.atol + rtol * finite.max(initial=0)
-        else:
-            assert output.total.different == 0
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
+def test_onnx_runtime_agrees_on_random_attributes(kind):
+    for seed in range(20):
+        op, inputs, attributes = kind(np.random.default_rng(seed))
+        model, feeds = one_node(op, inputs, **attributes)
+        result = layerdiff.check(model, tapped(model, feeds), feeds, precision="model", budget="nan_count<=0")
+        assert result.verdict == "match", f"seed {seed}, {op} {attributes}\n{result}"
+        assert not result.to_dict()["coverage"]["outside_evaluator"]

@@ -12,7 +12,9 @@ Tensor from_numpy(py::handle object) {
   const DType type = dtype_named(array.dtype().attr("name").cast<std::string>());
   if (!array.dtype().attr("isnative").cast<bool>())
     array = array.attr("astype")(array.dtype().attr("newbyteorder")());
-  array = numpy.attr("require")(array, py::none(), "CA");
+  // Weights that are mapped from a model's file may lie at any address; see `aligned`.
+  const bool mapped = py::isinstance(object, numpy.attr("memmap"));
+  array = numpy.attr("require")(array, py::none(), mapped ? "C" : "CA");
   // The core never writes to a tensor that it was given.
   auto* bytes = static_cast<std::byte*>(const_cast<void*>(array.data()));
   const Shape shape(array.shape(), array.shape() + array.ndim());

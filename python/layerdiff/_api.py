@@ -39,6 +39,7 @@ def check(
     comparators: Iterable[Comparator] = (),
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
+    steps: int | None = None,
     out: PathLike | None = None,
     progress: bool = False,
 ) -> Result:
@@ -48,7 +49,7 @@ def check(
     The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
     `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
     """
-    from ._checking import diagnose
+    from ._checking import Checker
     from ._setup import Setup
 
     settings = core_options(threshold, ignore, map, comparators)
@@ -65,7 +66,7 @@ def check(
             dim=dim,
             seed=seed,
             reference=reference,
-            names=settings.map,
+            names=settings.map, steps=steps,
         )
         settings.map = setup.names
         settings.set_progress(report)
@@ -76,7 +77,11 @@ def check(
         settings.budget = budget or ""
         folder = _run_folder.prepare(out, [model, target, target_model, reference]) if out else None
         recorder = stack.enter_context(Recorder(folder / _run_folder.TRACE)) if folder else None
-        data = diagnose(setup, settings, recorder)
+        checker = Checker(setup, settings, recorder)
+        for index, sample in enumerate(setup.samples):
+            if not checker.add(index, sample):
+                break
+        data = checker.result()
         data["environment"] = {**_environment(), **setup.environment()}
         result = Result(data)
         if folder and recorder:

@@ -161,6 +161,7 @@ def check(
     fail_on: Annotated[FailOn, Option(help="What makes the exit code 1.")] = FailOn.finding,
     dim: Dim = None,
     seed: Seed = 0,
+    steps: Annotated[int | None, Option(metavar="N", help="Run a decoder with a KV cache for N steps.")] = None,
     out: Out = None,
     json: Json = None,
     html: Html = None,
@@ -186,6 +187,7 @@ def check(
         ignore=ignore or (),
         dim=_sizes(dim),
         seed=seed,
+        steps=steps,
         out=out,
         progress=True,
     )

@@ -14,6 +14,7 @@ from . import _core, backends, importers
 from ._files import PathLike
 from .backends.base import Arrays, Backend
 from .backends.live import Context, Live
+from .decoding import Decoder
 from .dumps import Dump, open_dump
 from .importers.onnx_model import Model
 from .importers.onnx_outside import OutsideEvaluator
@@ -40,6 +41,7 @@ class Setup:
         seed: int = 0,
         reference: Target | None = None,
         names: Mapping[str, str] | None = None,
+        steps: int | None = None,
     ) -> None:
         outside = OutsideEvaluator()
         self.interpreter = _core.Interpreter(outside)
@@ -55,7 +57,11 @@ class Setup:
             if target_model is None
             else importers.load(target_model, inputs, settings, outside, self.model)[0]
         )
-        self.samples = Supply(self.model, adapted, dict(dim or {}), seed, self.notes)
+        if steps is not None and (steps < 1 or reference is not None):
+            raise _core.InputError("steps must be 1 or more, and take the interpreter as the reference")
+        self.steps, self.decoder = steps or 0, Decoder(self.model) if steps else None
+        self._again = (target, dict(settings), accumulator)
+        self.samples = Supply(self.model, adapted, dict(dim or {}), seed, self.notes, self.decoder.optional if self.decoder else ())
         self.samples.use_net_json(settings.get("net_json"))
         self.target = self._start(target, self.executed, settings, accumulator, self.names)
         self._reference = (
@@ -64,6 +70,8 @@ class Setup:
         self.converted = self.target.graph or (
             None if target_model is None else self.executed.graph
         )
+        if steps and not (isinstance(self.target, Live) and self.target.backend):
+            raise _core.InputError("steps need a target that can be run, such as onnxruntime")
         if isinstance(self.target, Dump):
             self.samples.follow(self.target, self.interpreter)
             traced = self.target.environment.get("model_sha256")
@@ -92,6 +100,14 @@ class Setup:
         if _is_dump(target):
             return open_dump(target, self._stack, context)
         return backends.start(target, context)
+
+    def start_again(self, model: Model) -> Live:
+        """The same target on another model."""
+        target, options, accumulator = self._again
+        started = self._start(target, model, dict(options), accumulator, {})
+        if not isinstance(started, Live) or not started.backend or started.graph:
+            raise _core.InputError(f"{self.target.name} cannot run a changed model")
+        return started
 
     def observe(self, target: Live | Dump, index: int, sample: Arrays) -> _core.Observation:
         if isinstance(target, Dump):

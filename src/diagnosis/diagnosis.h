@@ -30,6 +30,14 @@ struct Options {
       [](const std::string&, size_t, size_t) {};
 };
 
+/// One run of an If, Loop or Scan as a flat graph, with what the target computed inside it.
+struct Unrolled {
+  GraphPtr graph;
+  GraphPtr target_graph;  ///< Set if the target's model is not the user's.
+  TensorMap inputs;
+  std::shared_ptr<Recording> taps;
+};
+
 /// Compares a target with the reference, one sample after another. Memory does not grow with them.
 class Diagnosis {
  public:
@@ -41,6 +49,11 @@ class Diagnosis {
   /// Takes tensors that were recorded elsewhere, under any names and in any layouts.
   void add(const TensorMap& inputs, const Observation& recorded,
            const Recording* reference = nullptr);
+  /// Adds the layers inside `node`, for the sample that was added last. A finding there replaces
+  /// that of the node as a whole.
+  void add_inner(const std::string& node, const Unrolled& unrolled);
+  /// Says which step of a decoder is added next. The steps from one 0 to the next are one sample.
+  void set_step(int64_t step) { step_ = step; }
   /// Notes a reason why the verdict cannot be `match`, such as a target that fell back to the CPU.
   void doubt(const std::string& reason, const std::string& target_output = "");
 
@@ -62,6 +75,7 @@ class Diagnosis {
   std::vector<Threshold> thresholds_;
   std::optional<Threshold> budget_;
   Arithmetic arithmetic_;
+  std::optional<int64_t> step_;
   bool settled_ = false;
   bool encodings_unknown_ = false;
   NameMap unreadable_;

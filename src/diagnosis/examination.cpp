@@ -6,6 +6,7 @@
 #include "diagnosis/impact.h"
 #include "diagnosis/inputs.h"
 #include "diagnosis/layouts.h"
+#include "tensor/layout.h"
 
 namespace layerdiff {
 
@@ -44,6 +45,11 @@ Result Examination::run() {
   apply_thresholds(result_, diagnosis_.thresholds_,
                    [&](size_t i) { return source_layers()[i].inputs; });
   add_uncovered();
+  if (diagnosis_.step_ > 0) result_.samples = 0;
+  for (Finding& finding : result_.findings) {
+    finding.step = diagnosis_.step_;
+    finding.sample = result_.samples - 1;
+  }
   return result_;
 }
 
@@ -106,7 +112,7 @@ void Examination::align() {
 
 void Examination::walk_kernels() {
   size_t done = 0;
-  const WalkOptions options{probe_ == nullptr,
+  const WalkOptions options{probe_ == nullptr && !observation_.verbatim,
                             [&](const InputFault& fault) { blame_input(fault); }};
   walk(*kernels_, kernel_layers_, options, [&](const Step& step) {
     options_.progress("checking layers", ++done, kernel_layers_.size());
@@ -271,7 +277,19 @@ Tensor Examination::output_of(const Recording& recording, const std::string& nam
   return converted && coding ? coding.real(Arithmetic().exact(tensor), {}).data : tensor;
 }
 
+void Examination::count_agreement(OutputResult& output, const Tensor& ours, const Tensor& theirs) {
+  const bool logits = output.name.find("logit") != std::string::npos || (diagnosis_.step_ && output.name == graph_.outputs().front());
+  if (!is_float(ours.type()) || ours.rank() < 2 || ours.dim(-1) < 2 || ours.size() == 0 || ours.shape() != theirs.shape() || !(logits || ours.rank() == 2)) return;
+  output.agreement = agreement(ours, theirs);
+  if (!diagnosis_.step_ || !logits || !result_.steps.empty()) return;
+  const auto last = [](const Tensor& x) { return x.rank() == 3 ? taken(x, 1, {x.dim(1) - 1}) : x; };
+  result_.steps.resize(*diagnosis_.step_ + 1);
+  result_.steps.back() = agreement(last(ours), last(theirs));
+}
+
 void Examination::compare_outputs() {
+  // After a layer that only the target can compute, the reference has followed the tapped run.
+  const bool followed = std::ranges::any_of(result_.layers, [](const LayerResult& l) { return !l.total; });
   for (const std::string& name : graph_.outputs()) {
     OutputResult& output = result_.outputs.emplace_back(OutputResult{name});
     Value exact = exact_->value_of(name);
@@ -281,12 +299,10 @@ void Examination::compare_outputs() {
     tapped_outputs_[name] = source().taps.read(name, graph_.producer(name).value_or(0));
     const Tensor untapped =
         observation_.untapped ? output_of(*observation_.untapped, name) : Tensor();
-    // After a layer that only the target can compute, the reference has followed the tapped run.
-    const bool followed =
-        std::ranges::any_of(result_.layers, [](const LayerResult& l) { return !l.total; });
     shipped_outputs_[name] = untapped && !followed ? untapped : tapped_outputs_[name];
     const auto [ours, theirs] = comparable(exact, shipped_outputs_[name]);
     output.error = result_.comparators.compare(ours, theirs);
+    count_agreement(output, ours, theirs);
     output.within_budget = diagnosis_.budget_.value().met_by(*output.error, result_.comparators);
   }
 }

@@ -38,6 +38,7 @@ class Examination {
   LayerResult& add_layer(const Layer& layer, const Tensor& actual, const Inspection& inspection);
   void add_uncovered();
   void compare_outputs();
+  void count_agreement(OutputResult& output, const Tensor& ours, const Tensor& theirs);
   /// An output as real numbers, or absent if the recording lacks it.
   [[nodiscard]] Tensor output_of(const Recording& recording, const std::string& name) const;
 

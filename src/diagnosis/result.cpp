@@ -94,15 +94,18 @@ void Result::merge(const Result& other) {
     findings.back().sample += samples;
   }
   std::ranges::stable_sort(layers, {}, [](const LayerResult& l) { return l.place.order; });
-  std::ranges::stable_sort(findings, {}, [](const Finding& f) { return f.place.order; });
+  std::ranges::stable_sort(findings, {}, [](const Finding& f) { return std::pair(f.step, f.place.order); });
   if (outputs.empty()) {
     outputs = other.outputs;
   } else {
     for (size_t i = 0; i < other.outputs.size(); ++i) {
       comparators.merge(outputs[i].error, other.outputs[i].error);
+      outputs[i].agreement.merge(other.outputs[i].agreement);
       outputs[i].within_budget &= other.outputs[i].within_budget;
     }
   }
+  steps.resize(std::max(steps.size(), other.steps.size()));
+  for (size_t i = 0; i < other.steps.size(); ++i) steps[i].merge(other.steps[i]);
   if (other.first_non_finite &&
       (!first_non_finite || other.first_non_finite->order < first_non_finite->order)) {
     first_non_finite = other.first_non_finite;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "comparators/agreement.h"
 #include "comparators/comparator.h"
 #include "diagnosis/inspection.h"
 #include "diagnosis/names.h"
@@ -62,12 +63,14 @@ struct Finding {
   bool in_export = false;        ///< Lies between the framework and the graph.
   Names passes;
   int64_t sample = 0;
+  std::optional<int64_t> step;  ///< Of a decoder.
 };
 
 struct OutputResult {
   std::string name;
   std::optional<Comparison> error;  ///< Absent if either side lacks the output.
   bool within_budget = true;        ///< On every sample.
+  Agreement agreement;              ///< Without rows unless the output holds scores of classes.
 };
 
 struct Result {
@@ -81,8 +84,9 @@ struct Result {
   size_t nodes = 0;
 
   std::vector<LayerResult> layers;  ///< In graph order.
-  std::vector<Finding> findings;    ///< In graph order.
+  std::vector<Finding> findings;    ///< By step, then in graph order.
   std::vector<OutputResult> outputs;
+  std::vector<Agreement> steps;  ///< Of a decoder's next token.
   std::optional<Place> first_non_finite;  ///< Where the target first has a NaN or Inf of its own.
   bool spread = false;                    ///< The outputs' error has no main source.
   NameMap unaligned;

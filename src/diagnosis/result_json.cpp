@@ -69,6 +69,15 @@ Json layer_json(const Result& result, const LayerResult& layer) {
   return json;
 }
 
+Json agreement_json(const Agreement& agreement) {
+  if (agreement.rows == 0) return nullptr;
+  const auto rows = static_cast<double>(agreement.rows);
+  return {{"rows", agreement.rows},
+          {"top1", static_cast<double>(agreement.top1) / rows},
+          {"top5", static_cast<double>(agreement.top5) / rows},
+          {"kl", number(agreement.kl / rows)}};
+}
+
 Json finding_json(const Finding& finding) {
   Json impact;
   if (finding.impact) {
@@ -90,7 +99,8 @@ Json finding_json(const Finding& finding) {
           {"impact", impact},
           {"fused", finding.fused},
           {"passes", finding.passes},
-          {"sample", finding.sample}};
+          {"sample", finding.sample},
+          {"step", finding.step ? Json(*finding.step) : Json()}};
 }
 
 Json coverage_json(const Result& result) {
@@ -136,8 +146,11 @@ std::string to_json(const Result& result) {
   for (const OutputResult& output : result.outputs) {
     outputs.push_back({{"name", output.name},
                        {"within_budget", output.error ? Json(output.within_budget) : Json()},
-                       {"total", scores(result.comparators, output.error)}});
+                       {"total", scores(result.comparators, output.error)},
+                       {"agreement", agreement_json(output.agreement)}});
   }
+  Json steps = Json::array();
+  for (const Agreement& step : result.steps) steps.push_back(agreement_json(step));
   Json metrics = Json::object();
   for (const Comparator& comparator : result.comparators.all()) {
     metrics[comparator.name] = {{"higher_is_better", comparator.higher_is_better}};
@@ -154,6 +167,7 @@ std::string to_json(const Result& result) {
       {"spread", result.spread},
       {"first_non_finite", result.first_non_finite ? Json(result.first_non_finite->name) : Json()},
       {"outputs", outputs},
+      {"steps", steps},
       {"precision", result.precision.empty()
                         ? Json()
                         : Json{{"format", result.precision}, {"source", result.precision_source}}},

@@ -10,6 +10,11 @@ bool made_by_dequantiser(const Graph& graph, const std::string& tensor) {
   return id && is_dequantiser(graph.node(*id));
 }
 
+bool makes_sequence(const Node& node) {
+  static const NameSet kOps{"SplitToSequence", "SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase", "SequenceMap"};
+  return kOps.contains(node.op);
+}
+
 /// Optimisers move a quantiser up across these, which changes their results but not its own.
 bool commutes_with_quantiser(const Node& node) {
   static const NameSet kOps{"MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice"};
@@ -85,7 +90,7 @@ NameSet tappable(const Graph& graph) {
           is_quantiser(node) && std::ranges::all_of(graph.consumers(name), [&](size_t id) {
             return is_dequantiser(graph.node(id)) && graph.is_output(graph.node(id).outputs[0]);
           });
-      if (graph.is_output(name) || (!name.empty() && !weights && !unused && !shipped))
+      if (graph.is_output(name) || (!name.empty() && !weights && !unused && !shipped && !makes_sequence(node)))
         all.insert(name);
     }
   }

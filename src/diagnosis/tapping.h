@@ -47,6 +47,7 @@ struct Observation {
   NameMap fallen_back;                  ///< Nodes that ran on another device, each with the reason.
   NameMap opaque;  ///< Tensors that the target made in a way that cannot be replayed, and why.
   NameMap files;   ///< Where each tensor was read, if its file does not state a shape.
+  bool verbatim = false;  ///< Though recorded, its inputs and layouts are surely the graph's.
 };
 
 /// Runs the target untapped, then tapped.

@@ -17,7 +17,7 @@ namespace layerdiff {
 
 class Graph;
 
-using Attribute = std::variant<int64_t, double, std::string, Ints, std::vector<double>, Tensor>;
+using Attribute = std::variant<int64_t, double, std::string, Ints, std::vector<double>, Tensor, Names>;
 using Attributes = std::map<std::string, Attribute>;
 
 struct Node {
@@ -30,6 +30,7 @@ struct Node {
   Attributes attributes;
   std::shared_ptr<const Graph> body;  ///< The operator's definition as a function, if needed.
   std::string origin;                 ///< How the importer finds this node in the source model.
+  std::map<std::string, std::shared_ptr<const Graph>> graphs;  ///< Of If, Loop and Scan.
 
   [[nodiscard]] bool has(const std::string& key) const { return attributes.contains(key); }
 

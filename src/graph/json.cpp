@@ -31,6 +31,7 @@ Attribute read_attribute(const Json& json, const TensorMap& tensors) {
   if (json.contains("float")) return read_real(json["float"]);
   if (json.contains("string")) return json["string"].get<std::string>();
   if (json.contains("ints")) return json["ints"].get<Ints>();
+  if (json.contains("strings")) return json["strings"].get<Names>();
   if (json.contains("tensor")) return read_tensor(json["tensor"], tensors);
   std::vector<double> values;
   for (const Json& value : json.at("floats")) values.push_back(read_real(value));
@@ -42,6 +43,7 @@ Json write_attribute(const Attribute& attribute, TensorMap& tensors) {
   if (const auto* value = std::get_if<double>(&attribute)) return {{"float", write_real(*value)}};
   if (const auto* value = std::get_if<std::string>(&attribute)) return {{"string", *value}};
   if (const auto* value = std::get_if<Ints>(&attribute)) return {{"ints", *value}};
+  if (const auto* value = std::get_if<Names>(&attribute)) return {{"strings", *value}};
   if (const auto* value = std::get_if<Tensor>(&attribute)) {
     return {{"tensor", write_tensor(*value, tensors)}};
   }
@@ -52,7 +54,9 @@ Json write_attribute(const Attribute& attribute, TensorMap& tensors) {
   return {{"floats", values}};
 }
 
-GraphPtr read_graph(const Json& json, const TensorMap& tensors) {
+GraphPtr read_graph(const Json& json, const TensorMap& tensors, int depth = 0) {
+  constexpr int kDeepest = 64;
+  require(depth <= kDeepest, "graphs are nested more than ", kDeepest, " deep");
   std::vector<Graph::Input> inputs;
   for (const Json& input : json.at("inputs")) {
     inputs.push_back({input.at("name").get<std::string>(), std::nullopt});
@@ -75,7 +79,9 @@ GraphPtr read_graph(const Json& json, const TensorMap& tensors) {
     for (const auto& item : entry.at("attributes").items()) {
       node.attributes[item.key()] = read_attribute(item.value(), tensors);
     }
-    if (entry.contains("body")) node.body = read_graph(entry["body"], tensors);
+    if (entry.contains("body")) node.body = read_graph(entry["body"], tensors, depth + 1);
+    const Json graphs = entry.value("graphs", Json::object());
+    for (const auto& item : graphs.items()) node.graphs[item.key()] = read_graph(item.value(), tensors, depth + 1);
   }
   return std::make_shared<Graph>(std::move(inputs), json.at("outputs").get<Names>(),
                                  std::move(nodes), std::move(constants));
@@ -102,6 +108,7 @@ Json write_graph(const Graph& graph, TensorMap& tensors) {
       entry["attributes"][key] = write_attribute(value, tensors);
     }
     if (node.body) entry["body"] = write_graph(*node.body, tensors);
+    for (const auto& [key, inner] : node.graphs) entry["graphs"][key] = write_graph(*inner, tensors);
     json["nodes"].push_back(std::move(entry));
   }
   return json;

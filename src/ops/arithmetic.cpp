@@ -105,6 +105,8 @@ void add_arithmetic(Registry& ops) {
   ops["Sqrt"] = unary(kReciprocal, [](double x) { return std::sqrt(x); });
   ops["Exp"] = unary(kTranscendental, [](double x) { return std::exp(x); });
   ops["Log"] = unary(kApproximated, [](double x) { return std::log(x); });
+  ops["Expm1"] = unary(kTranscendental, [](double x) { return std::expm1(x); });
+  ops["Log1p"] = unary(kTranscendental, [](double x) { return std::log1p(x); });
   ops["Erf"] = unary(kApproximated, [](double x) { return std::erf(x); });
   ops["Sin"] = unary(kApproximated, [](double x) { return std::sin(x); });
   ops["Cos"] = unary(kApproximated, [](double x) { return std::cos(x); });

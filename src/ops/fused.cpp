@@ -1,6 +1,6 @@
 // The fused float operators that ONNX Runtime's optimiser writes into a model.
 
-#include <cmath>
+#include <algorithm>
 #include <utility>
 
 #include "ops/movement.h"
@@ -31,15 +31,14 @@ Values fused_conv(const Call& c) {
 }
 
 Values fused_matmul(const Call& c) {
-  if (c.integer("transBatchA", 0) != 0 || c.integer("transBatchB", 0) != 0)
-    throw Unsupported("transposed batch axes");
-  const auto operand = [&](size_t i, const char* flag) {
+  const auto operand = [&](size_t i, const std::string& name) {
     Ints order = iota(c[i].rank());
-    if (c.integer(flag, 0) != 0 && order.size() > 1)
+    if (c.integer("transBatch" + name, 0) != 0 && order.size() > 2) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (c.integer("trans" + name, 0) != 0 && order.size() > 1)
       std::swap(order.back(), order[order.size() - 2]);
     return transposed(c[i], order);
   };
-  const Value y = c.op("MatMul", {operand(0, "transA"), operand(1, "transB")});
+  const Value y = c.op("MatMul", {operand(0, "A"), operand(1, "B")});
   return {c.op("Mul", {y, c.constant(c.real("alpha", 1), y)})};
 }
 
@@ -67,48 +66,19 @@ Values embed_norm(const Call& c) {
           lengths, sum};
 }
 
-/// An encoder's self-attention, with its projections. The mask is lengths, or ones and zeros.
-Values attention(const Call& c) {
-  const int64_t batch = c[0].dim(0);
-  const int64_t tokens = c[0].dim(1);
-  const int64_t heads = c.node.get<int64_t>("num_heads");
-  const bool plain_mask =
-      !c.has(3) || c[3].shape() == Shape{batch} || c[3].shape() == Shape{batch, tokens};
-  if (!plain_mask || c.has(4) || c.integer("unidirectional", 0) != 0 ||
-      c.integer("do_rotary", 0) != 0) {
-    throw Unsupported("Attention with a past, rotary positions, or a causal or 3D mask");
-  }
-  const Ints sizes = c.node.get("qkv_hidden_sizes", Ints(3, c[1].dim(1) / 3));
-  require(heads > 0 && sizes.size() == 3, "num_heads or qkv_hidden_sizes is not possible");
-  const Value projected = plus(c, c.op("MatMul", {c[0], c[1]}), 2);
-  const auto by_head = [&](int64_t begin, int64_t size, const Ints& order) {
-    const Value part =
-        c.op("Slice", {projected},
-             {{"starts", Ints{begin}}, {"ends", Ints{begin + size}}, {"axes", Ints{2}}});
-    return transposed(reshaped(part, {batch, tokens, heads, size / heads}), order);
-  };
-  const Value q = by_head(0, sizes[0], {0, 2, 1, 3});
-  const double scale =
-      c.real("scale", 0) != 0 ? c.real("scale", 0) : 1 / std::sqrt(static_cast<double>(q.dim(3)));
-  Value scores = c.op("Mul", {c.op("MatMul", {q, by_head(sizes[0], sizes[1], {0, 2, 3, 1})}),
-                              c.constant(scale, q)});
-  if (c.has(3)) {
-    const Value kept = c[3].rank() == 1
-                           ? c.op("Less", {positions(c, tokens, c[3]), reshaped(c[3], {batch, 1})})
-                           : c[3];
-    const Value penalty =
-        c.op("Where", {kept, c.constant(0, q), c.constant(c.real("mask_filter_value", -10000), q)});
-    scores = c.op("Add", {scores, reshaped(penalty, {batch, 1, 1, tokens})});
-  }
-  const Value mixed = c.op("MatMul", {c.op("Softmax", {plus(c, scores, 5)}),
-                                      by_head(sizes[0] + sizes[1], sizes[2], {0, 2, 1, 3})});
-  return {reshaped(transposed(mixed, {0, 2, 1, 3}), {batch, tokens, sizes[2]})};
+/// Channel-last, with an optional SiLU.
+Values group_norm(const Call& c) {
+  const bool last = c.integer("channels_last", 1) != 0;
+  const Value y = c.op("GroupNormalization", {last ? transposed(c[0], {0, 3, 1, 2}) : c[0], c[1], c[2]},
+                       {{"num_groups", c.node.get<int64_t>("groups")}, {"epsilon", c.real("epsilon", 1e-5)}});
+  const Value result = last ? transposed(y, {0, 2, 3, 1}) : y;
+  return {c.integer("activation", 0) != 0 ? c.op("Swish", {result}) : result};
 }
 
 }  // namespace
 
 void add_fused(Registry& ops) {
-  ops["com.microsoft.Attention"] = attention;
+  ops["com.microsoft.GroupNorm"] = group_norm;
   ops["com.microsoft.EmbedLayerNormalization"] = embed_norm;
   ops["com.microsoft.FusedConv"] = fused_conv;
   ops["com.microsoft.FusedMatMul"] = fused_matmul;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <string_view>
 
 #include "tensor/blocks.h"
@@ -30,7 +31,8 @@ LAYERDIFF_VECTORISED void add_rounded(T a, const T* __restrict b, T* __restrict 
 
 const char* instruction_set() {
 #ifdef LAYERDIFF_HAS_AVX2
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "avx2";
+  static const bool refused = std::getenv("LAYERDIFF_PORTABLE") != nullptr;
+  if (!refused && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "avx2";
 #endif
   return "portable";
 }

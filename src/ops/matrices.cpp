@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "ops/dot.h"
 #include "ops/gemm.h"
 #include "ops/movement.h"
 #include "ops/registry.h"
+#include "ops/rows.h"
 #include "tensor/layout.h"
 #include "tensor/parallel.h"
 
@@ -83,9 +86,45 @@ Values gemm(const Call& c) {
   return {c[0].rank() == 1 ? reshaped(y, {y.dim(1)}) : y};
 }
 
+/// By elimination with pivoting. An element's error moves the result by at most its cofactor, which
+/// Hadamard's inequality bounds by the other rows' norms.
+Values determinant(const Call& c) {
+  const int64_t n = c[0].dim(-1);
+  require(c[0].dim(-2) == n, "the matrices are not square");
+  Value y = result_like(c.arithmetic, c[0], {c[0].shape().begin(), c[0].shape().end() - 2});
+  const double unit = static_cast<double>(n) * c.arithmetic.format(c[0].type).unit;
+  std::vector<double> m(n * n);
+  std::vector<double> a(n * n);
+  for (int64_t i = 0; i < y.data.size(); ++i) {
+    c[0].data.read(i * n * n, m);
+    if (c[0].allowance) c[0].allowance.read(i * n * n, a);
+    double bound = 1;
+    double shaken = 1;
+    for (int64_t at = 0; at < n * n; at += n) {
+      const auto norm = [&](const std::vector<double>& x) { return std::sqrt(std::inner_product(&x[at], &x[at] + n, &x[at], 0.0)); };
+      bound *= norm(m);
+      shaken *= norm(m) * (1 + unit) + norm(a);
+    }
+    double product = 1;
+    for (int64_t k = 0; k < n && product != 0; ++k) {
+      int64_t pivot = k;
+      for (int64_t row = k; row < n; ++row) pivot = std::abs(m[row * n + k]) > std::abs(m[pivot * n + k]) ? row : pivot;
+      if (pivot != k) std::swap_ranges(&m[k * n], &m[k * n] + n, &m[pivot * n]);
+      product *= pivot == k ? m[k * n + k] : -m[k * n + k];
+      for (int64_t row = k + 1; row < n && product != 0; ++row) {
+        const double factor = m[row * n + k] / m[k * n + k];
+        for (int64_t j = k; j < n; ++j) m[row * n + j] -= factor * m[k * n + j];
+      }
+    }
+    store(y, i, {product, shaken - bound});
+  }
+  return {y};
+}
+
 }  // namespace
 
 void add_matrices(Registry& ops) {
+  ops["Det"] = determinant;
   ops["MatMul"] = matmul;
   ops["Gemm"] = gemm;
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tensor/blocks.h"
+#include "tensor/error.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
@@ -61,6 +62,23 @@ Value along_axis(const Value& x, int64_t axis, int64_t rank) {
   Shape shape(rank - resolve_axis(axis, rank), 1);
   shape.front() = x.data.size();
   return reshaped(x, shape);
+}
+
+Value stacked(const Values& xs, int64_t axis) {
+  Values parts;
+  for (const Value& x : xs) {
+    if (!x) throw Unsupported("a part of its result could not be computed");
+    Shape shape = x.shape();
+    shape.insert(shape.begin() + resolve_axis(axis, x.rank() + 1), 1);
+    parts.push_back(reshaped(x, shape));
+  }
+  return moved(parts, [&](const std::vector<Tensor>& ts) { return concatenated(ts, resolve_axis(axis, ts.front().rank())); });
+}
+
+Value sequence_of(Values items) {
+  Value sequence = Arithmetic().exact(Tensor::list({}));
+  sequence.items = std::make_shared<Values>(std::move(items));
+  return sequence;
 }
 
 bool is_uncertain(const Value& integers) {

@@ -17,6 +17,10 @@ Value sliced(const Value& x, int64_t axis, int64_t begin, int64_t end);
 /// A vector shaped to broadcast along `axis` of a tensor of `rank`. A scalar stays one.
 Value along_axis(const Value& x, int64_t axis, int64_t rank);
 
+/// Equal shapes, joined along a new axis.
+Value stacked(const Values& xs, int64_t axis);
+Value sequence_of(Values items);
+
 /// Whether the target could have had other integers here.
 bool is_uncertain(const Value& integers);
 /// `x` with no limit on its error.

@@ -100,11 +100,22 @@ Values group_norm(const Call& c) {
       reshaped(affine(c, s, reshaped(c[1], parameters), reshaped(c[2], parameters)), c[0].shape())};
 }
 
+Values batch_norm_in_training(const Call& c) {
+  Ints axes = axes_from(1, c[0].rank());
+  axes.front() = 0;
+  const Standardised s = standardise(c, c[0], axes);
+  const auto running = [&](size_t input, const Value& now) {
+    const double momentum = c.real("momentum", 0.9);
+    return c.op("Add", {c.op("Mul", {c[input], c.constant(momentum, c[input])}),
+                        c.op("Mul", {reshaped(now, c[input].shape()), c.constant(1 - momentum, now)})});
+  };
+  return {affine(c, s, per_channel(c, 1), per_channel(c, 2)), running(3, s.mean), running(4, mean_square(c, c.op("Sub", {c[0], s.mean}), axes))};
+}
+
 Values batch_norm(const Call& c) {
-  if (c.integer("training_mode", 0) != 0 || c.node.outputs.size() > 1 ||
-      c.integer("spatial", 1) == 0) {
-    throw Unsupported("BatchNormalization in training mode, or with spatial=0");
-  }
+  if (c.integer("training_mode", 0) != 0) return batch_norm_in_training(c);
+  if (c.node.outputs.size() > 1 || c.integer("spatial", 1) == 0)
+    throw Unsupported("BatchNormalization with saved statistics, or with spatial=0");
   const Value mean = per_channel(c, 3);
   const Value inverse = inverse_root(c, per_channel(c, 4));
   const Value y = c.op("Mul", {c.op("Sub", {c[0], mean}), inverse});

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "ops/movement.h"
 #include "ops/rows.h"
@@ -52,20 +53,55 @@ Values average_pool(const Call& c) {
   })};
 }
 
+/// The first of equal maxima counts.
+Value places_of_maxima(const Call& c, const Value& y) {
+  const Window window = window_of(c.node, c[0].shape(), c.node.get<Ints>("kernel_shape"));
+  const int64_t area = count_of(window.input);
+  const int64_t positions = count_of(window.output);
+  const Ints sources = window.sources(0, positions);
+  const Shape backwards(window.input.rbegin(), window.input.rend());
+  Ints places(y.data.size());
+  for (int64_t i = 0; i < y.data.size(); ++i) {
+    const int64_t plane = i / positions * area;
+    for (int64_t entry = i % positions; entry < std::ssize(sources); entry += positions) {
+      if (sources[entry] < 0 || c[0].data.at(plane + sources[entry]) != y.data.at(i)) continue;
+      places[i] = plane + sources[entry];
+      if (c.integer("storage_order", 0) != 0) {
+        const Ints index = unravel(sources[entry], window.input);
+        places[i] = std::inner_product(index.rbegin(), index.rend(), strides_of(backwards).begin(), plane);
+      }
+      break;
+    }
+  }
+  const Value result = reshaped(c.constant(places), y.shape());
+  return c[0].reach > 0 && is_uncertain(c[0]) ? unbounded(result) : result;
+}
+
+Ints spatial_axes(const Call& c) {
+  require(c[0].rank() > 2, "the input has no spatial axis");
+  const Ints axes = iota(c[0].rank());
+  return {axes.begin() + 2, axes.end()};
+}
+
 Values max_pool(const Call& c) {
-  if (c.node.outputs.size() > 1 && !c.node.outputs[1].empty())
-    throw Unsupported("MaxPool with indices");
   Value y = pool(c, [](const Row& row, int64_t) { return RowRules::extreme(row); });
   if (c[0].step && !is_float(y.type))
     y.step = expanded(Tensor::scalar(DType::float32, 1), y.shape());
-  return {y};
+  return {y, c.node.outputs.size() > 1 && !c.node.outputs[1].empty() ? places_of_maxima(c, y) : Value()};
+}
+
+Values lp_pool(const Call& c, bool whole) {
+  const auto p = static_cast<double>(c.integer("p", 2));
+  const Values powers{c.op("Pow", {c.op("Abs", {c[0]}), c.constant(p, c[0])})};
+  const RowRules rules(c.arithmetic, c[0].type);
+  const Value sums = whole ? c.op("ReduceSum", powers, {{"axes", spatial_axes(c)}})
+                           : pool({c.node, powers, c.arithmetic}, [&](const Row& row, int64_t) { return rules.sum(row); });
+  return {c.op("Pow", {sums, c.constant(1 / p, sums)})};
 }
 
 Operator global(const char* reduction) {
   return [reduction](const Call& c) -> Values {
-    require(c[0].rank() > 2, "the input has no spatial axis");
-    const Ints axes = iota(c[0].rank());
-    return {c.op(reduction, {c[0]}, {{"axes", Ints(axes.begin() + 2, axes.end())}})};
+    return {c.op(reduction, {c[0]}, {{"axes", spatial_axes(c)}})};
   };
 }
 
@@ -74,6 +110,8 @@ Operator global(const char* reduction) {
 void add_pooling(Registry& ops) {
   ops["AveragePool"] = average_pool;
   ops["MaxPool"] = max_pool;
+  ops["LpPool"] = [](const Call& c) { return lp_pool(c, false); };
+  ops["GlobalLpPool"] = [](const Call& c) { return lp_pool(c, true); };
   ops["GlobalAveragePool"] = global("ReduceMean");
   ops["GlobalMaxPool"] = global("ReduceMax");
 }

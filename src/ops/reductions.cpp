@@ -125,6 +125,20 @@ Values cumulative_sum(const Call& c) {
   return {transposed(result, order)};
 }
 
+Values cumulative_product(const Call& c) {
+  const int64_t axis = resolve_axis(c[1].data.reshaped({}).ints()[0], c[0].rank());
+  const int64_t length = c[0].dim(axis);
+  if (length == 0) return {c[0]};
+  Value product = c.op("Expand", {c.constant(1, c[0]), c.constant(sliced(c[0], axis, 0, 1).shape())});
+  Values parts(length);
+  for (int64_t step = 0; step < length; ++step) {
+    const int64_t i = c.integer("reverse", 0) != 0 ? length - 1 - step : step;
+    const Value before = std::exchange(product, c.op("Mul", {product, sliced(c[0], axis, i, i + 1)}));
+    parts[i] = c.integer("exclusive", 0) != 0 ? before : product;
+  }
+  return {c.op("Concat", parts, {{"axis", axis}})};
+}
+
 }  // namespace
 
 void add_reductions(Registry& ops) {
@@ -142,6 +156,7 @@ void add_reductions(Registry& ops) {
     return {c.op("Log", {reduce(c, Fold::sum, c[0])})};
   };
   ops["ReduceLogSumExp"] = log_sum_exp;
+  ops["CumProd"] = cumulative_product;
   ops["CumSum"] = cumulative_sum;
 }
 

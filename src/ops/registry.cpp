@@ -9,8 +9,11 @@ const Registry& operators() {
     Registry ops;
     add_activations(ops);
     add_arithmetic(ops);
+    add_attention(ops);
+    add_bits(ops);
     add_convolutions(ops);
     add_creation(ops);
+    add_einsum(ops);
     add_fused(ops);
     add_indexing(ops);
     add_integer_kernels(ops);
@@ -19,10 +22,16 @@ const Registry& operators() {
     add_normalisations(ops);
     add_pooling(ops);
     add_quantisers(ops);
+    add_recurrent(ops);
     add_reductions(ops);
     add_reshaping(ops);
     add_resize(ops);
+    add_sampling(ops);
+    add_scattering(ops);
+    add_searching(ops);
     add_selection(ops);
+    add_sequences(ops);
+    add_signals(ops);
     return ops;
   }();
   return registry;

@@ -48,8 +48,11 @@ const Operator* find_operator(const Node& node);
 // The families, one file each.
 void add_activations(Registry& ops);
 void add_arithmetic(Registry& ops);
+void add_attention(Registry& ops);
+void add_bits(Registry& ops);
 void add_convolutions(Registry& ops);
 void add_creation(Registry& ops);
+void add_einsum(Registry& ops);
 void add_fused(Registry& ops);
 void add_indexing(Registry& ops);
 void add_integer_kernels(Registry& ops);
@@ -58,9 +61,15 @@ void add_matrices(Registry& ops);
 void add_normalisations(Registry& ops);
 void add_pooling(Registry& ops);
 void add_quantisers(Registry& ops);
+void add_recurrent(Registry& ops);
 void add_reductions(Registry& ops);
 void add_reshaping(Registry& ops);
 void add_resize(Registry& ops);
+void add_sampling(Registry& ops);
+void add_scattering(Registry& ops);
+void add_searching(Registry& ops);
 void add_selection(Registry& ops);
+void add_sequences(Registry& ops);
+void add_signals(Registry& ops);
 
 }  // namespace layerdiff

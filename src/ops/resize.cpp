@@ -1,5 +1,7 @@
 // Resize and Upsample, one axis at a time.
 
+#include "ops/resize.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -16,6 +18,7 @@ struct Axis {
   int64_t from;
   int64_t to;
   double scale;
+  Range region{0, 1};  ///< What tf_crop_and_resize cuts out, as shares of the axis.
 };
 
 /// Where output position `i` lies in the input, in the arithmetic of T.
@@ -26,6 +29,11 @@ double coordinate(const std::string& mode, const Axis& axis, int64_t i) {
   const auto to = static_cast<T>(axis.to);
   const auto scale = static_cast<T>(axis.scale);
   const T half = 0.5;
+  if (mode == "tf_crop_and_resize") {
+    const auto low = static_cast<T>(axis.region.low);
+    const auto high = static_cast<T>(axis.region.high);
+    return axis.to == 1 ? half * (low + high) * (from - 1) : low * (from - 1) + x * (high - low) * (from - 1) / (to - 1);
+  }
   if (mode == "asymmetric") return x / scale;
   if (mode == "align_corners") return axis.to == 1 ? 0 : x * (from - 1) / (to - 1);
   if (mode == "tf_half_pixel_for_nn") return (x + half) / scale;
@@ -42,16 +50,6 @@ int64_t nearest(const std::string& mode, double x) {
   return std::llround(mode == "round_prefer_ceil" ? std::floor(x + 0.5) : std::ceil(x - 0.5));
 }
 
-double cubic(double d, double a) {
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
-}
-
-struct Tap {
-  int64_t source;
-  double weight;
-};
-
 class Resizer {
  public:
   explicit Resizer(const Call& c)
@@ -63,8 +61,14 @@ class Resizer {
 
   /// Resizes the last axis.
   [[nodiscard]] Value resize(const Value& rows, const Axis& axis) const {
-    if (mode_ == "nearest") return pick(rows, axis);
-    return interpolate(rows, axis);
+    Value result = mode_ == "nearest" ? pick(rows, axis) : interpolate(rows, axis);
+    if (coordinates_ != "tf_crop_and_resize") return result;
+    Tensor inside(DType::boolean, {axis.to});
+    for (int64_t i = 0; i < axis.to; ++i) {
+      const double x = coordinate<float>(coordinates_, axis, i);
+      inside.data<bool>()[i] = x >= 0 && x <= static_cast<double>(axis.from - 1);
+    }
+    return c_.op("Where", {c_.arithmetic.exact(inside), result, c_.constant(c_.real("extrapolation_value", 0), result)});
   }
 
  private:
@@ -85,7 +89,7 @@ class Resizer {
         result.allowance ? result.allowance.doubles() : std::vector<double>(result.data.size());
     const std::vector<double> y = result.data.doubles();
     const bool exact = axis.scale == std::exp2(std::round(std::log2(axis.scale))) &&
-                       coordinates_ != "align_corners";
+                       coordinates_ != "align_corners" && coordinates_ != "tf_crop_and_resize";
     for (const double nudge : {-0x1p-22, 0x1p-22}) {
       const std::vector<double> other = picks([&](int64_t i) {
                                           const double x =
@@ -99,12 +103,12 @@ class Resizer {
     return result;
   }
 
-  [[nodiscard]] std::vector<Tap> taps(const Axis& axis, double x) const {
+  [[nodiscard]] std::vector<Weighted> taps(const Axis& axis, double x) const {
     const double stretch = c_.integer("antialias", 0) != 0 ? std::min(axis.scale, 1.0) : 1;
     const double radius = (mode_ == "cubic" ? 2 : 1) / stretch;
     const double a = c_.real("cubic_coeff_a", -0.75);
     const bool exclude = c_.integer("exclude_outside", 0) != 0;
-    std::vector<Tap> taps;
+    std::vector<Weighted> taps;
     double total = 0;
     for (int64_t at = std::llround(std::ceil(x - radius)); static_cast<double>(at) <= x + radius;
          ++at) {
@@ -114,7 +118,7 @@ class Resizer {
       taps.push_back({std::clamp<int64_t>(at, 0, axis.from - 1), weight});
       total += weight;
     }
-    for (Tap& tap : taps) tap.weight /= total;
+    for (Weighted& tap : taps) tap.weight /= total;
     return taps;
   }
 
@@ -128,7 +132,7 @@ class Resizer {
     const double unit = c_.arithmetic.format(rows.type).unit;
     for (int64_t i = 0; i < axis.to; ++i) {
       const double position = coordinate<double>(coordinates_, axis, i);
-      const std::vector<Tap> weights = taps(axis, position);
+      const std::vector<Weighted> weights = taps(axis, position);
       // A weight is off by its own rounding and by that of the coordinate, which is an fp32 number.
       const double slack = unit * (mode_ == "cubic" ? 4 : 1) + 0x1p-23 * (std::abs(position) + 1);
       for (int64_t row = 0; row * axis.from < std::ssize(x); ++row) {
@@ -178,14 +182,18 @@ std::vector<Axis> geometry(const Call& c, const Ints& axes) {
 
 Values resize(const Call& c) {
   const Ints axes = c.node.get("axes", iota(c[0].rank()));
-  const std::vector<Axis> sizes = geometry(c, axes);
-  if (c.word("coordinate_transformation_mode", "") == "tf_crop_and_resize")
-    throw Unsupported("Resize with a region");
+  std::vector<Axis> sizes = geometry(c, axes);
+  const bool crops = c.word("coordinate_transformation_mode", "") == "tf_crop_and_resize" && c.has(1);
+  if (crops) {
+    const std::vector<double> region = c[1].data.doubles();
+    require(region.size() == 2 * axes.size() && largest_finite(c[1].data) < 1e6 && all_finite(c[1].data), "the region needs a start and an end for each axis");
+    for (size_t i = 0; i < axes.size(); ++i) sizes[i].region = {region[i], region[axes.size() + i]};
+  }
   const bool rounds = !is_float(c[0].type) && c.word("mode", "nearest") != "nearest";
   Value result =
       rounds ? c.op("Cast", {c[0]}, {{"to", static_cast<int64_t>(DType::float32)}}) : c[0];
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (sizes[i].from == sizes[i].to && sizes[i].scale == 1) continue;
+    if (sizes[i].from == sizes[i].to && sizes[i].scale == 1 && sizes[i].region.low == 0 && sizes[i].region.high == 1) continue;
     require(sizes[i].from > 0, "cannot resize an empty axis");
     Ints order = iota(result.rank());
     std::swap(order[resolve_axis(axes[i], result.rank())], order.back());
@@ -206,6 +214,11 @@ Values resize(const Call& c) {
 }
 
 }  // namespace
+
+double cubic(double d, double a) {
+  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
+}
 
 void add_resize(Registry& ops) {
   ops["Resize"] = resize;

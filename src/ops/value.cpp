@@ -33,7 +33,7 @@ Value Arithmetic::exact(const Tensor& tensor) const { return exact(tensor, tenso
 
 Value Arithmetic::exact(const Tensor& tensor, DType declared) const {
   Value value;
-  value.data = tensor.as(working_type(declared));
+  value.data = aligned(tensor).as(working_type(declared));
   value.type = declared;
   value.reach = 0;
   return value;

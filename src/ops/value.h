@@ -34,6 +34,9 @@ struct Value {
   /// Set if the elements are indices that were chosen by comparing values.
   std::shared_ptr<const Choice> choice;
 
+  /// Set for a sequence, whose `data` is then an empty stand-in.
+  std::shared_ptr<const std::vector<Value>> items;
+
   explicit operator bool() const { return static_cast<bool>(data); }
   [[nodiscard]] const Shape& shape() const { return data.shape(); }
   [[nodiscard]] int64_t rank() const { return data.rank(); }

@@ -7,6 +7,7 @@
 
 #include "ops/movement.h"
 #include "ops/registry.h"
+#include "runtime/control_flow.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
@@ -47,29 +48,32 @@ Values Interpreter::dispatch(const Node& node, const Values& inputs,
   if (is_random(node)) throw Unsupported(text(node.op, " is random"));
   try {
     if (const Operator* op = find_operator(node)) return (*op)(Call{node, inputs, arithmetic});
-    if (node.body) return run_body(*node.body, inputs, arithmetic);
+    if (!node.graphs.empty()) return run_control_flow(*this, node, inputs, arithmetic);
+    if (node.body) {
+      Arithmetic inside = arithmetic;
+      inside.round_nodes = arithmetic.round_steps;
+      return run(*node.body, inputs, inside);
+    }
   } catch (const Unsupported&) {
-    if (!outside_ || node.op == "Dropout" || node.op == "TopK") throw;
+    const bool undefined = node.op == "Dropout" || node.op == "TopK" || node.op == "NonZero" || node.op == "Compress" || node.op == "MaxUnpool";
+    if (!outside_ || undefined || !node.graphs.empty()) throw;
   }
   if (!outside_) throw Unsupported(text("the reference has no operator ", node.op));
   return run_outside(node, inputs, arithmetic);
 }
 
-Values Interpreter::run_body(const Graph& body, const Values& inputs,
-                             const Arithmetic& arithmetic) const {
-  Arithmetic inside = arithmetic;
-  inside.round_nodes = arithmetic.round_steps;
-  Frame frame(body, inside);
+Values Interpreter::run(const Graph& body, const Values& inputs, const Arithmetic& arithmetic) const {
+  Frame frame(body, arithmetic);
   for (size_t i = 0; i < body.inputs().size(); ++i) {
     frame.set(body.inputs()[i].name, i < inputs.size() ? inputs[i] : Value());
   }
   for (size_t id = 0; id < body.nodes().size(); ++id) {
-    frame.set_outputs(body.node(id), run(body.node(id), frame.inputs_of(body.node(id)), inside));
+    frame.set_outputs(body.node(id), run(body.node(id), frame.inputs_of(body.node(id)), arithmetic));
     frame.release(id);
   }
   Values outputs;
   for (const std::string& name : body.outputs())
-    outputs.push_back(frame.has(name) ? frame.get(name) : Value());
+    outputs.push_back(frame.has(name) || body.constants().contains(name) ? frame.get(name) : Value());
   return outputs;
 }
 
@@ -78,6 +82,8 @@ Values Interpreter::run_body(const Graph& body, const Values& inputs,
 Values Interpreter::run_outside(const Node& node, const Values& inputs,
                                 const Arithmetic& arithmetic) const {
   constexpr double kRoundings = 16;
+  if (std::ranges::any_of(inputs, [](const Value& x) { return x.items != nullptr; }))
+    throw Unsupported(text("the reference has no operator ", node.op, " on sequences"));
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): verdicts must repeat.
   const auto evaluate = [&](bool shake) {
     std::vector<Tensor> tensors;
@@ -132,8 +138,10 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs,
 
 bool Interpreter::went_outside(const Node& node) const {
   if (outside_origins_.contains(node.origin)) return true;
-  return node.body && std::ranges::any_of(node.body->nodes(),
-                                          [&](const Node& part) { return went_outside(part); });
+  const auto within = [&](const GraphPtr& graph) {
+    return graph && std::ranges::any_of(graph->nodes(), [&](const Node& part) { return went_outside(part); });
+  };
+  return within(node.body) || std::ranges::any_of(node.graphs, [&](const auto& entry) { return within(entry.second); });
 }
 
 Value Frame::get(const std::string& name) const {

@@ -22,13 +22,13 @@ class Interpreter {
   /// One value for each of the node's outputs. Throws Unsupported, or InputError.
   [[nodiscard]] Values run(const Node& node, const Values& inputs,
                            const Arithmetic& arithmetic) const;
+  /// The outputs of a function's or a branch's graph.
+  [[nodiscard]] Values run(const Graph& body, const Values& inputs, const Arithmetic& arithmetic) const;
   /// Whether this node, or a part of it, has gone to the outside evaluator.
   [[nodiscard]] bool went_outside(const Node& node) const;
 
  private:
   [[nodiscard]] Values dispatch(const Node& node, const Values& inputs,
-                                const Arithmetic& arithmetic) const;
-  [[nodiscard]] Values run_body(const Graph& body, const Values& inputs,
                                 const Arithmetic& arithmetic) const;
   [[nodiscard]] Values run_outside(const Node& node, const Values& inputs,
                                    const Arithmetic& arithmetic) const;

@@ -181,7 +181,7 @@ Encodings Calibrator::encodings(int weight_bits, int activation_bits) const {
   for (const auto& [name, tensor] : graph_->constants()) {
     const auto axis = channel_axis(*graph_, name);
     if (axis && is_float(tensor.type()) && tensor.rank() > 1 && tensor.size() > 0) {
-      encodings[name] = weight_encoding(tensor, *axis, weight_bits);
+      encodings[name] = weight_encoding(aligned(tensor), *axis, weight_bits);
     }
   }
   return encodings;

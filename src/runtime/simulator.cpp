@@ -20,7 +20,7 @@ void Simulator::run(const Graph& graph, const Request& request, const Sink& sink
   for (const std::string& name : graph.computed()) {
     if (!wanted.contains(name)) continue;
     const Value value = run.value_of(name);
-    if (value)
+    if (value && !value.items)
       sink(name,
            value.data.as(is_float(value.type) ? arithmetic_.format(value.type).type : value.type));
   }

@@ -78,6 +78,8 @@ void read_run(const Tensor& tensor, int64_t offset, std::span<T> out) {
   }
   switch (tensor.type()) {
     case DType::boolean: return copy(uint8_t{}, [](uint8_t x) { return x != 0 ? 1 : 0; });
+    case DType::uint2: return copy(uint8_t{}, [](uint8_t x) { return x & 3; });
+    case DType::int2: return copy(uint8_t{}, [](uint8_t x) { return ((x & 3) ^ 2) - 2; });
     case DType::uint4: return copy(uint8_t{}, [](uint8_t x) { return x & 15; });
     case DType::int4: return copy(uint8_t{}, [](uint8_t x) { return ((x & 15) ^ 8) - 8; });
     case DType::float16: return look_up(uint16_t{}, decoded<DType::float16>());
@@ -102,7 +104,7 @@ void write_run(Tensor& tensor, int64_t offset, std::span<const T> values) {
   const auto encoded = [type](T x) { return encode(type, static_cast<double>(x)); };
   if (visit_native(type, native)) return;
   if (type == DType::boolean) return copy(uint8_t{}, [](T x) { return x != 0; });
-  if (!is_float(type)) return copy(uint8_t{}, [](T x) { return convert<int64_t>(x) & 15; });
+  if (!is_float(type)) return copy(uint8_t{}, [mask = (1 << bits_of(type)) - 1](T x) { return convert<int64_t>(x) & mask; });
   return size_of(type) == 2 ? copy(uint16_t{}, encoded) : copy(uint8_t{}, encoded);
 }
 

@@ -25,6 +25,8 @@ constexpr std::array kTypes{
     Entry{DType::float16, "float16", 16, Kind::real},
     Entry{DType::bfloat16, "bfloat16", 16, Kind::real},
     Entry{DType::boolean, "bool", 1, Kind::unsigned_integer},
+    Entry{DType::int2, "int2", 2, Kind::signed_integer},
+    Entry{DType::uint2, "uint2", 2, Kind::unsigned_integer},
     Entry{DType::int4, "int4", 4, Kind::signed_integer},
     Entry{DType::int8, "int8", 8, Kind::signed_integer},
     Entry{DType::int16, "int16", 16, Kind::signed_integer},

@@ -6,7 +6,7 @@
 
 namespace layerdiff {
 
-/// Element types, numbered as in ONNX. A 4-bit element takes the low half of one byte.
+/// Element types, numbered as in ONNX. An element of 2 or 4 bits takes the low bits of one byte.
 enum class DType : uint8_t {
   float32 = 1,
   uint8 = 2,
@@ -27,6 +27,8 @@ enum class DType : uint8_t {
   float8_e5m2fnuz = 20,
   uint4 = 21,
   int4 = 22,
+  uint2 = 25,
+  int2 = 26,
 };
 
 /// The name that NumPy and ml_dtypes give the type.

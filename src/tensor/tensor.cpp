@@ -85,6 +85,13 @@ Tensor Tensor::as(DType type) const {
   return result;
 }
 
+Tensor aligned(const Tensor& tensor) {
+  if (!tensor || reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0) return tensor;
+  Tensor copy(tensor.type(), tensor.shape());
+  std::memcpy(copy.data(), tensor.data(), tensor.byte_size());
+  return copy;
+}
+
 bool identical(const Tensor& a, const Tensor& b) {
   if (!a || !b) return !a && !b;
   return a.type() == b.type() && a.shape() == b.shape() &&

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,9 @@ def with_outputs(model: onnx.ModelProto, taps: Sequence[str]) -> bytes:
 class Optimising(Backend):
     """A backend that rewrites the graph, and may leave parts of it to another device."""
 
+    reads_external_data = False
+    """Whether it takes a model whose weights are still in the files of `weights_folder`."""
+    weights_folder: Path | None = None
     disabled: Sequence[str] = ()
     """The optimiser passes to leave out."""
     fallen_back: Mapping[str, str] = MappingProxyType({})

@@ -145,10 +145,10 @@ class Child(Runner):
 
 def start(name: str, factory: str, context: Context) -> Live:
     scratch = Path(context.stack.enter_context(tempfile.TemporaryDirectory(prefix="layerdiff-")))
-    path = context.model.path
-    if path is None:
-        path = scratch / "model.onnx"
-        path.write_bytes(context.model.proto.SerializeToString())
+    # What the runtime reads was checked by us, and holds only references to the large weights.
+    path, files = scratch / "model.onnx", context.model.files
+    proto = files.portable(context.model.proto) if files else context.model.proto
+    path.write_bytes(proto.SerializeToString())
     timeout = context.timeout()
     options = dict(context.options)
     if name.partition(":")[0] == "executorch":
@@ -161,6 +161,7 @@ def start(name: str, factory: str, context: Context) -> Live:
         "variant": name.partition(":")[2],
         "options": options,
         "model": str(path),
+        "weights": str(files.model.resolve()) if files else None,
     }
     child = Child(opening, scratch, timeout, context.model.worth_tapping)
     context.stack.callback(child.close)
@@ -181,7 +182,7 @@ def variants(name: str, factory: str) -> dict[str, str]:
     """The targets that a runtime offers here, each with a description."""
     with tempfile.TemporaryDirectory(prefix="layerdiff-") as scratch:
         child = Child(
-            {"do": "open", "factory": factory, "variant": "", "options": {}, "model": None},
+            {"do": "open", "factory": factory, "variant": "", "options": {}, "model": None, "weights": None},
             Path(scratch),
         )
         try:

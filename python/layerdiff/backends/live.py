@@ -104,7 +104,7 @@ class _InProcess(Runner):
 
         try:
             self._backend.run(
-                self._model.proto, {key: x.copy() for key, x in inputs.items()}, taps, sink
+                self._model.whole, {key: x.copy() for key, x in inputs.items()}, taps, sink
             )
         except Exception as error:
             raise _core.TargetError(f"{type(error).__name__}: {error}") from error

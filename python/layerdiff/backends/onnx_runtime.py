@@ -52,6 +52,8 @@ _RULES = (
 class OnnxRuntime(Optimising):
     """Options: `optimization`, `threads`, `disable`, dotted session keys, and the provider's own."""
 
+    reads_external_data = True
+
     def __init__(self, variant: str, options: dict[str, str]) -> None:
         self._provider = self._provider_named(variant)
         self._options = dict(options)
@@ -126,6 +128,10 @@ class OnnxRuntime(Optimising):
         options = ort.SessionOptions()
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[self._level])
         options.intra_op_num_threads = int(self._threads)
+        # Otherwise the memory of every tap would stay with the session, through our own work too.
+        options.enable_cpu_mem_arena = False
+        if self.weights_folder:
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self.weights_folder))
         options.log_severity_level = 1 if verbose else 3
         placement = (
             {"session.record_ep_graph_assignment_info": "1"} if self._provider != _CPU else {}

@@ -13,7 +13,7 @@ from typing import Any
 import onnx
 
 from .. import _core
-from ..importers.onnx_graph import unique_names
+from ..importers.onnx_weights import Files
 from . import Factory
 from .base import Optimising
 
@@ -22,14 +22,14 @@ class Worker:
     def __init__(self, request: dict[str, Any]) -> None:
         factory: Factory = pkgutil.resolve_name(request["factory"])
         self.backend = factory(request["variant"], request["options"])
-        self._model = (
-            onnx.load(request["model"], format="protobuf")
-            if request["model"]
-            else onnx.ModelProto()
-        )
-        nodes = list(self._model.graph.node)
-        for node, name in zip(nodes, list(unique_names(nodes)), strict=True):
-            node.name = name  # So that the runtime speaks of a node as the result does.
+        self._model = onnx.ModelProto()
+        if request["model"]:
+            self._model.ParseFromString(Path(request["model"]).read_bytes())
+        if weights := request["weights"]:
+            if isinstance(self.backend, Optimising) and self.backend.reads_external_data:
+                self.backend.weights_folder = Path(weights).parent
+            else:
+                self._model = Files(Path(weights)).inlined(self._model)
         if isinstance(self.backend, Optimising):
             self.backend.prepare(self._model)
 

@@ -1,4 +1,4 @@
-"""Operators that ONNX, or the model itself, defines as a function of other operators."""
+"""Operators that ONNX defines as a function of other operators."""
 
 from __future__ import annotations
 
@@ -20,13 +20,9 @@ def opsets_of(proto: onnx.ModelProto | FunctionProto) -> dict[str, int]:
 class Functions:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
-        self._local = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     def body(self, node: NodeProto, opsets: dict[str, int], top: bool) -> FunctionProto | None:
         """The node's definition with its attributes filled in. Types are known only at the `top`."""
-        local = self._local.get((node.domain, node.op_type, node.overload))
-        if local is not None:
-            return _bound(local, node, local.attribute_proto)
         opset = opsets.get(node.domain, 1)
         try:
             schema: Any = onnx.defs.get_schema(node.op_type, opset, node.domain)
@@ -50,36 +46,39 @@ class Functions:
             return None
         function = FunctionProto.FromString(serialised)
         defaults = [attribute.default_value for attribute in schema.attributes.values()]
-        return _bound(function, node, defaults) if function.node else None
+        return bound(function, node, defaults) if function.node else None
 
     @cached_property
     def _types(self) -> dict[str, onnx.TypeProto]:
-        try:
-            graph = onnx.shape_inference.infer_shapes(self._model).graph
-        except onnx.shape_inference.InferenceError:
-            graph = self._model.graph
-        types = {
-            t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims)
-            for t in graph.initializer
-        }
-        types.update(
-            {value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)}
-        )
-        return {"": onnx.TypeProto(), **types}
+        return types_of(self._model)
+
+
+def types_of(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+    """As far as ONNX can infer them, in subgraphs too."""
+    try:
+        graphs = [onnx.shape_inference.infer_shapes(model).graph]
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        graphs = [model.graph]
+    types = {"": onnx.TypeProto()}
+    for graph in graphs:
+        graphs += [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
+        types.update({t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer})
+        types.update({v.name: v.type for v in (*graph.input, *graph.value_info, *graph.output) if v.HasField("type")})
+    return types
 
 
 def _pick(versions: list[int], opset: int) -> int:
     return max((version for version in versions if version <= opset), default=min(versions))
 
 
-def _bound(
+def bound(
     function: FunctionProto, call: NodeProto, defaults: Iterable[AttributeProto]
 ) -> FunctionProto:
     values = {attribute.name: attribute for attribute in (*defaults, *call.attribute)}
-    bound = FunctionProto()
-    bound.CopyFrom(function)
-    _fill(bound.node, values)
-    return bound
+    copy = FunctionProto()
+    copy.CopyFrom(function)
+    _fill(copy.node, values)
+    return copy
 
 
 def _fill(nodes: Iterable[NodeProto], values: dict[str, AttributeProto]) -> None:

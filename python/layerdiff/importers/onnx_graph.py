@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import onnx
@@ -12,39 +12,46 @@ from onnx import AttributeProto, TensorProto
 
 from .. import _core
 from .onnx_functions import Functions, opsets_of
-from .onnx_outside import OutsideEvaluator, captures
+from .onnx_outside import OutsideEvaluator, captures, defined_in
 
-_NUMERIC = {*range(1, 8), *range(9, 14), *range(16, 23)}
+CONTROL_FLOW = ("If", "Loop", "Scan")
+_NUMERIC = {*range(1, 8), *range(9, 14), *range(16, 23), 25, 26}
 
 
 class Translator:
-    def __init__(self, model: onnx.ModelProto, outside: OutsideEvaluator) -> None:
+    def __init__(self, model: onnx.ModelProto, outside: OutsideEvaluator, array: Callable[[TensorProto], NDArray[Any]]) -> None:
         self.tensors: dict[str, NDArray[Any]] = {}
         self._model = model
         self._outside = outside
+        self._array = array
         self._functions = Functions(model)
         self._native = set(_core.operators())
 
     def graph(self, input_types: Mapping[str, str]) -> dict[str, Any]:
-        graph = self._model.graph
+        document = self._graph(self._model.graph, opsets_of(self._model), top=True)
+        document["inputs"] = [{"name": name, "type": dtype} for name, dtype in input_types.items()]
+        document["outputs"] = list(dict.fromkeys(document["outputs"]))
+        return document
+
+    def _graph(self, graph: onnx.GraphProto, opsets: dict[str, int], top: bool) -> dict[str, Any]:
         outputs = [value.name for value in graph.output]
         constants = {tensor.name: self._tensor(tensor) for tensor in graph.initializer}
         constants.update({sparse.values.name: "" for sparse in graph.sparse_initializer})
-        nodes = self._nodes(graph.node, opsets_of(self._model), top=True)
         # A Constant node is a weight like any other, and no layer.
         kept = []
-        for node in nodes:
+        for node in self._nodes(graph.node, opsets, top):
             value = node["attributes"].get("value", {}).get("tensor")
             if node["op"] == "Constant" and value and node["outputs"][0] not in outputs:
                 constants[node["outputs"][0]] = value
             else:
                 kept.append(node)
-        return {
-            "inputs": [{"name": name, "type": dtype} for name, dtype in input_types.items()],
-            "outputs": list(dict.fromkeys(outputs)),
-            "constants": constants,
-            "nodes": kept,
-        }
+        return {"outputs": outputs, "constants": constants, "nodes": kept}
+
+    def _subgraph(self, graph: onnx.GraphProto, captured: list[str], opsets: dict[str, int], top: bool) -> dict[str, Any]:
+        """It takes every tensor that its node captures. One that it hides by a name of its own goes unread."""
+        own = defined_in(graph)
+        names = [*(value.name for value in graph.input), *(f"{name}/outer" if name in own else name for name in captured)]
+        return {**self._graph(graph, opsets, top), "inputs": [{"name": name} for name in names]}
 
     def _nodes(
         self, nodes: Iterable[onnx.NodeProto], opsets: dict[str, int], top: bool
@@ -60,7 +67,7 @@ class Translator:
     ) -> dict[str, Any]:
         domain = "" if node.domain == "ai.onnx" else node.domain
         attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
-        entry = {
+        entry: dict[str, Any] = {
             "name": name,
             "op": node.op_type,
             "domain": domain,
@@ -72,7 +79,12 @@ class Translator:
         }
         if not node.output:
             raise ValueError(f"node '{name}' has no output")
-        if (f"{domain}.{node.op_type}" if domain else node.op_type) not in self._native:
+        if not domain and node.op_type in CONTROL_FLOW:
+            captured = captures(node)
+            attributes = {**entry["attributes"], "captured": {"int": len(captured)}}
+            graphs = {a.name: self._subgraph(a.g, captured, opsets, top) for a in node.attribute if a.HasField("g")}
+            entry.update(attributes=attributes, graphs=graphs)
+        elif (f"{domain}.{node.op_type}" if domain else node.op_type) not in self._native:
             body = self._functions.body(node, opsets, top)
             if body is not None:
                 entry["body"] = {
@@ -98,6 +110,8 @@ class Translator:
                 return {"floats": [_real(value) for value in attribute.floats]}
             case AttributeProto.STRING:
                 return {"string": attribute.s.decode(errors="replace")}
+            case AttributeProto.STRINGS:
+                return {"strings": [s.decode(errors="replace") for s in attribute.strings]}
             case AttributeProto.TENSOR if attribute.t.data_type in _NUMERIC:
                 return {"tensor": self._tensor(attribute.t)}
         return None
@@ -106,12 +120,8 @@ class Translator:
         """The tensor's key, or none for a type that the core lacks."""
         if tensor.data_type not in _NUMERIC:
             return ""
-        if tensor.data_location == TensorProto.EXTERNAL:
-            raise ValueError(
-                f"the external data of '{tensor.name}' is not loaded; pass the model's path"
-            )
         key = str(len(self.tensors))
-        self.tensors[key] = onnx.numpy_helper.to_array(tensor)
+        self.tensors[key] = self._array(tensor)
         return key
 
 

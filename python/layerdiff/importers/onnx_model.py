@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,9 +20,18 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._files import PathLike, readable
-from .onnx_graph import Translator, unique_names
+from .onnx_graph import Translator
+from .onnx_inlining import inline_functions, name_nodes
 from .onnx_outside import OutsideEvaluator
 from .onnx_sources import source_of
+from .onnx_weights import Files, is_external, read_light
+
+
+def _in_background(function: Callable[..., str], *arguments: Any) -> Future[str]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, *arguments)
+    pool.shutdown(wait=False)
+    return future
 
 
 @dataclass(frozen=True)
@@ -36,36 +47,59 @@ class InputSpec:
 
 
 class Model:
-    def __init__(
-        self, source: PathLike | onnx.ModelProto, role: str, outside: OutsideEvaluator
-    ) -> None:
+    """`proto` is our own copy: its nodes all have names, its functions are inlined, and its large
+    weights are external data of `files`."""
+
+    def __init__(self, source: PathLike | onnx.ModelProto, role: str, outside: OutsideEvaluator, files: Files | None = None) -> None:
         self._outside = outside
         self.boundaries: set[str] | None = None
         """The only tensors to tap, if the others are a translation's own."""
         self.path: Path | None = None
+        self.files = files
         if isinstance(source, onnx.ModelProto):
-            self.proto, self.name = source, source.graph.name or role
-            self.sha256 = hashlib.sha256(source.SerializeToString()).hexdigest()
+            content = source.SerializeToString()
+            self.proto, self.name = onnx.ModelProto.FromString(content), source.graph.name or role
+            self._hash = _in_background(lambda: hashlib.sha256(content).hexdigest())
         elif isinstance(source, str | os.PathLike):
             self.path = readable(source, role)
-            self.name = self.path.name
-            self.proto, self.sha256 = _load(self.path, role)
+            self.name, self.files = self.path.name, Files(self.path)
+            self.proto = _load(self.path, role)
+            self._hash = _in_background(_sha256, self.path)
         else:
             raise _core.InputError(
                 f"the {role} must be a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram, not {type(source).__name__}"
             )
         try:
+            name_nodes(self.proto.graph)
+            if self.proto.functions:
+                inline_functions(self.proto)
             constants = {tensor.name for tensor in self.proto.graph.initializer}
-            self.inputs = [
-                _spec(value) for value in self.proto.graph.input if value.name not in constants
-            ]
-            translator = Translator(self.proto, outside)
+            self.inputs = [_spec(value) for value in self.proto.graph.input if value.name not in constants]
+            translator = Translator(self.proto, outside, self.array)
             document = translator.graph({spec.name: spec.dtype.name for spec in self.inputs})
             self.graph = _core.Graph(json.dumps(document), translator.tensors)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise _core.InputError(
-                f"the {role} {self.path or self.name} is not valid: {error}"
-            ) from None
+            raise _core.InputError(f"the {role} {self.path or self.name} is not valid: {error}") from None
+
+    @property
+    def sha256(self) -> str:
+        return self._hash.result()
+
+    def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
+        if not is_external(tensor):
+            return onnx.numpy_helper.to_array(tensor)
+        if self.files is None:
+            raise ValueError(f"the external data of '{tensor.name}' is not loaded; pass the model's path")
+        return self.files.array(tensor)
+
+    @cached_property
+    def whole(self) -> onnx.ModelProto:
+        """With every weight inside, for code that knows nothing of `files`."""
+        return self.files.inlined(self.proto) if self.files else self.proto
+
+    @property
+    def computed(self) -> list[str]:
+        return [name for node in self.proto.graph.node for name in node.output if name]
 
     @property
     def outputs(self) -> list[str]:
@@ -74,12 +108,7 @@ class Model:
     @cached_property
     def sources(self) -> dict[str, dict[str, Any] | None]:
         """Where each node came from, by its name."""
-        nodes = list(self.proto.graph.node)
-        return {
-            name: source_of(n)
-            for n, name in zip(nodes, unique_names(nodes), strict=True)
-            if n.metadata_props
-        }
+        return {node.name: source_of(node) for node in self.proto.graph.node if node.metadata_props}
 
     def worth_tapping(self, names: list[str]) -> list[str]:
         return [name for name in names if self.boundaries is None or name in self.boundaries]
@@ -96,7 +125,7 @@ class Model:
         )
 
     def rewritten(self, proto: onnx.ModelProto) -> Model:
-        return Model(proto, "target model", self._outside)
+        return Model(proto, "target model", self._outside, self.files)
 
     def check_dimensions(self, sizes: Mapping[str, int]) -> None:
         known = sorted({d for spec in self.inputs for d in spec.shape or () if isinstance(d, str)})
@@ -109,24 +138,20 @@ class Model:
                 raise _core.InputError(f"the dimension '{name}' cannot be {size}")
 
 
-def _load(path: Path, role: str) -> tuple[onnx.ModelProto, str]:
-    content = path.read_bytes()
-    proto = onnx.ModelProto()
-    try:
-        proto.ParseFromString(content)
-    except DecodeError:
-        proto.Clear()
-    if not proto.graph.output or not proto.opset_import:
-        raise _core.InputError(
-            f"the {role} {path} is not an ONNX model, or is cut short; export or copy it again"
-        )
-    try:
-        onnx.load_external_data_for_model(proto, str(path.parent))
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
-        raise _core.InputError(
-            f"cannot read the external data of {path}: {error}; keep that file beside the model"
-        ) from None
-    return proto, hashlib.sha256(content).hexdigest()
+def _load(path: Path, role: str) -> onnx.ModelProto:
+    with suppress(DecodeError, ValueError, IndexError):
+        proto = read_light(path)
+        if proto.graph.output and proto.opset_import:
+            return proto
+    raise _core.InputError(f"the {role} {path} is not an ONNX model, or is cut short; export or copy it again")
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 23):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _spec(value: onnx.ValueInfoProto) -> InputSpec:

@@ -23,12 +23,16 @@ def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from attribute.graphs
 
 
+def defined_in(graph: onnx.GraphProto) -> set[str]:
+    given = {"", *(value.name for value in graph.input), *(t.name for t in graph.initializer)}
+    return given | {name for node in graph.node for name in node.output}
+
+
 def captures(node: onnx.NodeProto) -> list[str]:
     """The outer tensors that the node's subgraphs read."""
     found: dict[str, None] = {}
     for graph in _subgraphs(node):
-        own = {"", *(value.name for value in graph.input), *(t.name for t in graph.initializer)}
-        own.update(name for inner in graph.node for name in inner.output)
+        own = defined_in(graph)
         read = [name for inner in graph.node for name in (*inner.input, *captures(inner))]
         read += [value.name for value in graph.output]
         found.update(dict.fromkeys(name for name in read if name not in own))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from .raw import RawInputs
 _SUFFIXES = (".npz", ".npy", ".pb", ".raw", ".safetensors")
 
 
-def read_samples(source: Any, model: Model, raw: RawInputs) -> Iterator[Arrays]:
+def read_samples(source: Any, model: Model, raw: RawInputs, optional: Sequence[InputSpec] = ()) -> Iterator[Arrays]:
     """Files of one tensor each are gathered, in order, until they make a sample."""
     specs = {spec.name: spec for spec in model.inputs}
     waiting: dict[str, list[NDArray[Any]]] = {name: [] for name in specs}
@@ -44,7 +44,8 @@ def read_samples(source: Any, model: Model, raw: RawInputs) -> Iterator[Arrays]:
             waiting[name].append(conform(arrays[name], specs[name], origin))
         if all(waiting.values()):
             count += 1
-            yield {name: queue.pop(0) for name, queue in waiting.items()}
+            extra = {s.name: conform(arrays[s.name], s, origin) for s in optional if s.name in arrays}
+            yield {name: queue.pop(0) for name, queue in waiting.items()} | extra
     if any(waiting.values()):
         lacking = next(name for name, queue in waiting.items() if not queue)
         raise InputError(

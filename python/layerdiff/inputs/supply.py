@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +20,11 @@ from .samples import conform, read_samples
 
 class Supply:
     def __init__(
-        self, model: Model, inputs: Any, sizes: Mapping[str, int], seed: int, notes: list[str]
-    ) -> None:
+        self, model: Model, inputs: Any, sizes: Mapping[str, int], seed: int, notes: list[str], optional: Collection[str] = ()) -> None:
         model.check_dimensions(sizes)
-        self._model = model
+        self._model = copy.copy(model)
+        self._model.inputs = [spec for spec in model.inputs if spec.name not in optional]
+        self._optional = [spec for spec in model.inputs if spec.name in optional]
         self._inputs = inputs
         self._sizes = sizes
         self._seed = seed
@@ -63,7 +65,7 @@ class Supply:
         dump = self._dump
         if self._inputs is not None:
             count = 0
-            for count, sample in enumerate(read_samples(self._inputs, self._model, self._raw), 1):
+            for count, sample in enumerate(read_samples(self._inputs, self._model, self._raw, self._optional), 1):
                 if dump and count > dump.count:
                     raise _core.InputError(
                         f"there are more input samples than the {dump.count} in {dump.name}"

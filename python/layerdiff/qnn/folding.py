@@ -7,15 +7,17 @@ from collections.abc import Container
 
 import numpy as np
 import onnx
-from onnx.numpy_helper import from_array, to_array
+from onnx.numpy_helper import from_array
+
+from ..importers.onnx_model import Model
 
 
-def fold_batch_norms(model: onnx.ModelProto, kept: Container[str]) -> onnx.ModelProto | None:
+def fold_batch_norms(model: Model, kept: Container[str]) -> onnx.ModelProto | None:
     """A copy in which each is folded whose input is not among the `kept`. None if there is none."""
-    if all(node.op_type != "BatchNormalization" for node in model.graph.node):
+    if all(node.op_type != "BatchNormalization" for node in model.proto.graph.node):
         return None
     folded = onnx.ModelProto()
-    folded.CopyFrom(model)
+    folded.CopyFrom(model.proto)
     graph = folded.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
     convolutions = {node.output[0]: node for node in graph.node if node.op_type == "Conv"}
@@ -27,7 +29,7 @@ def fold_batch_norms(model: onnx.ModelProto, kept: Container[str]) -> onnx.Model
         names = [*norm.input[1:], *filter(None, conv.input[1:])]
         if not all(name in constants for name in names):
             continue
-        gamma, beta, mean, variance, weights, *bias = (to_array(constants[n]) for n in names)
+        gamma, beta, mean, variance, weights, *bias = (model.array(constants[n]) for n in names)
         epsilon = next((a.f for a in norm.attribute if a.name == "epsilon"), 1e-5)
         gain = gamma / np.sqrt(variance + epsilon)
         conv.output[0] = norm.output[0]
@@ -35,4 +37,4 @@ def fold_batch_norms(model: onnx.ModelProto, kept: Container[str]) -> onnx.Model
         graph.initializer.append(from_array((weights.T * gain).T, conv.input[1]))
         graph.initializer.append(from_array((sum(bias) - mean) * gain + beta, conv.input[2]))
         graph.node.remove(norm)
-    return folded if len(graph.node) < len(model.graph.node) else None
+    return folded if len(graph.node) < len(model.proto.graph.node) else None

@@ -91,7 +91,7 @@ class Lowering:
         if not quantisers:
             return
         self._encoded = set(quantisers)
-        folded = fold_batch_norms(self._model.proto, set(self.aligned.values()))
+        folded = fold_batch_norms(self._model, set(self.aligned.values()))
         model = self._model.rewritten(folded) if folded else self._model
         quantisers.update(self._weights(net, model.proto.graph))
         self.graph = _core.quantised(
@@ -117,7 +117,7 @@ class Lowering:
         for name, own in self.aligned.items():
             nodes = _above(name, theirs, lambda node: node.inputs, self.aligned)
             candidates = {
-                operand: onnx.numpy_helper.to_array(constants[operand])
+                operand: self._model.array(constants[operand])
                 for node in _above(own, ours, lambda node: node.input, anchors)
                 for operand in node.input
                 if operand in constants and constants[operand].data_type == onnx.TensorProto.FLOAT

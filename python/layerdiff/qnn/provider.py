@@ -27,6 +27,8 @@ _EMULATED_CHIP = "SM8650"
 class Qnn(OnnxRuntime):
     """Takes the options of `OnnxRuntime` and of Qualcomm's provider, with `soc_model` by name."""
 
+    reads_external_data = False
+
     def __init__(self, variant: str, options: dict[str, str]) -> None:
         variant = variant or "htp"
         if variant not in ("htp", "gpu"):

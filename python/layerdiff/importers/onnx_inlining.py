@@ -1,0 +1,80 @@
+"""Putting the nodes of a function or a subgraph in the place of the node that holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import onnx
+
+from .onnx_functions import bound
+from .onnx_graph import unique_names
+
+_MOST_NODES = 1_000_000
+
+
+def name_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> None:
+    """Give each node, in subgraphs too, the name by which results and runtimes speak of it."""
+    nodes = list(graph.node)
+    for node, name in zip(nodes, list(unique_names(nodes)), strict=True):
+        node.name = name
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                name_nodes(attribute.g)
+
+
+def renamed(nodes: Iterable[onnx.NodeProto], names: Mapping[str, str], prefix: str) -> Iterator[onnx.NodeProto]:
+    """Copies whose names start with `prefix`, and whose tensors are renamed, in subgraphs too."""
+    for node in nodes:
+        copy = onnx.NodeProto()
+        copy.CopyFrom(node)
+        copy.name = prefix + node.name
+        rename(copy, names)
+        yield copy
+
+
+def rename(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
+    for listed in (node.input, node.output):
+        listed[:] = [names.get(name, name) for name in listed]
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            rename(inner, names)
+        for value in (*attribute.g.input, *attribute.g.output, *attribute.g.initializer):
+            value.name = names.get(value.name, value.name)
+
+
+def inline_functions(model: onnx.ModelProto) -> None:
+    """The model's own functions, so that their tensors can be tapped. Runtimes do the same."""
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    budget = _MOST_NODES
+
+    def expand(nodes: Iterable[onnx.NodeProto], depth: int) -> Iterator[onnx.NodeProto]:
+        nonlocal budget
+        for node in nodes:
+            if depth > 64 or (budget := budget - 1) < 0:
+                raise ValueError(f"its functions nest over 64 deep, or expand to over {_MOST_NODES:,} nodes")
+            function = functions.get((node.domain, node.op_type, node.overload))
+            if function is None:
+                for attribute in node.attribute:
+                    if attribute.HasField("g"):
+                        replace(attribute.g, depth + 1)
+                yield node
+                continue
+            body = bound(function, node, function.attribute_proto)
+            name_nodes(body)
+            names = {name: f"{node.name}/{name}" for inner in body.node for name in inner.output if name}
+            names.update({formal: actual for formal, actual in zip(body.output, node.output, strict=False) if actual})
+            names.update(zip(body.input, [*node.input, *[""] * len(body.input)], strict=False))
+            yield from expand(renamed(body.node, names, f"{node.name}/"), depth + 1)
+            for formal, actual in zip(body.output, node.output, strict=False):
+                if actual and names[formal] != actual:
+                    yield onnx.helper.make_node("Identity", [names[formal]], [actual], f"{node.name}/{actual}")
+
+    def replace(graph: onnx.GraphProto, depth: int) -> None:
+        nodes = list(expand(list(graph.node), depth))
+        del graph.node[:]
+        graph.node.extend(nodes)
+
+    replace(model.graph, 0)
+    domains = {entry.domain for entry in model.opset_import}
+    model.opset_import.extend({e.domain: e for f in model.functions for e in f.opset_import if e.domain not in domains}.values())
+    del model.functions[:]

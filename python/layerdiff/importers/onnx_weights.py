@@ -1,0 +1,163 @@
+"""Weights that stay in their files, mapped and not copied.
+
+A large tensor inside the model's own file is noted as external data of that file. The message that is
+left is small, whatever the size of the model, and so is cheap to parse, to change and to hand on.
+"""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+_GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
+_SMALLEST_MAPPED = 1 << 16
+_PACKED = ("int4", "int2")
+
+
+def _varint(data: Any, at: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        value |= (data[at] & 127) << shift
+        at += 1
+        if data[at - 1] < 128:
+            return value, at
+    raise ValueError("a number has no end")
+
+
+def _fields(data: Any, at: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+    """Each field of a protobuf message: its number, its start, the start of its content, and its end."""
+    while at < end:
+        start = at
+        tag, content = _varint(data, at)
+        if tag & 7 in (0, 2):
+            size, at = _varint(data, content)
+            content, at = (at, at + size) if tag & 7 == 2 else (content, at)
+        elif tag & 7 in (1, 5):
+            at = content + (8 if tag & 7 == 1 else 4)
+        else:
+            raise ValueError("a field has an unknown type")
+        if at > end:
+            raise ValueError("a field is cut short")
+        yield tag >> 3, start, content, at
+
+
+def read_light(path: Path) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for number, start, content, end in _fields(data, 0, len(data)):
+            if number != _GRAPH:
+                model.MergeFromString(data[start:end])
+                continue
+            small = []
+            for inner, first, inside, last in _fields(data, content, end):
+                if inner == _INITIALIZER and last - inside >= _SMALLEST_MAPPED:
+                    model.graph.MergeFromString(b"".join(small))
+                    small.clear()
+                    _add_by_reference(model.graph.initializer.add(), data, inside, last, path.name)
+                else:
+                    small.append(data[first:last])
+            model.graph.MergeFromString(b"".join(small))
+    return model
+
+
+def _add_by_reference(tensor: onnx.TensorProto, data: Any, begin: int, end: int, file: str) -> None:
+    place = {}
+    for number, start, content, last in _fields(data, begin, end):
+        if number == _RAW_DATA:
+            place = {"location": file, "offset": content, "length": last - content}
+        else:
+            tensor.MergeFromString(data[start:last])
+    for key, value in place.items():
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def tensors_of(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from [attribute.t] * attribute.HasField("t")
+            for inner in (*attribute.graphs, *[attribute.g] * attribute.HasField("g")):
+                yield from tensors_of(inner)
+
+
+def is_external(tensor: onnx.TensorProto) -> bool:
+    return bool(tensor.data_location == onnx.TensorProto.EXTERNAL)
+
+
+class Files:
+    """The files of one model's external data."""
+
+    def __init__(self, model: Path) -> None:
+        self.model = model.absolute()
+        self._maps: dict[Path, NDArray[np.uint8]] = {}
+
+    def locate(self, tensor: onnx.TensorProto) -> tuple[Path, int, int]:
+        """The real file, the offset and the length."""
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        location = place.get("location", "")
+        file = (self.model.parent / location).resolve()
+        # In the Hugging Face cache, both the model and its data are links into one folder of blobs.
+        folders = (self.model.parent.resolve(), self.model.resolve().parent)
+        if os.path.isabs(location) or ".." in Path(location).parts or not any(map(file.is_relative_to, folders)):
+            raise ValueError(f"the external data of '{tensor.name}', {location}, lies outside the model's folder")
+        if not file.is_file():
+            raise ValueError(f"its external data {location} is missing; keep that file beside the model")
+        offset, size = int(place.get("offset", 0)), file.stat().st_size
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        bits = int(dtype.name[-1]) if dtype.name.endswith(_PACKED) else 8 * dtype.itemsize
+        length = -(-math.prod(tensor.dims) * bits // 8)
+        if min(offset, length) < 0 or offset + length > size or int(place.get("length", length)) < length:
+            raise ValueError(f"the data of '{tensor.name}' in {location} is cut short; copy that file again")
+        return file, offset, length
+
+    def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
+        file, offset, length = self.locate(tensor)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        if length < _SMALLEST_MAPPED or dtype.name.endswith(_PACKED):
+            return onnx.numpy_helper.to_array(self._inline(tensor, onnx.TensorProto()))
+        if file not in self._maps:
+            self._maps[file] = np.memmap(file, mode="r")
+        return self._maps[file][offset : offset + length].view(dtype).reshape(tensor.dims)
+
+    def release(self) -> None:
+        """Let the system take back the pages that were read. They are read again if needed."""
+        for mapped in self._maps.values():
+            mapped.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
+
+    def _inline(self, tensor: onnx.TensorProto, into: onnx.TensorProto) -> onnx.TensorProto:
+        file, offset, length = self.locate(tensor)
+        into.MergeFrom(onnx.TensorProto(data_type=tensor.data_type, dims=() if into.dims else tensor.dims))
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            into.raw_data = stream.read(length)
+        into.ClearField("external_data")
+        into.ClearField("data_location")
+        return into
+
+    def inlined(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        """A copy that holds every tensor itself."""
+        copy = onnx.ModelProto.FromString(model.SerializeToString())
+        for tensor in filter(is_external, tensors_of(copy.graph)):
+            self._inline(tensor, tensor)
+        return copy
+
+    def portable(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        """A copy for a runtime. Its external data is only large tensors, by real paths from the real model's folder."""
+        copy = onnx.ModelProto.FromString(model.SerializeToString())
+        folder = self.model.resolve().parent
+        for tensor in filter(is_external, tensors_of(copy.graph)):
+            file, _, length = self.locate(tensor)
+            if length < _SMALLEST_MAPPED or not file.is_relative_to(folder):
+                self._inline(tensor, tensor)
+            for entry in tensor.external_data:
+                entry.value = str(file.relative_to(folder)) if entry.key == "location" else entry.value
+        return copy
