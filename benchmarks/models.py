@@ -60,8 +60,8 @@ def photograph(size: int) -> Any:
     return np.ascontiguousarray((picture.numpy() - mean) / deviation)
 
 
-def image_model(repository: str, loader: Any, size: int, folder: Path) -> None:
-    pixels = photograph(size)
+def image_model(repository: str, loader: Any, size: int, folder: Path, batch: int = 1) -> None:
+    pixels = np.concatenate([np.roll(photograph(size), 9 * i, -1) for i in range(batch)])
     np.savez(folder / "real.npz", pixel_values=pixels)
     np.savez(folder / "flat.npz", pixel_values=np.full_like(pixels, 0.7))
     np.savez(folder / "zero.npz", pixel_values=np.zeros_like(pixels))
@@ -99,11 +99,33 @@ def distilgpt2(folder: Path) -> None:
     export(model, inputs, folder / "model.onnx", use_cache=False)
 
 
+def bert(folder: Path) -> None:
+    repository = "google-bert/bert-base-uncased"
+    tokens = transformers.AutoTokenizer.from_pretrained(repository)(
+        " ".join(SENTENCES * 6), truncation=True, max_length=128, return_tensors="np"
+    )
+    inputs = {name: tokens[name].astype(np.int64) for name in ("input_ids", "attention_mask")}
+    np.savez(folder / "real.npz", **inputs)
+    export(
+        transformers.AutoModel.from_pretrained(repository, attn_implementation="eager"),
+        inputs,
+        folder / "model.onnx",
+    )
+
+
 MODELS: dict[str, Callable[[Path], None]] = {
     "minilm": minilm,
     "resnet50": partial(
         image_model, "microsoft/resnet-50", transformers.AutoModelForImageClassification, 224
     ),
+    "resnet50x8": partial(
+        image_model,
+        "microsoft/resnet-50",
+        transformers.AutoModelForImageClassification,
+        224,
+        batch=8,
+    ),
+    "bert": bert,
     "distilgpt2": distilgpt2,
     "dinov2": partial(image_model, "facebook/dinov2-small", transformers.AutoModel, 84),
 }

@@ -17,7 +17,12 @@ import layerdiff
 from layerdiff import _core
 from stepper import run_node
 
-_NOT_NUMERIC = {onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING, onnx.TensorProto.COMPLEX64, onnx.TensorProto.COMPLEX128}
+_NOT_NUMERIC = {
+    onnx.TensorProto.UNDEFINED,
+    onnx.TensorProto.STRING,
+    onnx.TensorProto.COMPLEX64,
+    onnx.TensorProto.COMPLEX128,
+}
 
 
 def numeric_cases() -> list[Any]:
@@ -27,7 +32,12 @@ def numeric_cases() -> list[Any]:
     return [
         case
         for case in cases
-        if case.model and not _NOT_NUMERIC & {v.type.tensor_type.elem_type for v in (*case.model.graph.input, *case.model.graph.output)}
+        if case.model
+        and not _NOT_NUMERIC
+        & {
+            v.type.tensor_type.elem_type
+            for v in (*case.model.graph.input, *case.model.graph.output)
+        }
     ]
 
 
@@ -47,10 +57,18 @@ def outcome(case: Any) -> str:
         # Its data counts places beyond the padding. The other ceil_mode tests and ONNX Runtime do not.
         expected = {"y": run_node(graph.node[0], inputs, 19)[0]}
     try:
-        result = layerdiff.check(case.model, expected, _arrays(graph.input, inputs), precision="model")
+        result = layerdiff.check(
+            case.model, expected, _arrays(graph.input, inputs), precision="model"
+        )
     except layerdiff.InputError as error:
-        return "declined" if "not supported" in str(error) or "not real numbers" in str(error) else "wrong"
-    if any(layer.outside_evaluator for layer in result.layers) or not all(o.total for o in result.outputs):
+        return (
+            "declined"
+            if "not supported" in str(error) or "not real numbers" in str(error)
+            else "wrong"
+        )
+    if any(layer.outside_evaluator for layer in result.layers) or not all(
+        o.total for o in result.outputs
+    ):
         return "declined"
     if any(not layer.total for layer in result.layers):
         return "declined"
@@ -89,7 +107,13 @@ def page(outcomes: list[tuple[Any, str]]) -> str:
         "|---|---|---|",
     ]
     for op, counts in sorted(by_operator.items()):
-        how = "the reference" if op in native else "its function body" if counts["passed"] else "neither"
+        how = (
+            "the reference"
+            if op in native
+            else "its function body"
+            if counts["passed"]
+            else "neither"
+        )
         lines.append(f"| {op} | {how} | {counts['passed']} of {counts.total()} |")
     contrib = ", ".join(sorted(op.removeprefix("com.microsoft.") for op in native if "." in op))
     return "\n".join([*lines, "", f"From the domain `com.microsoft`: {contrib}."])

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "tensor/blocks.h"
 #include "tensor/format.h"
@@ -21,9 +20,11 @@ struct Sums {
 };
 
 /// Four lanes on every CPU, so that the sums have the same bits with and without AVX2.
-/// The blocks are padded with zeros.
-LAYERDIFF_VECTORISED Sums sum_block(const Block<>& reference, const Block<>& target, int64_t n) {
+/// `n` is a multiple of four.
+template <class T>
+LAYERDIFF_VECTORISED Sums sum_block(const T* reference, const T* target, int64_t n) {
   using Lanes = double __attribute__((vector_size(32)));
+  using Counts = int64_t __attribute__((vector_size(32)));
   const Lanes zero{};
   Lanes rr{};
   Lanes tt{};
@@ -31,20 +32,20 @@ LAYERDIFF_VECTORISED Sums sum_block(const Block<>& reference, const Block<>& tar
   Lanes ee{};
   Lanes sum{};
   Lanes largest{};
-  Lanes different{};
+  Counts different{};
   for (int64_t i = 0; i < n; i += 4) {
-    Lanes r;
-    Lanes t;
-    std::memcpy(&r, &reference[i], sizeof r);
-    std::memcpy(&t, &target[i], sizeof t);
-    const Lanes error = t > r ? t - r : r - t;
+    __builtin_prefetch(reference + i + 512);
+    __builtin_prefetch(target + i + 512);
+    const Lanes r{reference[i], reference[i + 1], reference[i + 2], reference[i + 3]};
+    const Lanes t{target[i], target[i + 1], target[i + 2], target[i + 3]};
+    const auto error = reinterpret_cast<Lanes>(reinterpret_cast<Counts>(t - r) & INT64_MAX);
     rr += r * r;
     tt += t * t;
     rt += r * t;
     ee += error * error;
     sum += error;
     largest = error > largest ? error : largest;
-    different += error > zero ? zero + 1 : zero;
+    different -= error > zero;
   }
   Sums sums;
   for (int lane = 0; lane < 4; ++lane) {
@@ -54,7 +55,7 @@ LAYERDIFF_VECTORISED Sums sum_block(const Block<>& reference, const Block<>& tar
     sums.error_squares += ee[lane];
     sums.error_sum += sum[lane];
     sums.largest_error = std::max<double>(sums.largest_error, largest[lane]);
-    sums.different += different[lane];
+    sums.different += static_cast<double>(different[lane]);
   }
   return sums;
 }
@@ -67,11 +68,28 @@ class Accumulator {
         integers_(!is_float(reference.type()) && !is_float(target.type())),
         wide_(reference.type() == DType::float64 || target.type() == DType::float64) {}
 
+  void add_range(int64_t offset, int64_t count) {
+    // Two float32 tensors are read where they lie, in longer runs.
+    constexpr int64_t kRun = 8 * kBlockSize;
+    const bool direct = reference_.type() == DType::float32 && target_.type() == DType::float32;
+    for (; direct && count >= kRun; offset += kRun, count -= kRun)
+      add(reference_.data<float>() + offset, target_.data<float>() + offset, offset, kRun);
+    for_blocks_in_order(count, [&](int64_t start, int64_t n) { add_block(offset + start, n); });
+  }
+
   void add_block(int64_t offset, int64_t count) {
     Block<> r = load(reference_, offset, count);
     Block<> t = load(target_, offset, count);
     for (int64_t i = count; i % 4 != 0; ++i) r[i] = t[i] = 0;
-    const Sums sums = sum_block(r, t, count);
+    add(r.data(), t.data(), offset, count);
+  }
+
+  [[nodiscard]] const Statistics& total() const { return total_; }
+
+ private:
+  template <class T>
+  void add(const T* r, const T* t, int64_t offset, int64_t count) {
+    const Sums sums = sum_block(r, t, (count + 3) / 4 * 4);
     total_.count += count;
     if (!trustworthy(sums)) {
       for (int64_t i = 0; i < count; ++i) add_element(offset + i, r[i], t[i]);
@@ -85,13 +103,10 @@ class Accumulator {
     total_.error_squares += sums.error_squares;
     total_.error_sum += sums.error_sum;
     for (int64_t i = 0; i < count && sums.largest_error > total_.worst.error; ++i) {
-      if (std::abs(t[i] - r[i]) == sums.largest_error) note(offset + i, sums.largest_error);
+      if (std::abs(double{t[i]} - r[i]) == sums.largest_error) note(offset + i, sums.largest_error);
     }
   }
 
-  [[nodiscard]] const Statistics& total() const { return total_; }
-
- private:
   /// False if the block has a NaN or an infinity, an integer that a double would round, or squares
   /// outside a double's range.
   [[nodiscard]] bool trustworthy(const Sums& sums) const {
@@ -175,10 +190,7 @@ Statistics compare(const Tensor& reference, const Tensor& target) {
   std::vector<Statistics> chunks((reference.size() + kChunk - 1) / kChunk);
   parallel_for(std::ssize(chunks), 8 * kChunk, [&](int64_t chunk) {
     Accumulator accumulator(reference, target);
-    const int64_t start = chunk * kChunk;
-    for_blocks_in_order(std::min(kChunk, reference.size() - start), [&](int64_t offset, int64_t n) {
-      accumulator.add_block(start + offset, n);
-    });
+    accumulator.add_range(chunk * kChunk, std::min(kChunk, reference.size() - chunk * kChunk));
     chunks[chunk] = accumulator.total();
   });
   for (const Statistics& chunk : chunks) total.merge(chunk);

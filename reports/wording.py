@@ -166,15 +166,27 @@ def context(result: Json) -> list[tuple[str, str]]:
 
 def _agreement(result: Json) -> list[tuple[str, str]]:
     if steps := [step for step in result.get("steps", ()) if step]:
-        flipped = next((f", first lost in step {i}" for i, step in enumerate(steps) if step["top1"] < 1), "")
+        flipped = next(
+            (f", first lost in step {i}" for i, step in enumerate(steps) if step["top1"] < 1), ""
+        )
         top1 = sum(step["top1"] for step in steps) / len(steps)
         kl = max(float(step["kl"]) for step in steps)
-        return [("next token", f"top-1 agreement {top1:.1%} over {counted(len(steps), 'step')}{flipped}; KL divergence up to {kl:.2g}")]
+        return [
+            (
+                "next token",
+                f"top-1 agreement {top1:.1%} over {counted(len(steps), 'step')}{flipped}; KL divergence up to {kl:.2g}",
+            )
+        ]
     scores = next((o for o in result["outputs"] if o.get("agreement")), None)
     if scores is None or result["coverage"]["samples"] < 2:
         return []
     found = scores["agreement"]
-    return [("agreement", f"{scores['name']}: top-1 {found['top1']:.1%}, top-5 {found['top5']:.1%} of {counted(found['rows'], 'row')}")]
+    return [
+        (
+            "agreement",
+            f"{scores['name']}: top-1 {found['top1']:.1%}, top-5 {found['top5']:.1%} of {counted(found['rows'], 'row')}",
+        )
+    ]
 
 
 def _target(result: Json) -> str:

@@ -132,3 +132,28 @@ def test_the_demo(tmp_path):
     output = subprocess.check_output([sys.executable, demo, tmp_path], text=True)
     assert output.startswith("DIVERGENT  first at norm/square")
     assert "fp16 ends at 65504" in (tmp_path / "report.html").read_text()
+
+
+def test_help_loads_no_runtime_and_no_onnx():
+    command = [sys.executable, "-X", "importtime", "-m", "layerdiff", "--help"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not re.search(r"\| +(onnx|onnxruntime|torch|openvino)\b", imported)
+
+
+def test_the_verdict_depends_on_neither_threads_nor_instruction_set(cli, monkeypatch):
+    def verdict(**environment):
+        with monkeypatch.context() as patch:
+            for name, value in environment.items():
+                patch.setenv(name, value)
+            data = json.loads(
+                cli("check model.onnx --target bad.npz --inputs x.npz --json -").stdout
+            )
+        return [(layer["name"], layer["status"]) for layer in data["layers"]], data[
+            "first_divergent"
+        ]["cause"]
+
+    assert (
+        verdict(LAYERDIFF_THREADS="1")
+        == verdict(LAYERDIFF_THREADS="7")
+        == verdict(LAYERDIFF_PORTABLE="1")
+    )

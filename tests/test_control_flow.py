@@ -32,7 +32,9 @@ Block (a, m) => (b) { p = MatMul(a, m) \n [squash] s = Sigmoid(p) \n b = Add(s, 
 
 def model_of(text):
     model = build(text, w=weights(8, 8), zero=np.zeros(8))
-    return model, {"x": noise(*(d.dim_value for d in model.graph.input[0].type.tensor_type.shape.dim))}
+    return model, {
+        "x": noise(*(d.dim_value for d in model.graph.input[0].type.tensor_type.shape.dim))
+    }
 
 
 def with_tanh_for_sigmoid(model):
@@ -72,12 +74,18 @@ def test_healthy_control_flow_matches_with_taps_inside(text, target):
 )
 def test_a_fault_is_named_with_its_branch_and_iteration(text, layers):
     model, inputs = model_of(text)
-    assert blamed(layerdiff.check(model, WrongSigmoid(), [inputs] * 2)) == [(name, "defect") for name in layers]
-    converted = layerdiff.check(model, "onnxruntime", inputs, target_model=with_tanh_for_sigmoid(model))
+    assert blamed(layerdiff.check(model, WrongSigmoid(), [inputs] * 2)) == [
+        (name, "defect") for name in layers
+    ]
+    converted = layerdiff.check(
+        model, "onnxruntime", inputs, target_model=with_tanh_for_sigmoid(model)
+    )
     assert blamed(converted) == [(name, "conversion") for name in layers]
 
 
 def test_a_dump_is_judged_by_whole_loops():
     model, inputs = model_of(LOOP)
     assert layerdiff.check(model, tapped(model, inputs), inputs).verdict == "match"
-    assert blamed(layerdiff.check(model, tapped(with_tanh_for_sigmoid(model), inputs), inputs))[0] == ("Y", "defect")
+    assert blamed(layerdiff.check(model, tapped(with_tanh_for_sigmoid(model), inputs), inputs))[
+        0
+    ] == ("Y", "defect")

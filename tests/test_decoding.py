@@ -19,7 +19,10 @@ def decoder():
         p = Softmax(scores)
         mixed = MatMul(p, present_value)
         logits = MatMul(mixed, head) }""",
-        table=noise(40, 16) / 2, wk=weights(16, 16), wv=weights(16, 16, seed=1), head=weights(16, 40) * 3,
+        table=noise(40, 16) / 2,
+        wk=weights(16, 16),
+        wv=weights(16, 16, seed=1),
+        head=weights(16, 40) * 3,
     )
     return model, {"input_ids": np.array([[3, 17, 5]])}
 

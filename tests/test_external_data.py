@@ -11,7 +11,11 @@ from networks import build, noise, weights
 
 
 def saved(folder, **how):
-    model = build("g (float[2,256] x) => (float[2,256] y) { h = MatMul(x, w) \n y = Add(h, b) }", w=weights(256, 256), b=noise(256))
+    model = build(
+        "g (float[2,256] x) => (float[2,256] y) { h = MatMul(x, w) \n y = Add(h, b) }",
+        w=weights(256, 256),
+        b=noise(256),
+    )
     folder.mkdir(exist_ok=True)
     onnx.save(model, folder / "model.onnx", **how)
     return folder / "model.onnx"
@@ -54,7 +58,10 @@ def test_external_data_may_not_leave_the_folder(tmp_path, location):
         layerdiff.check(path)
 
 
-@pytest.mark.parametrize(("harm", "message"), [(os.remove, "model.data is missing"), (lambda f: os.truncate(f, 999), "cut short")])
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [(os.remove, "model.data is missing"), (lambda f: os.truncate(f, 999), "cut short")],
+)
 def test_missing_or_short_data_is_named(tmp_path, harm, message):
     path = external(tmp_path)
     harm(tmp_path / "model.data")
@@ -65,7 +72,9 @@ def test_missing_or_short_data_is_named(tmp_path, harm, message):
 def test_a_model_over_2_gb_is_mapped_and_not_copied(tmp_path):
     rows = 1_200_000
     model = build("g (int64[3] ids) => (float[3,512] y) { e = Gather(table, ids) \n y = Tanh(e) }")
-    table = model.graph.initializer.add(name="table", data_type=1, dims=[rows, 512], data_location=1)
+    table = model.graph.initializer.add(
+        name="table", data_type=1, dims=[rows, 512], data_location=1
+    )
     table.external_data.add(key="location", value="table.data")
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     with (tmp_path / "table.data").open("wb") as stream:  # Sparse, but for its last row.
@@ -76,6 +85,8 @@ def test_a_model_over_2_gb_is_mapped_and_not_copied(tmp_path):
         "import layerdiff; r = layerdiff.check('model.onnx', 'onnxruntime', 'x.npz');"
         "print(r.verdict, r.outputs[0].total.cosine, open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
-    verdict, cosine, peak = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    verdict, cosine, peak = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, text=True
+    ).split()
     assert (verdict, round(float(cosine), 6)) == ("match", 1)
     assert int(peak) < 400_000

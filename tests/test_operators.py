@@ -25,7 +25,10 @@ def one_node(op, inputs, outputs=1, opset=20, **attributes):
     graph = helper.make_graph(
         [helper.make_node(op, names, results, domain=domain, **attributes)],
         "one",
-        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feeds.items()],
+        [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for n, x in feeds.items()
+        ],
         [onnx.ValueInfoProto(name=name) for name in results],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
@@ -37,6 +40,8 @@ def test_onnx_runtime_agrees_on_random_attributes(kind):
     for seed in range(20):
         op, inputs, attributes = kind(np.random.default_rng(seed))
         model, feeds = one_node(op, inputs, **attributes)
-        result = layerdiff.check(model, tapped(model, feeds), feeds, precision="model", budget="nan_count<=0")
+        result = layerdiff.check(
+            model, tapped(model, feeds), feeds, precision="model", budget="nan_count<=0"
+        )
         assert result.verdict == "match", f"seed {seed}, {op} {attributes}\n{result}"
         assert not result.to_dict()["coverage"]["outside_evaluator"]

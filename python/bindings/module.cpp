@@ -27,7 +27,8 @@ Tensor from_numpy(py::handle object) {
 
 py::object to_numpy(const Tensor& tensor) {
   if (!tensor) return py::none();
-  py::module_::import("ml_dtypes");  // It registers the names of the small types.
+  if (size_of(tensor.type()) <= 2)
+    py::module_::import("ml_dtypes");  // It registers the names of the small types.
   const py::capsule owner(new Tensor(tensor),
                           [](void* held) { delete static_cast<Tensor*>(held); });
   py::array array(py::dtype(std::string(name_of(tensor.type()))), tensor.shape(), tensor.data(),

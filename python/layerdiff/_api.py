@@ -10,11 +10,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _core, _run_folder
+from . import _core, _run_folder, backends
 from ._files import PathLike, check_destination, empty_folder
 from ._options import Comparator, core_options
 from ._progress import show_progress
 from ._result import Result
+from .backends import launcher
 from .dumps import open_dump
 from .dumps.trace import Recorder
 
@@ -49,11 +50,12 @@ def check(
     The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
     `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
     """
-    from ._checking import Checker
-    from ._setup import Setup
-
     settings = core_options(threshold, ignore, map, comparators)
     with ExitStack() as stack:
+        stack.enter_context(launcher.ahead(backends.factory_of(target)))
+        from ._checking import Checker
+        from ._setup import Setup
+
         report = stack.enter_context(show_progress(progress))
         setup = Setup(
             stack,
@@ -66,7 +68,8 @@ def check(
             dim=dim,
             seed=seed,
             reference=reference,
-            names=settings.map, steps=steps,
+            names=settings.map,
+            steps=steps,
         )
         settings.map = setup.names
         settings.set_progress(report)

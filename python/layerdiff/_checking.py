@@ -41,7 +41,9 @@ class Checker:
             self.diagnosis.doubt("the target failed", str(failure))
             return False
 
-    def _examine(self, index: int, sample: Arrays, trusted: _core.Recording | None) -> _core.Observation:
+    def _examine(
+        self, index: int, sample: Arrays, trusted: _core.Recording | None
+    ) -> _core.Observation:
         target = self._setup.target
         if isinstance(target, Live) and target.backend:
             observation = self.diagnosis.add_live(sample, target.backend, trusted)
@@ -61,7 +63,9 @@ class Checker:
             self._inside.add(self.diagnosis, sample)
         except (_core.TargetError, _core.InputError) as error:
             self._looks_inside = False
-            setup.notes.append(f"If, Loop and Scan are judged whole, since tapping inside failed: {str(error).splitlines()[-1]}")
+            setup.notes.append(
+                f"If, Loop and Scan are judged whole, since tapping inside failed: {str(error).splitlines()[-1]}"
+            )
 
     def _decode(self, sample: Arrays) -> bool:
         """Both sides read the reference's tokens, and each carries its own cache."""
@@ -90,9 +94,13 @@ class Checker:
         eager = Dump.of_arrays("", model.eager(sample, tapped=True) or {})
         diagnosis.add_recorded(sample, eager.observation(0), None)
         if json.loads(diagnosis.json())["findings"]:
-            setup.notes.append("the target was not run, since the export differs from eager PyTorch")
+            setup.notes.append(
+                "the target was not run, since the export differs from eager PyTorch"
+            )
             return diagnosis
-        setup.notes.append("eager PyTorch and the export differ more than usual, though no layer is wrong")
+        setup.notes.append(
+            "eager PyTorch and the export differ more than usual, though no layer is wrong"
+        )
         return None
 
     def result(self) -> dict[str, Any]:
@@ -102,6 +110,8 @@ class Checker:
         sources = self._setup.model.sources
         for layer in data["layers"]:
             layer["source"] = sources.get(layer["name"])
-        for finding in filter(None, [*data["findings"], data["first_divergent"], data["most_harmful"]]):
+        for finding in filter(
+            None, [*data["findings"], data["first_divergent"], data["most_harmful"]]
+        ):
             finding["source"] = sources.get(finding["layer"])
         return data

@@ -161,7 +161,9 @@ def check(
     fail_on: Annotated[FailOn, Option(help="What makes the exit code 1.")] = FailOn.finding,
     dim: Dim = None,
     seed: Seed = 0,
-    steps: Annotated[int | None, Option(metavar="N", help="Run a decoder with a KV cache for N steps.")] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Run a decoder with a KV cache for N steps.")
+    ] = None,
     out: Out = None,
     json: Json = None,
     html: Html = None,

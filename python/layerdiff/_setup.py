@@ -58,10 +58,19 @@ class Setup:
             else importers.load(target_model, inputs, settings, outside, self.model)[0]
         )
         if steps is not None and (steps < 1 or reference is not None):
-            raise _core.InputError("steps must be 1 or more, and take the interpreter as the reference")
+            raise _core.InputError(
+                "steps must be 1 or more, and take the interpreter as the reference"
+            )
         self.steps, self.decoder = steps or 0, Decoder(self.model) if steps else None
         self._again = (target, dict(settings), accumulator)
-        self.samples = Supply(self.model, adapted, dict(dim or {}), seed, self.notes, self.decoder.optional if self.decoder else ())
+        self.samples = Supply(
+            self.model,
+            adapted,
+            dict(dim or {}),
+            seed,
+            self.notes,
+            self.decoder.optional if self.decoder else (),
+        )
         self.samples.use_net_json(settings.get("net_json"))
         self.target = self._start(target, self.executed, settings, accumulator, self.names)
         self._reference = (

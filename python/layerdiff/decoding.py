@@ -24,7 +24,12 @@ class Decoder:
         self._cache = {
             name: present
             for name in self._specs
-            for present in (re.sub(r"past(_key_values)?", "present", name), name.replace("past", "present"), f"{name}_out", f"new_{name}")
+            for present in (
+                re.sub(r"past(_key_values)?", "present", name),
+                name.replace("past", "present"),
+                f"{name}_out",
+                f"new_{name}",
+            )
             if present in model.outputs and present != name
         }
         self._tokens = next((name for name in _TOKENS if name in self._specs), "")
@@ -34,7 +39,13 @@ class Decoder:
                 "steps need a decoder with the input input_ids, and a cache such as the input "
                 "past_key_values.0.key with the output present.0.key"
             )
-        self.optional = {*self._cache, "attention_mask", "position_ids", "cache_position", "use_cache_branch"} & self._specs.keys()
+        self.optional = {
+            *self._cache,
+            "attention_mask",
+            "position_ids",
+            "cache_position",
+            "use_cache_branch",
+        } & self._specs.keys()
         """The inputs that the first step may lack."""
 
     def first(self, sample: Arrays) -> dict[str, NDArray[Any]]:
@@ -42,7 +53,11 @@ class Decoder:
         inputs = dict(sample)
         for name in self._cache.keys() - sample.keys():
             inputs[name] = _empty(self._specs[name], batch)
-        lengths = [x.shape[-2] for name, x in inputs.items() if name in self._cache and "encoder" not in name]
+        lengths = [
+            x.shape[-2]
+            for name, x in inputs.items()
+            if name in self._cache and "encoder" not in name
+        ]
         past = lengths[0] if lengths else 0
         positions = np.arange(past, past + count)
         usual = {
@@ -56,12 +71,19 @@ class Decoder:
     def following(self, inputs: Arrays, reference: _core.Recording) -> dict[str, NDArray[Any]]:
         """The next step's inputs, all but the cache."""
         logits = reference.read(self._logits)
-        changed = {self._tokens: logits.reshape(len(logits), -1, logits.shape[-1])[:, -1:].argmax(-1), "use_cache_branch": np.array([True])}
+        changed = {
+            self._tokens: logits.reshape(len(logits), -1, logits.shape[-1])[:, -1:].argmax(-1),
+            "use_cache_branch": np.array([True]),
+        }
         if "attention_mask" in inputs:
-            changed["attention_mask"] = np.pad(inputs["attention_mask"], ((0, 0), (0, 1)), constant_values=1)
+            changed["attention_mask"] = np.pad(
+                inputs["attention_mask"], ((0, 0), (0, 1)), constant_values=1
+            )
         for name in inputs.keys() & {"position_ids", "cache_position"}:
             changed[name] = inputs[name][..., -1:] + 1
-        return {name: x for name, x in inputs.items() if name not in self._cache} | self._typed(changed)
+        return {name: x for name, x in inputs.items() if name not in self._cache} | self._typed(
+            changed
+        )
 
     def cache(self, inputs: Arrays, outputs: _core.Recording) -> dict[str, NDArray[Any]]:
         """One side's own cache. A merged decoder returns an empty encoder cache once it has one."""
@@ -71,12 +93,24 @@ class Decoder:
         return self._typed({name: x if x.size else inputs[name] for name, x in presents.items()})
 
     def _typed(self, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        return {name: x.astype(self._specs[name].dtype) for name, x in arrays.items() if name in self._specs}
+        return {
+            name: x.astype(self._specs[name].dtype)
+            for name, x in arrays.items()
+            if name in self._specs
+        }
 
 
 def _empty(spec: InputSpec, batch: int) -> NDArray[Any]:
     shape = list(spec.shape or ())
     free = [axis for axis, extent in enumerate(shape) if isinstance(extent, str)]
     if not free or free[-1] == 0:
-        raise _core.InputError(f"the cache {spec} has no dynamic length; only a cache that grows can be stepped")
-    return np.zeros([0 if axis == free[-1] else batch if isinstance(n, str) else n for axis, n in enumerate(shape)], spec.dtype)
+        raise _core.InputError(
+            f"the cache {spec} has no dynamic length; only a cache that grows can be stepped"
+        )
+    return np.zeros(
+        [
+            0 if axis == free[-1] else batch if isinstance(n, str) else n
+            for axis, n in enumerate(shape)
+        ],
+        spec.dtype,
+    )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "comparators/statistics.h"
 #include "diagnosis/inputs.h"
 #include "diagnosis/layouts.h"
 #include "diagnosis/tapping.h"
@@ -10,6 +11,24 @@
 
 namespace layerdiff {
 namespace {
+
+/// Most layers are one correctly rounded operation, whose fp32 result a target gives bit for bit.
+/// Such a layer needs no allowance, which would cost several times its value.
+std::optional<Inspection> reproduced_exactly(const Replayer& replayer, const Layer& layer) {
+  static const NameSet kOps{"Add",     "Sub",       "Mul",     "Div",    "Relu", "Clip",
+                            "MaxPool", "Transpose", "Reshape", "Concat", "Slice"};
+  constexpr int64_t kWorthTrying = 4096;
+  if (replayer.arithmetic.storage != nullptr || layer.nodes.size() > 1 ||
+      !kOps.contains(replayer.graph.node(layer.nodes[0]).op))
+    return std::nullopt;
+  const Tensor actual = replayer.actual(layer);
+  if (actual.type() != DType::float32 || actual.size() < kWorthTrying) return std::nullopt;
+  const Value expected = replayer.replay(layer, {});
+  const Statistics s = compare(expected.data, actual);
+  if (expected.type != DType::float32 || s.shapes_differ || s.different > 0 || s.finite < s.count)
+    return std::nullopt;
+  return Inspection{.excess = {.allowance = format_of(DType::float32).unit}, .expected = expected};
+}
 
 /// Notes on a tap what its consumers' replays need to know.
 void remember(Taps::Tap& tap, const Inspection& inspection, const Tensor& actual) {
@@ -57,9 +76,13 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, const WalkOption
     const Layer& layer = layers[index];
     Inspection inspection;
     try {
-      const Value expected = replayer.replay_next(layer);
-      if (options.recorded) layouts.align(index, expected);
-      inspection = inspect(replayer, layer, expected, replayer.actual(layer));
+      if (const auto same = reproduced_exactly(replayer, layer)) {
+        inspection = *same;
+      } else {
+        const Value expected = replayer.replay_next(layer);
+        if (options.recorded) layouts.align(index, expected);
+        inspection = inspect(replayer, layer, expected, replayer.actual(layer));
+      }
       for (const std::string& name : layer.inputs) {
         const bool first_reader = replayer.graph.is_input(name) && vouched_for.insert(name).second;
         if (!options.recorded || !first_reader || inspection.status != Status::defect) continue;

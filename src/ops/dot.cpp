@@ -72,14 +72,31 @@ Tensor allowance(const Arithmetic& arithmetic, const Bilinear& map, const Value&
   const Rounding rounding = arithmetic.rounding(x.type);
   const double subnormal_sums =
       u_sum >= u ? std::sqrt(k) * arithmetic.format(x.type).underflow() : 0;
-  const auto combine = [=](double value, double v, double v_w, double b, double a_b) {
-    const double a = std::sqrt(scale * scale * (own * v + v_w) + a_b * a_b +
-                               (partial + u * u) * (value * value + b * b)) +
-                     subnormal_sums + rounding.floor(value);
+  const auto of_bias = [=](double b, double a_b) {
+    return std::sqrt(a_b * a_b + (partial + u * u) * b * b);
+  };
+  const auto combine = [=](double value, double v, double v_w, double a_b) {
+    const double a =
+        std::sqrt(scale * scale * (own * v + v_w) + a_b * a_b + (partial + u * u) * value * value) +
+        subnormal_sums + rounding.floor(value);
     return std::abs(value) < kInfinity ? a : 0;
   };
-  const auto full = [&](const Tensor& t) { return t ? expanded(t, y.shape()) : t; };
-  return transform(y.type(), combine, y, variance, from_w, full(bias.data), full(bias.allowance));
+  const Tensor from_bias =
+      bias ? expanded(transform(y.type(), of_bias, bias.data, bias.allowance), y.shape())
+           : Tensor();
+  return transform(y.type(), combine, y, variance, from_w, from_bias);
+}
+
+void add_in_place(Tensor& y, const Tensor& bias) {
+  const BroadcastReader reader(bias, y.shape());
+  for_blocks(y.size(), [&](int64_t offset, int64_t count) {
+    Block<> b;
+    reader.read(offset, first(b, count));
+    const auto add = [&]<class T>(T* out) LAYERDIFF_VECTORISED {
+      for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(out[i] + b[i]);
+    };
+    y.type() == DType::float32 ? add(y.data<float>() + offset) : add(y.data<double>() + offset);
+  });
 }
 
 /// Exact while the sums stay below 2^53.
@@ -90,7 +107,7 @@ Value integer_dot(const Bilinear& map, const Value& x, const Value& w, const Val
     throw Unsupported("integer products beyond 2^53");
   }
   Tensor y = map.apply(a, b, Summation::blocked);
-  if (bias) y = transform(y.type(), std::plus<>(), y, expanded(bias.data, y.shape()));
+  if (bias) add_in_place(y, bias.data);
   Value result;
   result.type = x.type;
   result.data = y.as(DType::int64).as(x.type);
@@ -123,10 +140,7 @@ Value dot(const Arithmetic& arithmetic, const Bilinear& map, const Value& x, con
     summation = half ? Summation::fp16_in_order : Summation::fp32_in_order;
   }
   result.data = map.apply(x.data, w.data, summation);
-  if (bias) {
-    result.data = transform(result.data.type(), std::plus<>(), result.data,
-                            expanded(bias.data, result.shape()));
-  }
+  if (bias) add_in_place(result.data, bias.data);
   if (arithmetic.track) result.allowance = allowance(arithmetic, map, x, w, bias, result.data);
   return result;
 }

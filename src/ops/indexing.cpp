@@ -85,10 +85,13 @@ Values gather_slices(const Call& c, const Slices& slices) {
 }
 
 /// A gather from the data and the updates laid end to end.
-Value with_rows(const Call& c, const Value& x, int64_t length, const Ints& rows, const Value& updates) {
+Value with_rows(const Call& c, const Value& x, int64_t length, const Ints& rows,
+                const Value& updates) {
   Ints sources = iota(x.data.size() / length);
   for (int64_t i = 0; i < std::ssize(rows); ++i) sources[rows[i]] = std::ssize(sources) + i;
-  const Value both = c.op("Concat", {reshaped(x, {x.data.size()}), reshaped(updates, {updates.data.size()})}, {{"axis", int64_t{0}}});
+  const Value both =
+      c.op("Concat", {reshaped(x, {x.data.size()}), reshaped(updates, {updates.data.size()})},
+           {{"axis", int64_t{0}}});
   return rows_of(both, length, sources, x.shape());
 }
 
@@ -97,7 +100,8 @@ Values scatter_slices(const Call& c, const Slices& slices) {
           show(slices.shape));
   if (c[0].data.size() == 0) return {c[0]};
   const std::string reduction = c.word("reduction", "none");
-  if (reduction == "none") return following(c[1], with_rows(c, c[0], slices.length, slices.rows, c[2]));
+  if (reduction == "none")
+    return following(c[1], with_rows(c, c[0], slices.length, slices.rows, c[2]));
   // The first update of each row goes in at once, then the second of each, and so on.
   std::vector<Ints> rounds;
   std::map<int64_t, size_t> updates;
@@ -106,14 +110,16 @@ Values scatter_slices(const Call& c, const Slices& slices) {
     rounds.resize(std::max(rounds.size(), round + 1));
     rounds[round].push_back(i);
   }
-  static const NameMap kOps{{"add", "Add"}, {"mul", "Mul"}, {"max", "Max"}, {"min", "Min"}, {"sub", "Sub"}, {"div", "Div"}};
-  if (!kOps.contains(reduction)) throw Unsupported(text("scattering with the reduction ", reduction));
+  static const NameMap kOps{{"add", "Add"}, {"mul", "Mul"}, {"max", "Max"}, {"min", "Min"}};
+  if (!kOps.contains(reduction))
+    throw Unsupported(text("scattering with the reduction ", reduction));
   Value result = c[0];
   for (const Ints& round : rounds) {
     Ints rows;
     for (const int64_t i : round) rows.push_back(slices.rows[i]);
     const Shape shape{std::ssize(rows), slices.length};
-    const Value reduced = c.op(kOps.at(reduction), {rows_of(result, slices.length, rows, shape), rows_of(c[2], slices.length, round, shape)});
+    const Value reduced = c.op(kOps.at(reduction), {rows_of(result, slices.length, rows, shape),
+                                                    rows_of(c[2], slices.length, round, shape)});
     result = with_rows(c, result, slices.length, rows, reduced);
   }
   return following(c[1], result);

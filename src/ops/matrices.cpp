@@ -21,6 +21,7 @@ Ints batch_sources(const Shape& own, const Shape& batch) {
 template <class T>
 Tensor batched(const Tensor& a, const Tensor& b, Summation summation) {
   constexpr int64_t kTile = 256;
+  constexpr int64_t kWidth = 192;
   Shape a_batch(a.shape().begin(), a.shape().end() - 2);
   const Shape b_batch(b.shape().begin(), b.shape().end() - 2);
   Shape shape = broadcast(a_batch, b_batch);
@@ -35,13 +36,13 @@ Tensor batched(const Tensor& a, const Tensor& b, Summation summation) {
 
   Tensor c(a.type(), shape);
   const int64_t down = (rows + kTile - 1) / kTile;
-  const int64_t across = (columns + kTile - 1) / kTile;
-  const int64_t cost = std::min(rows + 16, kTile) * std::min(columns, kTile) * depth / 4;
+  const int64_t across = (columns + kWidth - 1) / kWidth;
+  const int64_t cost = std::min(rows + 16, kTile) * std::min(columns, kWidth) * depth / 4;
   parallel_for(std::ssize(from_a) * down * across, cost, [&](int64_t task) {
     const int64_t matrix = task / (down * across);
     const int64_t i = task / across % down * kTile;
-    const int64_t j = task % across * kTile;
-    multiply(Gemm<T>{std::min(kTile, rows - i), std::min(kTile, columns - j), depth,
+    const int64_t j = task % across * kWidth;
+    multiply(Gemm<T>{std::min(kTile, rows - i), std::min(kWidth, columns - j), depth,
                      a.data<T>() + (from_a[matrix] * rows + i) * depth, depth,
                      b.data<T>() + from_b[matrix] * depth * columns + j, columns,
                      c.data<T>() + (matrix * rows + i) * columns + j, columns},
@@ -101,14 +102,17 @@ Values determinant(const Call& c) {
     double bound = 1;
     double shaken = 1;
     for (int64_t at = 0; at < n * n; at += n) {
-      const auto norm = [&](const std::vector<double>& x) { return std::sqrt(std::inner_product(&x[at], &x[at] + n, &x[at], 0.0)); };
+      const auto norm = [&](const std::vector<double>& x) {
+        return std::sqrt(std::inner_product(&x[at], &x[at] + n, &x[at], 0.0));
+      };
       bound *= norm(m);
       shaken *= norm(m) * (1 + unit) + norm(a);
     }
     double product = 1;
     for (int64_t k = 0; k < n && product != 0; ++k) {
       int64_t pivot = k;
-      for (int64_t row = k; row < n; ++row) pivot = std::abs(m[row * n + k]) > std::abs(m[pivot * n + k]) ? row : pivot;
+      for (int64_t row = k; row < n; ++row)
+        pivot = std::abs(m[row * n + k]) > std::abs(m[pivot * n + k]) ? row : pivot;
       if (pivot != k) std::swap_ranges(&m[k * n], &m[k * n] + n, &m[pivot * n]);
       product *= pivot == k ? m[k * n + k] : -m[k * n + k];
       for (int64_t row = k + 1; row < n && product != 0; ++row) {

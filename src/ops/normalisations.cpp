@@ -106,10 +106,12 @@ Values batch_norm_in_training(const Call& c) {
   const Standardised s = standardise(c, c[0], axes);
   const auto running = [&](size_t input, const Value& now) {
     const double momentum = c.real("momentum", 0.9);
-    return c.op("Add", {c.op("Mul", {c[input], c.constant(momentum, c[input])}),
-                        c.op("Mul", {reshaped(now, c[input].shape()), c.constant(1 - momentum, now)})});
+    return c.op("Add",
+                {c.op("Mul", {c[input], c.constant(momentum, c[input])}),
+                 c.op("Mul", {reshaped(now, c[input].shape()), c.constant(1 - momentum, now)})});
   };
-  return {affine(c, s, per_channel(c, 1), per_channel(c, 2)), running(3, s.mean), running(4, mean_square(c, c.op("Sub", {c[0], s.mean}), axes))};
+  return {affine(c, s, per_channel(c, 1), per_channel(c, 2)), running(3, s.mean),
+          running(4, mean_square(c, c.op("Sub", {c[0], s.mean}), axes))};
 }
 
 Values batch_norm(const Call& c) {
@@ -157,8 +159,39 @@ Values softmax(const Call& c, bool logarithm) {
   }
   const Value exponentials = c.op("Exp", {shifted});
   const Value sum = c.op("ReduceSum", {exponentials}, axes);
-  return {logarithm ? c.op("Sub", {shifted, c.op("Log", {sum})})
-                    : c.op("Div", {exponentials, sum})};
+  if (!logarithm) return {c.op("Div", {exponentials, sum})};
+  Value y = c.op("Sub", {shifted, c.op("Log", {sum})});
+  if (c.arithmetic.round_steps) return {y};
+  // Without the largest term's 1, the sum keeps the digits of a result near zero.
+  const Value one = c.constant(1, sum);
+  const Value largest =
+      c.op("CastLike", {c.op("Equal", {trusted(shifted), c.constant(0, sum)}), sum});
+  const Value others = c.op("ReduceSum", {c.op("Sub", {trusted(exponentials), largest})}, axes);
+  const Value ties = c.op("Sub", {c.op("ReduceSum", {largest}, axes), one});
+  y.data = c.op("Sub", {shifted, c.op("Log1p", {c.op("Add", {others, ties})})}).data;
+  return {y};
+}
+
+Values likelihood_loss(const Call& c) {
+  const Value zero = c.constant(0, c[0]);
+  const Value ignored =
+      c.op("Equal", {c[1], c.arithmetic.exact(
+                               Tensor::list({c.integer("ignore_index", INT64_MIN)}).reshaped({}))});
+  const Value classes = c.op("Where", {ignored, c.constant(0, c[1]), c[1]});
+  const Value picked =
+      c.op("GatherElements", {c[0], c.op("Unsqueeze", {classes, c.constant(Ints{1})})},
+           {{"axis", int64_t{1}}});
+  const Value weights = c.op(
+      "Where", {ignored, zero, c.has(2) ? c.op("Gather", {c[2], classes}) : c.constant(1, c[0])});
+  const Value losses =
+      c.op("Where",
+           {ignored, zero, c.op("Mul", {c.op("Neg", {reshaped(picked, c[1].shape())}), weights})});
+  const std::string reduction = c.word("reduction", "mean");
+  const auto total = [&](const Value& x) {
+    return c.op("ReduceSum", {x}, {{"keepdims", int64_t{0}}});
+  };
+  if (reduction == "none") return {losses};
+  return {reduction == "sum" ? total(losses) : c.op("Div", {total(losses), total(weights)})};
 }
 
 }  // namespace
@@ -171,6 +204,7 @@ void add_normalisations(Registry& ops) {
   ops["RMSNormalization"] = rms_norm;
   ops["SimplifiedLayerNormalization"] = rms_norm;
   ops["LpNormalization"] = lp_norm;
+  ops["NegativeLogLikelihoodLoss"] = likelihood_loss;
   ops["LRN"] = lrn;
   ops["Softmax"] = [](const Call& c) { return softmax(c, false); };
   ops["LogSoftmax"] = [](const Call& c) { return softmax(c, true); };

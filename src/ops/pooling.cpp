@@ -26,20 +26,25 @@ Value pool(const Call& c, Fold fold) {
     std::vector<double> slack(area);
     x.data.read(channel * area, plane);
     if (x.allowance) x.allowance.read(channel * area, slack);
-    std::vector<double> values;
-    std::vector<double> allowances;
+    std::vector<double> values(count_of(window.kernel));
+    std::vector<double> allowances(values.size());
+    std::vector<double> results(positions);
+    std::vector<double> their_slack(positions);
     for (int64_t p = 0; p < positions; ++p) {
-      values.clear();
-      allowances.clear();
+      size_t count = 0;
       int64_t padding = 0;
       for (int64_t entry = p; entry < std::ssize(sources); entry += positions) {
         padding += sources[entry] == Window::kPadding ? 1 : 0;
         if (sources[entry] < 0) continue;
-        values.push_back(plane[sources[entry]]);
-        allowances.push_back(slack[sources[entry]]);
+        values[count] = plane[sources[entry]];
+        allowances[count++] = slack[sources[entry]];
       }
-      store(result, channel * positions + p, fold(Row{values, allowances}, padding));
+      const Reduced y = fold(Row{{values.data(), count}, {allowances.data(), count}}, padding);
+      results[p] = y.value;
+      their_slack[p] = y.allowance;
     }
+    result.data.write(channel * positions, results);
+    if (result.allowance) result.allowance.write(channel * positions, their_slack);
   });
   return result;
 }
@@ -68,7 +73,8 @@ Value places_of_maxima(const Call& c, const Value& y) {
       places[i] = plane + sources[entry];
       if (c.integer("storage_order", 0) != 0) {
         const Ints index = unravel(sources[entry], window.input);
-        places[i] = std::inner_product(index.rbegin(), index.rend(), strides_of(backwards).begin(), plane);
+        places[i] =
+            std::inner_product(index.rbegin(), index.rend(), strides_of(backwards).begin(), plane);
       }
       break;
     }
@@ -87,7 +93,8 @@ Values max_pool(const Call& c) {
   Value y = pool(c, [](const Row& row, int64_t) { return RowRules::extreme(row); });
   if (c[0].step && !is_float(y.type))
     y.step = expanded(Tensor::scalar(DType::float32, 1), y.shape());
-  return {y, c.node.outputs.size() > 1 && !c.node.outputs[1].empty() ? places_of_maxima(c, y) : Value()};
+  return {y, c.node.outputs.size() > 1 && !c.node.outputs[1].empty() ? places_of_maxima(c, y)
+                                                                     : Value()};
 }
 
 Values lp_pool(const Call& c, bool whole) {
@@ -95,7 +102,8 @@ Values lp_pool(const Call& c, bool whole) {
   const Values powers{c.op("Pow", {c.op("Abs", {c[0]}), c.constant(p, c[0])})};
   const RowRules rules(c.arithmetic, c[0].type);
   const Value sums = whole ? c.op("ReduceSum", powers, {{"axes", spatial_axes(c)}})
-                           : pool({c.node, powers, c.arithmetic}, [&](const Row& row, int64_t) { return rules.sum(row); });
+                           : pool({c.node, powers, c.arithmetic},
+                                  [&](const Row& row, int64_t) { return rules.sum(row); });
   return {c.op("Pow", {sums, c.constant(1 / p, sums)})};
 }
 

@@ -55,25 +55,27 @@ Values Interpreter::dispatch(const Node& node, const Values& inputs,
       return run(*node.body, inputs, inside);
     }
   } catch (const Unsupported&) {
-    const bool undefined = node.op == "Dropout" || node.op == "TopK" || node.op == "NonZero" || node.op == "Compress" || node.op == "MaxUnpool";
+    const bool undefined = node.op == "Dropout" || node.op == "TopK" || node.op == "NonZero" ||
+                           node.op == "Compress" || node.op == "MaxUnpool";
     if (!outside_ || undefined || !node.graphs.empty()) throw;
   }
   if (!outside_) throw Unsupported(text("the reference has no operator ", node.op));
   return run_outside(node, inputs, arithmetic);
 }
 
-Values Interpreter::run(const Graph& body, const Values& inputs, const Arithmetic& arithmetic) const {
+Values Interpreter::run(const Graph& body, const Values& inputs,
+                        const Arithmetic& arithmetic) const {
   Frame frame(body, arithmetic);
   for (size_t i = 0; i < body.inputs().size(); ++i) {
     frame.set(body.inputs()[i].name, i < inputs.size() ? inputs[i] : Value());
   }
   for (size_t id = 0; id < body.nodes().size(); ++id) {
-    frame.set_outputs(body.node(id), run(body.node(id), frame.inputs_of(body.node(id)), arithmetic));
+    frame.set_outputs(body.node(id),
+                      run(body.node(id), frame.inputs_of(body.node(id)), arithmetic));
     frame.release(id);
   }
   Values outputs;
-  for (const std::string& name : body.outputs())
-    outputs.push_back(frame.has(name) || body.constants().contains(name) ? frame.get(name) : Value());
+  for (const std::string& name : body.outputs()) outputs.push_back(frame.find(name));
   return outputs;
 }
 
@@ -139,18 +141,25 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs,
 bool Interpreter::went_outside(const Node& node) const {
   if (outside_origins_.contains(node.origin)) return true;
   const auto within = [&](const GraphPtr& graph) {
-    return graph && std::ranges::any_of(graph->nodes(), [&](const Node& part) { return went_outside(part); });
+    return graph && std::ranges::any_of(graph->nodes(),
+                                        [&](const Node& part) { return went_outside(part); });
   };
-  return within(node.body) || std::ranges::any_of(node.graphs, [&](const auto& entry) { return within(entry.second); });
+  return within(node.body) ||
+         std::ranges::any_of(node.graphs, [&](const auto& entry) { return within(entry.second); });
+}
+
+Value Frame::find(const std::string& name) const {
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  const auto constant = graph_.constants().find(name);
+  if (constant == graph_.constants().end() || !constant->second) return {};
+  return arithmetic_.stored(constant->second, constant->second.type());
 }
 
 Value Frame::get(const std::string& name) const {
-  if (const auto found = values_.find(name); found != values_.end()) return found->second;
-  const auto constant = graph_.constants().find(name);
-  if (constant == graph_.constants().end() || !constant->second) {
+  Value value = find(name);
+  if (!value && !values_.contains(name))
     throw Unsupported(text("the reference has no value for tensor '", name, "'"));
-  }
-  return arithmetic_.stored(constant->second, constant->second.type());
+  return value;
 }
 
 Values Frame::inputs_of(const Node& node) const {
@@ -199,10 +208,7 @@ Value Run::value_of(const std::string& tensor) {
     } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): its outputs stay absent.
     }
   }
-  const auto constant = graph_.constants().find(tensor);
-  const bool known =
-      frame_.has(tensor) || (constant != graph_.constants().end() && constant->second);
-  return known ? frame_.get(tensor) : Value();
+  return frame_.find(tensor);
 }
 
 }  // namespace layerdiff

@@ -23,7 +23,8 @@ class Interpreter {
   [[nodiscard]] Values run(const Node& node, const Values& inputs,
                            const Arithmetic& arithmetic) const;
   /// The outputs of a function's or a branch's graph.
-  [[nodiscard]] Values run(const Graph& body, const Values& inputs, const Arithmetic& arithmetic) const;
+  [[nodiscard]] Values run(const Graph& body, const Values& inputs,
+                           const Arithmetic& arithmetic) const;
   /// Whether this node, or a part of it, has gone to the outside evaluator.
   [[nodiscard]] bool went_outside(const Node& node) const;
 
@@ -43,8 +44,9 @@ class Frame {
   Frame(const Graph& graph, const Arithmetic& arithmetic)
       : graph_(graph), arithmetic_(arithmetic) {}
 
-  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
-  /// Constants need not be set. Throws Unsupported for a value that could not be computed.
+  /// Constants need not be set. Absent if the value could not be computed.
+  [[nodiscard]] Value find(const std::string& name) const;
+  /// The same, but throws Unsupported.
   [[nodiscard]] Value get(const std::string& name) const;
   [[nodiscard]] Values inputs_of(const Node& node) const;
   void set(const std::string& name, Value value);

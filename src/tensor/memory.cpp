@@ -1,5 +1,7 @@
 #include "tensor/memory.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <list>
@@ -9,7 +11,19 @@ namespace layerdiff {
 namespace {
 
 constexpr size_t kSmallestKept = size_t{1} << 16;
-constexpr size_t kMostKept = size_t{96} << 20;
+constexpr size_t kMostKept = size_t{128} << 20;
+
+/// Huge pages take a 500th of the faults.
+std::byte* fresh(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes < kHugePage) return static_cast<std::byte*>(std::malloc(std::max<size_t>(bytes, 1)));
+  void* memory = nullptr;
+  if (posix_memalign(&memory, kHugePage, bytes) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+  madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  return static_cast<std::byte*>(memory);
+}
 
 class Spares {
  public:
@@ -49,7 +63,7 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   static Spares& spares = *new Spares;  // Never destroyed: tensors may outlive static objects.
   const bool kept = bytes >= kSmallestKept && bytes <= kMostKept;
   std::byte* memory = kept ? spares.take(bytes) : nullptr;
-  if (memory == nullptr) memory = static_cast<std::byte*>(std::malloc(std::max<size_t>(bytes, 1)));
+  if (memory == nullptr) memory = fresh(bytes);
   if (memory == nullptr) return nullptr;
   return {memory, [=](std::byte* block) { kept ? spares.give(block, bytes) : std::free(block); }};
 }

@@ -6,6 +6,7 @@
 #include "tensor/blocks.h"
 #include "tensor/error.h"
 #include "tensor/memory.h"
+#include "tensor/parallel.h"
 
 namespace layerdiff {
 
@@ -86,9 +87,15 @@ Tensor Tensor::as(DType type) const {
 }
 
 Tensor aligned(const Tensor& tensor) {
-  if (!tensor || reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0) return tensor;
+  if (!tensor || reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.type()) == 0)
+    return tensor;
   Tensor copy(tensor.type(), tensor.shape());
-  std::memcpy(copy.data(), tensor.data(), tensor.byte_size());
+  constexpr int64_t kChunk = 1 << 18;
+  const auto bytes = static_cast<int64_t>(tensor.byte_size());
+  parallel_for((bytes + kChunk - 1) / kChunk, 2 * kChunk, [&](int64_t i) {
+    std::memcpy(copy.data() + i * kChunk, tensor.data() + i * kChunk,
+                std::min(kChunk, bytes - i * kChunk));
+  });
   return copy;
 }
 

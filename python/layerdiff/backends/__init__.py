@@ -47,8 +47,13 @@ def runtimes() -> dict[str, str]:
     }
 
 
+def factory_of(target: object) -> str | None:
+    """Where the factory is, if the target runs in a child process."""
+    return runtimes().get(target.partition(":")[0]) if isinstance(target, str) else None
+
+
 def is_known(target: str) -> bool:
-    return target in (*SIMULATED, *DRIVEN) or target.partition(":")[0] in runtimes()
+    return target in (*SIMULATED, *DRIVEN) or factory_of(target) is not None
 
 
 def start(target: object, context: Context) -> Live:
@@ -65,8 +70,8 @@ def start(target: object, context: Context) -> Live:
         from ..qnn import net_run
 
         return net_run.start(context)
-    if is_known(target):
-        return child.start(target, runtimes()[target.partition(":")[0]], context)
+    if factory := factory_of(target):
+        return child.start(target, factory, context)
     names = [*runtimes(), *DRIVEN, *SIMULATED]
     close = difflib.get_close_matches(target, names, 1)
     hint = f"did you mean {close[0]}? Otherwise use" if close else "use"

@@ -11,14 +11,14 @@ import re
 import select
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .. import _core, _extras
+from . import launcher
 from .base import Arrays
 from .live import Context, Live, Lost, Runner
 
@@ -41,29 +41,11 @@ class Child(Runner):
         self._worth_tapping = worth_tapping
         self._opening = opening
         self._scratch = scratch
-        self._log = scratch / "output.txt"
+        self._log: IO[bytes] | None = None
         self._process: subprocess.Popen[str] | None = None
 
     def open(self) -> None:
-        # With -c, the user's script is not run again. Its import path is passed on.
-        code = (
-            "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-            "import layerdiff.backends.worker as w; w.serve()"
-        )
-        with self._log.open("ab") as log:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-I",
-                    "-c",
-                    code,
-                    json.dumps([os.path.abspath(entry) for entry in sys.path]),
-                ],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
+        self._process, self._log = launcher.take(self._opening["factory"])
         self.ask(self._opening)
 
     def close(self) -> None:
@@ -107,9 +89,10 @@ class Child(Runner):
         return reply
 
     def _with_last_output(self, message: str) -> str:
-        with self._log.open("rb") as log:
-            log.seek(max(0, self._log.stat().st_size - 8000))
-            lines = _COLOUR.sub("", log.read().decode(errors="replace")).splitlines()
+        assert self._log
+        end = os.fstat(self._log.fileno()).st_size
+        last = os.pread(self._log.fileno(), 8000, max(0, end - 8000))
+        lines = _COLOUR.sub("", last.decode(errors="replace")).splitlines()
         return "\n".join([*lines[-_LAST_LINES:], message])
 
     def choose_taps(self, tappable: list[str]) -> list[str]:
@@ -182,7 +165,14 @@ def variants(name: str, factory: str) -> dict[str, str]:
     """The targets that a runtime offers here, each with a description."""
     with tempfile.TemporaryDirectory(prefix="layerdiff-") as scratch:
         child = Child(
-            {"do": "open", "factory": factory, "variant": "", "options": {}, "model": None, "weights": None},
+            {
+                "do": "open",
+                "factory": factory,
+                "variant": "",
+                "options": {},
+                "model": None,
+                "weights": None,
+            },
             Path(scratch),
         )
         try:

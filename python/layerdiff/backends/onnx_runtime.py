@@ -131,7 +131,9 @@ class OnnxRuntime(Optimising):
         # Otherwise the memory of every tap would stay with the session, through our own work too.
         options.enable_cpu_mem_arena = False
         if self.weights_folder:
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self.weights_folder))
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", str(self.weights_folder)
+            )
         options.log_severity_level = 1 if verbose else 3
         placement = (
             {"session.record_ep_graph_assignment_info": "1"} if self._provider != _CPU else {}

@@ -7,6 +7,9 @@ import os
 import pkgutil
 import signal
 import sys
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +58,13 @@ class Worker:
         return self.backend.passes(self._model) if isinstance(self.backend, Optimising) else []
 
 
+def _end_with_parent(parent: int) -> None:
+    """Even if the parent is killed while the runtime is busy."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends us.
     # The runtime gets neither of the protocol's streams: what it prints goes to the log.
@@ -62,6 +72,9 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    threading.Thread(target=_end_with_parent, args=[int(sys.argv[3])], daemon=True).start()
+    with suppress(Exception):  # It fails again when it is asked for, and is reported then.
+        pkgutil.resolve_name(sys.argv[2])
     for line in requests:
         request = json.loads(line)
         reply: dict[str, Any] = {}

@@ -8,7 +8,6 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -39,6 +38,8 @@ def as_array(value: Any, origin: str) -> NDArray[Any]:
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{origin} is not an array: {error}") from None
     if array.dtype == np.dtype("V2"):
+        import ml_dtypes  # It is slow to import.
+
         array = array.view(ml_dtypes.bfloat16)  # NumPy saves bfloat16 as two opaque bytes.
     if not is_numeric(array):
         raise InputError(f"{origin} holds {array.dtype}, not real numbers")

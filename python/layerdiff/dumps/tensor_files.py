@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,11 +24,11 @@ Readers: TypeAlias = "dict[str, Callable[[], NDArray[Any]]]"
 _SAFETENSORS = {
     "BOOL": np.bool_,
     "F16": np.float16,
-    "BF16": ml_dtypes.bfloat16,
+    "BF16": "bfloat16",
     "F32": np.float32,
     "F64": np.float64,
-    "F8_E4M3": ml_dtypes.float8_e4m3fn,
-    "F8_E5M2": ml_dtypes.float8_e5m2,
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
     **{
         f"{sign}{bits}": np.dtype(f"{sign.lower()}{bits // 8}")
         for sign in "IU"
@@ -43,6 +42,8 @@ def safetensors(file: Path) -> Readers:
 
     def read(dtype: Any, shape: list[int], offset: int) -> NDArray[Any]:
         return np.fromfile(file, dtype, math.prod(shape), offset=offset).reshape(shape)
+
+    import ml_dtypes  # noqa: F401  # It registers the names of the small types.
 
     size = file.stat().st_size
     readers: Readers = {}

@@ -28,14 +28,23 @@ class Inside:
     def add(self, diagnosis: _core.Diagnosis, sample: Arrays) -> None:
         """Raises `TargetError` if the target cannot run the model that logs."""
         graph = self._executed.proto.graph
-        computed = {name for node in graph.node if node.op_type != "Constant" for name in node.output if name}
+        computed = {
+            name
+            for node in graph.node
+            if node.op_type != "Constant"
+            for name in node.output
+            if name
+        }
         theirs = {node.name: node for node in graph.node if node.name in self._log.outputs}
         ours = {node.name: node for node in self._source.proto.graph.node if node.name in theirs}
         read = {name for node in theirs.values() for name in (*node.input, *captures(node))}
         assert self._target.backend
         taps = [*self._logging.outputs, *sorted(read & computed - set(self._logging.outputs))]
         recording = self._target.backend.record(self._logging.graph, sample, taps)
-        inputs = {**sample, **{name: recording.read(name) for name in read & set(recording.names())}}
+        inputs = {
+            **sample,
+            **{name: recording.read(name) for name in read & set(recording.names())},
+        }
         for name, node in ours.items():
             try:
                 visits = self._log.read(name, recording)
@@ -49,4 +58,10 @@ class Inside:
             if self._source is not self._executed:
                 source = Unrolled(self._source.proto, node, visits, inputs)
                 converted, executed = executed, self._source.rewritten(source.model).graph
-            diagnosis.add_inner(name, executed, converted, target.inputs, _core.Recording(list(target.taps), target.taps.__getitem__))
+            diagnosis.add_inner(
+                name,
+                executed,
+                converted,
+                target.inputs,
+                _core.Recording(list(target.taps), target.taps.__getitem__),
+            )

@@ -22,7 +22,16 @@ from ..importers.onnx_functions import types_of
 from ..importers.onnx_graph import CONTROL_FLOW
 
 _INDEX = 0
-_LOGGED = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL, TensorProto.UINT8, TensorProto.INT8)
+_LOGGED = (
+    TensorProto.FLOAT,
+    TensorProto.FLOAT16,
+    TensorProto.DOUBLE,
+    TensorProto.INT64,
+    TensorProto.INT32,
+    TensorProto.BOOL,
+    TensorProto.UINT8,
+    TensorProto.INT8,
+)
 
 
 @dataclass
@@ -47,7 +56,9 @@ class Log:
         graph = self.model.graph
         for node in [node for node in graph.node if node.op_type in CONTROL_FLOW]:
             self.outputs[node.name] = self._instrument(graph, node, 0)
-        graph.output.extend(_vector(name, kind) for names in self.outputs.values() for kind, name in names.items())
+        graph.output.extend(
+            _vector(name, kind) for names in self.outputs.values() for kind, name in names.items()
+        )
 
     def _add(self, graph: onnx.GraphProto, op: str, inputs: list[str], **attributes: Any) -> str:
         name = f"layerdiff_log_{next(self._numbers)}"
@@ -65,7 +76,9 @@ class Log:
         self._events.append(event)
         return self._constant(graph, [len(self._events) - 1])
 
-    def _instrument(self, outer: onnx.GraphProto, node: onnx.NodeProto, depth: int) -> dict[int, str]:
+    def _instrument(
+        self, outer: onnx.GraphProto, node: onnx.NodeProto, depth: int
+    ) -> dict[int, str]:
         """Returns the node's vectors, as tensors of the `outer` graph."""
         results = {kind: f"layerdiff_log_{next(self._numbers)}" for kind in self._kinds}
         carried = len(node.input) - 2
@@ -77,7 +90,10 @@ class Log:
                     body.input.append(_vector(f"{results[kind]}_so_far", kind))
                     names.insert(0, body.input[-1].name)
                 joined = self._add(body, "Concat", [self._constant(body, [], kind), *names], axis=0)
-                body.output.insert(1 + carried + offset if node.op_type == "Loop" else len(body.output), _vector(joined, kind))
+                body.output.insert(
+                    1 + carried + offset if node.op_type == "Loop" else len(body.output),
+                    _vector(joined, kind),
+                )
         if node.op_type == "Loop":
             # The constants go first, since a graph must be in order.
             empty = onnx.GraphProto()
@@ -92,7 +108,9 @@ class Log:
                 attribute.ints.extend([0] * len(results))
         return {kind: self._flat(outer, name) for kind, name in results.items()}
 
-    def _parts(self, body: onnx.GraphProto, owner: str, key: str, depth: int) -> dict[int, list[str]]:
+    def _parts(
+        self, body: onnx.GraphProto, owner: str, key: str, depth: int
+    ) -> dict[int, list[str]]:
         nodes = list(body.node)
         parts: dict[int, list[str]] = {kind: [] for kind in self._kinds}
         parts[_INDEX].append(self._event(body, depth, owner, key, _INDEX))
@@ -104,7 +122,11 @@ class Log:
             for name in outputs:
                 if (kind := self._types.get(name, 0)) in _LOGGED and node.op_type != "Constant":
                     shape = self._add(body, "Shape", [name])
-                    parts[_INDEX] += [self._event(body, depth, owner, name, kind), self._add(body, "Shape", [shape]), shape]
+                    parts[_INDEX] += [
+                        self._event(body, depth, owner, name, kind),
+                        self._add(body, "Shape", [shape]),
+                        shape,
+                    ]
                     parts[kind].append(self._flat(body, name))
         return parts
 

@@ -62,8 +62,19 @@ def types_of(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
     types = {"": onnx.TypeProto()}
     for graph in graphs:
         graphs += [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
-        types.update({t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer})
-        types.update({v.name: v.type for v in (*graph.input, *graph.value_info, *graph.output) if v.HasField("type")})
+        types.update(
+            {
+                t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims)
+                for t in graph.initializer
+            }
+        )
+        types.update(
+            {
+                v.name: v.type
+                for v in (*graph.input, *graph.value_info, *graph.output)
+                if v.HasField("type")
+            }
+        )
     return types
 
 

@@ -19,7 +19,12 @@ _NUMERIC = {*range(1, 8), *range(9, 14), *range(16, 23), 25, 26}
 
 
 class Translator:
-    def __init__(self, model: onnx.ModelProto, outside: OutsideEvaluator, array: Callable[[TensorProto], NDArray[Any]]) -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        outside: OutsideEvaluator,
+        array: Callable[[TensorProto], NDArray[Any]],
+    ) -> None:
         self.tensors: dict[str, NDArray[Any]] = {}
         self._model = model
         self._outside = outside
@@ -47,10 +52,15 @@ class Translator:
                 kept.append(node)
         return {"outputs": outputs, "constants": constants, "nodes": kept}
 
-    def _subgraph(self, graph: onnx.GraphProto, captured: list[str], opsets: dict[str, int], top: bool) -> dict[str, Any]:
+    def _subgraph(
+        self, graph: onnx.GraphProto, captured: list[str], opsets: dict[str, int], top: bool
+    ) -> dict[str, Any]:
         """It takes every tensor that its node captures. One that it hides by a name of its own goes unread."""
         own = defined_in(graph)
-        names = [*(value.name for value in graph.input), *(f"{name}/outer" if name in own else name for name in captured)]
+        names = [
+            *(value.name for value in graph.input),
+            *(f"{name}/outer" if name in own else name for name in captured),
+        ]
         return {**self._graph(graph, opsets, top), "inputs": [{"name": name} for name in names]}
 
     def _nodes(
@@ -82,17 +92,22 @@ class Translator:
         if not domain and node.op_type in CONTROL_FLOW:
             captured = captures(node)
             attributes = {**entry["attributes"], "captured": {"int": len(captured)}}
-            graphs = {a.name: self._subgraph(a.g, captured, opsets, top) for a in node.attribute if a.HasField("g")}
+            graphs = {
+                a.name: self._subgraph(a.g, captured, opsets, top)
+                for a in node.attribute
+                if a.HasField("g")
+            }
             entry.update(attributes=attributes, graphs=graphs)
         elif (f"{domain}.{node.op_type}" if domain else node.op_type) not in self._native:
             body = self._functions.body(node, opsets, top)
             if body is not None:
                 entry["body"] = {
                     "inputs": [{"name": formal} for formal in body.input],
-                    "outputs": [
-                        out for out in body.output if any(out in part.output for part in body.node)
-                    ],
-                    "constants": {},
+                    "outputs": list(body.output),
+                    # An output that was not asked for keeps its place, without a value.
+                    "constants": dict.fromkeys(
+                        set(body.output) - {o for n in body.node for o in n.output}, ""
+                    ),
                     "nodes": self._nodes(body.node, {**opsets, **opsets_of(body)}, top=False),
                 }
         return entry

@@ -22,7 +22,9 @@ def name_nodes(graph: onnx.GraphProto | onnx.FunctionProto) -> None:
                 name_nodes(attribute.g)
 
 
-def renamed(nodes: Iterable[onnx.NodeProto], names: Mapping[str, str], prefix: str) -> Iterator[onnx.NodeProto]:
+def renamed(
+    nodes: Iterable[onnx.NodeProto], names: Mapping[str, str], prefix: str
+) -> Iterator[onnx.NodeProto]:
     """Copies whose names start with `prefix`, and whose tensors are renamed, in subgraphs too."""
     for node in nodes:
         copy = onnx.NodeProto()
@@ -51,7 +53,9 @@ def inline_functions(model: onnx.ModelProto) -> None:
         nonlocal budget
         for node in nodes:
             if depth > 64 or (budget := budget - 1) < 0:
-                raise ValueError(f"its functions nest over 64 deep, or expand to over {_MOST_NODES:,} nodes")
+                raise ValueError(
+                    f"its functions nest over 64 deep, or expand to over {_MOST_NODES:,} nodes"
+                )
             function = functions.get((node.domain, node.op_type, node.overload))
             if function is None:
                 for attribute in node.attribute:
@@ -61,13 +65,23 @@ def inline_functions(model: onnx.ModelProto) -> None:
                 continue
             body = bound(function, node, function.attribute_proto)
             name_nodes(body)
-            names = {name: f"{node.name}/{name}" for inner in body.node for name in inner.output if name}
-            names.update({formal: actual for formal, actual in zip(body.output, node.output, strict=False) if actual})
+            names = {
+                name: f"{node.name}/{name}" for inner in body.node for name in inner.output if name
+            }
+            names.update(
+                {
+                    formal: actual
+                    for formal, actual in zip(body.output, node.output, strict=False)
+                    if actual
+                }
+            )
             names.update(zip(body.input, [*node.input, *[""] * len(body.input)], strict=False))
             yield from expand(renamed(body.node, names, f"{node.name}/"), depth + 1)
             for formal, actual in zip(body.output, node.output, strict=False):
                 if actual and names[formal] != actual:
-                    yield onnx.helper.make_node("Identity", [names[formal]], [actual], f"{node.name}/{actual}")
+                    yield onnx.helper.make_node(
+                        "Identity", [names[formal]], [actual], f"{node.name}/{actual}"
+                    )
 
     def replace(graph: onnx.GraphProto, depth: int) -> None:
         nodes = list(expand(list(graph.node), depth))
@@ -76,5 +90,9 @@ def inline_functions(model: onnx.ModelProto) -> None:
 
     replace(model.graph, 0)
     domains = {entry.domain for entry in model.opset_import}
-    model.opset_import.extend({e.domain: e for f in model.functions for e in f.opset_import if e.domain not in domains}.values())
+    model.opset_import.extend(
+        {
+            e.domain: e for f in model.functions for e in f.opset_import if e.domain not in domains
+        }.values()
+    )
     del model.functions[:]

@@ -50,7 +50,13 @@ class Model:
     """`proto` is our own copy: its nodes all have names, its functions are inlined, and its large
     weights are external data of `files`."""
 
-    def __init__(self, source: PathLike | onnx.ModelProto, role: str, outside: OutsideEvaluator, files: Files | None = None) -> None:
+    def __init__(
+        self,
+        source: PathLike | onnx.ModelProto,
+        role: str,
+        outside: OutsideEvaluator,
+        files: Files | None = None,
+    ) -> None:
         self._outside = outside
         self.boundaries: set[str] | None = None
         """The only tensors to tap, if the others are a translation's own."""
@@ -74,12 +80,16 @@ class Model:
             if self.proto.functions:
                 inline_functions(self.proto)
             constants = {tensor.name for tensor in self.proto.graph.initializer}
-            self.inputs = [_spec(value) for value in self.proto.graph.input if value.name not in constants]
+            self.inputs = [
+                _spec(value) for value in self.proto.graph.input if value.name not in constants
+            ]
             translator = Translator(self.proto, outside, self.array)
             document = translator.graph({spec.name: spec.dtype.name for spec in self.inputs})
             self.graph = _core.Graph(json.dumps(document), translator.tensors)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise _core.InputError(f"the {role} {self.path or self.name} is not valid: {error}") from None
+            raise _core.InputError(
+                f"the {role} {self.path or self.name} is not valid: {error}"
+            ) from None
 
     @property
     def sha256(self) -> str:
@@ -89,7 +99,9 @@ class Model:
         if not is_external(tensor):
             return onnx.numpy_helper.to_array(tensor)
         if self.files is None:
-            raise ValueError(f"the external data of '{tensor.name}' is not loaded; pass the model's path")
+            raise ValueError(
+                f"the external data of '{tensor.name}' is not loaded; pass the model's path"
+            )
         return self.files.array(tensor)
 
     @cached_property
@@ -143,7 +155,9 @@ def _load(path: Path, role: str) -> onnx.ModelProto:
         proto = read_light(path)
         if proto.graph.output and proto.opset_import:
             return proto
-    raise _core.InputError(f"the {role} {path} is not an ONNX model, or is cut short; export or copy it again")
+    raise _core.InputError(
+        f"the {role} {path} is not an ONNX model, or is cut short; export or copy it again"
+    )
 
 
 def _sha256(path: Path) -> str:

@@ -107,16 +107,30 @@ class Files:
         file = (self.model.parent / location).resolve()
         # In the Hugging Face cache, both the model and its data are links into one folder of blobs.
         folders = (self.model.parent.resolve(), self.model.resolve().parent)
-        if os.path.isabs(location) or ".." in Path(location).parts or not any(map(file.is_relative_to, folders)):
-            raise ValueError(f"the external data of '{tensor.name}', {location}, lies outside the model's folder")
+        if (
+            os.path.isabs(location)
+            or ".." in Path(location).parts
+            or not any(map(file.is_relative_to, folders))
+        ):
+            raise ValueError(
+                f"the external data of '{tensor.name}', {location}, lies outside the model's folder"
+            )
         if not file.is_file():
-            raise ValueError(f"its external data {location} is missing; keep that file beside the model")
+            raise ValueError(
+                f"its external data {location} is missing; keep that file beside the model"
+            )
         offset, size = int(place.get("offset", 0)), file.stat().st_size
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
         bits = int(dtype.name[-1]) if dtype.name.endswith(_PACKED) else 8 * dtype.itemsize
         length = -(-math.prod(tensor.dims) * bits // 8)
-        if min(offset, length) < 0 or offset + length > size or int(place.get("length", length)) < length:
-            raise ValueError(f"the data of '{tensor.name}' in {location} is cut short; copy that file again")
+        if (
+            min(offset, length) < 0
+            or offset + length > size
+            or int(place.get("length", length)) < length
+        ):
+            raise ValueError(
+                f"the data of '{tensor.name}' in {location} is cut short; copy that file again"
+            )
         return file, offset, length
 
     def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
@@ -128,14 +142,11 @@ class Files:
             self._maps[file] = np.memmap(file, mode="r")
         return self._maps[file][offset : offset + length].view(dtype).reshape(tensor.dims)
 
-    def release(self) -> None:
-        """Let the system take back the pages that were read. They are read again if needed."""
-        for mapped in self._maps.values():
-            mapped.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
-
     def _inline(self, tensor: onnx.TensorProto, into: onnx.TensorProto) -> onnx.TensorProto:
         file, offset, length = self.locate(tensor)
-        into.MergeFrom(onnx.TensorProto(data_type=tensor.data_type, dims=() if into.dims else tensor.dims))
+        into.MergeFrom(
+            onnx.TensorProto(data_type=tensor.data_type, dims=() if into.dims else tensor.dims)
+        )
         with file.open("rb") as stream:
             stream.seek(offset)
             into.raw_data = stream.read(length)
@@ -159,5 +170,7 @@ class Files:
             if length < _SMALLEST_MAPPED or not file.is_relative_to(folder):
                 self._inline(tensor, tensor)
             for entry in tensor.external_data:
-                entry.value = str(file.relative_to(folder)) if entry.key == "location" else entry.value
+                entry.value = (
+                    str(file.relative_to(folder)) if entry.key == "location" else entry.value
+                )
         return copy

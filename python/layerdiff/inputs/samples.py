@@ -26,7 +26,9 @@ from .raw import RawInputs
 _SUFFIXES = (".npz", ".npy", ".pb", ".raw", ".safetensors")
 
 
-def read_samples(source: Any, model: Model, raw: RawInputs, optional: Sequence[InputSpec] = ()) -> Iterator[Arrays]:
+def read_samples(
+    source: Any, model: Model, raw: RawInputs, optional: Sequence[InputSpec] = ()
+) -> Iterator[Arrays]:
     """Files of one tensor each are gathered, in order, until they make a sample."""
     specs = {spec.name: spec for spec in model.inputs}
     waiting: dict[str, list[NDArray[Any]]] = {name: [] for name in specs}
@@ -44,7 +46,9 @@ def read_samples(source: Any, model: Model, raw: RawInputs, optional: Sequence[I
             waiting[name].append(conform(arrays[name], specs[name], origin))
         if all(waiting.values()):
             count += 1
-            extra = {s.name: conform(arrays[s.name], s, origin) for s in optional if s.name in arrays}
+            extra = {
+                s.name: conform(arrays[s.name], s, origin) for s in optional if s.name in arrays
+            }
             yield {name: queue.pop(0) for name, queue in waiting.items()} | extra
     if any(waiting.values()):
         lacking = next(name for name, queue in waiting.items() if not queue)

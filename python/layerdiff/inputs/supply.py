@@ -20,7 +20,14 @@ from .samples import conform, read_samples
 
 class Supply:
     def __init__(
-        self, model: Model, inputs: Any, sizes: Mapping[str, int], seed: int, notes: list[str], optional: Collection[str] = ()) -> None:
+        self,
+        model: Model,
+        inputs: Any,
+        sizes: Mapping[str, int],
+        seed: int,
+        notes: list[str],
+        optional: Collection[str] = (),
+    ) -> None:
         model.check_dimensions(sizes)
         self._model = copy.copy(model)
         self._model.inputs = [spec for spec in model.inputs if spec.name not in optional]
@@ -65,7 +72,9 @@ class Supply:
         dump = self._dump
         if self._inputs is not None:
             count = 0
-            for count, sample in enumerate(read_samples(self._inputs, self._model, self._raw, self._optional), 1):
+            for count, sample in enumerate(
+                read_samples(self._inputs, self._model, self._raw, self._optional), 1
+            ):
                 if dump and count > dump.count:
                     raise _core.InputError(
                         f"there are more input samples than the {dump.count} in {dump.name}"
