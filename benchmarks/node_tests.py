@@ -98,8 +98,10 @@ def page(outcomes: list[tuple[Any, str]]) -> str:
     lines = [
         "# Operators",
         "",
-        f"Written by `python benchmarks/node_tests.py`, with onnx {onnx.__version__}. Of its {len(outcomes):,} node tests on plain",
-        f"numeric tensors, {total['passed']:,} ({total['passed'] / len(outcomes):.1%}) pass with no outside evaluator, and {total['wrong']} give a wrong value.",
+        f"Written by `python benchmarks/node_tests.py`, with onnx {onnx.__version__}.",
+        f"Of its {len(outcomes):,} node tests on plain numeric tensors, {total['passed']:,}",
+        f"({total['passed'] / len(outcomes):.1%}) pass with no outside evaluator,",
+        f"and {total['wrong']} give a wrong value.",
         "The rest are declined: the layer is then marked as the outside evaluator's or as `unchecked`, or the",
         "element type is refused. The table counts the tests of one node.",
         "",

@@ -172,7 +172,12 @@ def kernels(_folder: Path, scratch: Path) -> None:
 
 def chain(count: int) -> onnx.ModelProto:
     """Blocks of four small nodes, each with a residual connection."""
-    steps = (("MatMul", [0, None]), ("Tanh", [0]), ("Mul", [0, 0]), ("Sub", [0, -3]))
+    steps: tuple[tuple[str, list[int | None]], ...] = (
+        ("MatMul", [0, None]),
+        ("Tanh", [0]),
+        ("Mul", [0, 0]),
+        ("Sub", [0, -3]),
+    )
     nodes = [
         onnx.helper.make_node(
             op, ["w" if back is None else f"t{i + back}" for back in operands], [f"t{i + 1}"]

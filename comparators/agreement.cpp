@@ -45,7 +45,8 @@ Agreement agreement(const Tensor& reference, const Tensor& target) {
     for (size_t i = 0; i < ours.size(); ++i)
       kl += ours[i] == -kInfinity ? 0 : std::exp(ours[i]) * (ours[i] - theirs[i]);
     const bool sound = !std::isnan(kl);
-    total.merge({1, sound && ahead == 0 ? 1 : 0, sound && ahead < 5 ? 1 : 0, sound ? std::max(kl, 0.0) : kInfinity});
+    total.merge({1, sound && ahead == 0 ? 1 : 0, sound && ahead < 5 ? 1 : 0,
+                 sound ? std::max(kl, 0.0) : kInfinity});
   }
   return total;
 }

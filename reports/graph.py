@@ -15,7 +15,7 @@ _GOOD, _DOUBTFUL, _BAD = ("#eef4fb", "#7d93ad"), ("#fff6d9", "#8a6100"), ("#ffdf
 
 def _lanes(edges: list[tuple[int, int]]) -> list[int]:
     """Edges from one layer share a lane, and a lane is reused once it is free."""
-    ends = {start: end for start, end in sorted(edges)}
+    ends = dict(sorted(edges))
     busy: list[int] = []
     lane_of = {}
     for start, end in ends.items():
@@ -38,9 +38,8 @@ def render(result: Json) -> str:
     lanes = _lanes(long)
     left = 20 + _LANE * (max(lanes, default=0) + 1)
     top = 44
-    parts = [
-        f'<text x="{left}" y="24" font-weight="bold">{result["verdict"].upper()} {_text(wording.headline(result), 80)}</text>'
-    ]
+    title = _text(f"{result['verdict'].upper()} {wording.headline(result)}", 90)
+    parts = [f'<text x="{left}" y="24" font-weight="bold">{title}</text>']
     path = [
         f"M{left + 40} {top + start * _ROW + _BOX}v{_ROW - _BOX}"
         for start, end in edges

@@ -1,13 +1,17 @@
-"""One HTML file that needs no network and no script."""
+"""One HTML file that needs no network. Its verdict and its chart need no script either."""
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from . import chart, wording
+from . import chart, markdown, wording
 from .wording import Json
+
+_ERRORS = ("own", "total", "kernel")
 
 
 def render(result: Json) -> str:
@@ -18,5 +22,63 @@ def render(result: Json) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = environment.get_template("report.html.j2")
-    return template.render(result=result, wording=wording, frame=chart, chart=chart.draw(result))
+    return template.render(
+        result=result, wording=wording, frame=chart, chart=chart.draw(result), data=_data(result)
+    )
+
+
+def _brief(value: Any) -> Any:
+    return float(f"{value:.7g}") if isinstance(value, float) and math.isfinite(value) else value
+
+
+def _data(result: Json) -> Json:
+    """What the script reads. Scores are lists in the order of `metrics`, to keep it small."""
+    metrics = list(result["metrics"])
+    rows = {layer["tensor"]: row for row, layer in enumerate(result["layers"])}
+    findings = {finding["tensor"]: finding for finding in result["findings"]}
+    layers = [
+        {
+            **{
+                key: layer.get(key)
+                for key in (
+                    "name",
+                    "op",
+                    "tensor",
+                    "status",
+                    "note",
+                    "shape",
+                    "loss",
+                    "attributes",
+                    "detail",
+                )
+                if layer.get(key)
+            },
+            **{
+                error: [_brief(layer[error][m]) for m in metrics]
+                for error in _ERRORS
+                if layer[error]
+            },
+            "from": [rows[name] for name in layer.get("inputs", ()) if name in rows],
+            "used": _brief(layer["allowance"]["used"]) if layer["allowance"] else None,
+            **(
+                {"source": wording.source(layer), "module": layer["source"]["module"]}
+                if layer.get("source")
+                else {}
+            ),
+            **(
+                {"finding": wording.explanation(findings[layer["tensor"]])}
+                if layer["tensor"] in findings
+                else {}
+            ),
+        }
+        for layer in result["layers"]
+    ]
+    first = result["first_divergent"]
+    return {
+        "metrics": [[name, about["higher_is_better"]] for name, about in result["metrics"].items()],
+        "layers": layers,
+        "culprit": rows.get(first["tensor"]) if first else None,
+        "markdown": markdown.render(result),
+    }

@@ -174,7 +174,8 @@ def _agreement(result: Json) -> list[tuple[str, str]]:
         return [
             (
                 "next token",
-                f"top-1 agreement {top1:.1%} over {counted(len(steps), 'step')}{flipped}; KL divergence up to {kl:.2g}",
+                f"top-1 agreement {top1:.1%} over {counted(len(steps), 'step')}{flipped}; "
+                f"KL divergence up to {kl:.2g}",
             )
         ]
     scores = next((o for o in result["outputs"] if o.get("agreement")), None)
@@ -246,6 +247,70 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
             )
         )
     return lines
+
+
+def gaps(result: Json) -> list[tuple[str, str]]:
+    """What the verdict does not cover."""
+    coverage = result["coverage"]
+    by_reason: dict[str, list[str]] = {}
+    for layer in result["layers"]:
+        if layer["ignored"] or layer["status"] in ("unchecked", "inherited"):
+            by_reason.setdefault("ignored" if layer["ignored"] else layer["note"], []).append(
+                layer["name"]
+            )
+    lines = [("layers", f"{some(names, 8)}: {reason}") for reason, names in by_reason.items()]
+    lines = lines[:20] or [("layers", "none was left out")]
+    if coverage["unaligned"]:
+        lines.append(("target tensors", f"{some(list(coverage['unaligned']), 8)}: not aligned"))
+    if visible := coverage["smallest_visible_fault"]:
+        lines.append(
+            (
+                "small faults",
+                f"below a relative error of {float(visible['typical']):.1g} in a typical layer",
+            )
+        )
+    return [*lines, ("other inputs", f"any but {counted(coverage['samples'], 'sample')}")]
+
+
+def provenance(result: Json) -> list[tuple[str, str]]:
+    found = result["environment"]
+    versions = (
+        "layerdiff",
+        "onnx",
+        "onnxruntime",
+        "onnxruntime_qnn",
+        "openvino",
+        "executorch",
+        "torch",
+        "python",
+    )
+    lines = [
+        (
+            "model",
+            " ".join(
+                filter(
+                    None,
+                    (
+                        found.get("model"),
+                        found.get("model_sha256") and f"(SHA-256 {found['model_sha256']})",
+                    ),
+                )
+            ),
+        ),
+        (
+            "options",
+            ", ".join(f"{key}={value}" for key, value in (found.get("options") or {}).items()),
+        ),
+        ("versions", ", ".join(f"{name} {found[name]}" for name in versions if name in found)),
+        (
+            "machine",
+            ", ".join(
+                str(found[key]) for key in ("cpu", "system", "instruction_set") if found.get(key)
+            ),
+        ),
+        ("rerun", found.get("command", "")),
+    ]
+    return [(label, text) for label, text in lines if text]
 
 
 def ranked(result: Json) -> list[Json]:

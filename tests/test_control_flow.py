@@ -8,7 +8,8 @@ from networks import blamed, build, noise, tapped, weights
 LOOP = """g (float[4,8] x) => (float[4,8] y, float[3,4,8] all, float[N,8] grown)
 <int64 trips = {3}, bool yes = {1}, int64 two = {2}> {
     start = Tanh(x)
-    y, grown, all = Loop(trips, yes, start, start) <body = body (int64 i, bool go, float[4,8] h, float[N,8] so_far) => (bool on, float[4,8] next, float[M,8] more, float[4,8] kept) {
+    y, grown, all = Loop(trips, yes, start, start) <body = body (int64 i, bool go, float[4,8] h, float[N,8] so_far)
+        => (bool on, float[4,8] next, float[M,8] more, float[4,8] kept) {
         on = Identity(go)
         [product] p = MatMul(h, w)
         late = Equal(i, two)
@@ -19,7 +20,8 @@ LOOP = """g (float[4,8] x) => (float[4,8] y, float[3,4,8] all, float[N,8] grown)
     }>
 }"""
 SCAN = """g (float[5,8] x) => (float[8] y, float[5,8] all) {
-    y, all = Scan(zero, x) <num_scan_inputs = 1, scan_input_directions = [1], body = body (float[8] h, float[8] row) => (float[8] next, float[8] kept) {
+    y, all = Scan(zero, x) <num_scan_inputs = 1, scan_input_directions = [1],
+        body = body (float[8] h, float[8] row) => (float[8] next, float[8] kept) {
         sum = Add(h, row)
         [squash] next = Sigmoid(sum)
         kept = MatMul(next, w)

@@ -15,7 +15,8 @@ def modules_blamed(result):
 
 
 def test_importing_layerdiff_and_checking_onnx_leave_torch_alone(cli, tmp_path):
-    code = "import layerdiff, sys; layerdiff.check('model.onnx', 'good.npz', 'x.npz'); assert 'torch' not in sys.modules"
+    code = "import layerdiff, sys; layerdiff.check('model.onnx', 'good.npz', 'x.npz')"
+    code += "; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 

@@ -58,9 +58,12 @@ void bind_diagnosis(py::module_& m) {
       .def("add_recorded",
            py::overload_cast<const TensorMap&, const Observation&, const Recording*>(
                &Diagnosis::add))
-      .def("add_inner", [](Diagnosis& diagnosis, const std::string& node, GraphPtr graph, GraphPtr target_graph, TensorMap inputs, std::shared_ptr<Recording> taps) {
-        diagnosis.add_inner(node, {std::move(graph), std::move(target_graph), std::move(inputs), std::move(taps)});
-      })
+      .def("add_inner",
+           [](Diagnosis& diagnosis, const std::string& node, GraphPtr graph, GraphPtr target_graph,
+              TensorMap inputs, std::shared_ptr<Recording> taps) {
+             diagnosis.add_inner(node, {std::move(graph), std::move(target_graph),
+                                        std::move(inputs), std::move(taps)});
+           })
       .def("set_step", &Diagnosis::set_step)
       .def("doubt", &Diagnosis::doubt)
       .def("json", [](const Diagnosis& diagnosis) { return to_json(diagnosis.result()); });

@@ -73,11 +73,13 @@ void bind_runtime(py::module_& m) {
     });
   }));
 
-  py::classh<Backend>(m, "Backend").def(py::init([](py::object runner) -> std::unique_ptr<Backend> {
-    return std::make_unique<PythonBackend>(std::move(runner));
-  })).def("record", [](Backend& backend, const Graph& graph, TensorMap inputs, Names taps) {
-    return backend.record(graph, {std::move(inputs), std::move(taps), {}});
-  });
+  py::classh<Backend>(m, "Backend")
+      .def(py::init([](py::object runner) -> std::unique_ptr<Backend> {
+        return std::make_unique<PythonBackend>(std::move(runner));
+      }))
+      .def("record", [](Backend& backend, const Graph& graph, TensorMap inputs, Names taps) {
+        return backend.record(graph, {std::move(inputs), std::move(taps), {}});
+      });
   m.def("simulator",
         [](const Interpreter& interpreter, const std::string& storage,
            const std::string& accumulator) -> std::unique_ptr<Backend> {

@@ -6,7 +6,8 @@ import json
 import os
 import platform
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,10 @@ from .dumps.trace import Recorder
 
 if TYPE_CHECKING:
     from ._setup import Inputs, Target
+
+
+COMMAND: ContextVar[str] = ContextVar("command")
+"""The command line, for the report, while the CLI runs."""
 
 
 def check(
@@ -213,13 +218,23 @@ def load(run: PathLike) -> Result:
     return _run_folder.load(run)
 
 
+def _cpu() -> str:
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        return next(
+            (line.partition(":")[2].strip() for line in lines if line.startswith("model name")), ""
+        )
+    return platform.processor()
+
+
 def _environment() -> dict[str, Any]:
     from . import __version__
 
     return {
         "layerdiff": __version__,
+        "command": COMMAND.get(None),
         "python": platform.python_version(),
         "system": f"{os.uname().sysname} {platform.machine()}",
+        "cpu": _cpu(),
         "instruction_set": _core.instruction_set(),
         "threads": _core.thread_count(),
     }

@@ -107,9 +107,10 @@ class Checker:
         """The JSON, without its environment."""
         data: dict[str, Any] = json.loads(self.diagnosis.json())
         data["notes"] = list(dict.fromkeys(self._setup.notes + data["notes"]))
-        sources = self._setup.model.sources
+        sources, attributes = self._setup.model.sources, self._setup.model.attributes()
         for layer in data["layers"]:
             layer["source"] = sources.get(layer["name"])
+            layer["attributes"] = attributes.get(layer["name"], {})
         for finding in filter(
             None, [*data["findings"], data["first_divergent"], data["most_harmful"]]
         ):

@@ -1,6 +1,7 @@
 """The `layerdiff` command."""
 
 import os
+import shlex
 import signal
 import sys
 import traceback
@@ -72,35 +73,41 @@ Json = Annotated[str | None, Option("--json", metavar="FILE|-", help="Write the 
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write the HTML report.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Write the layer table.")]
 Svg = Annotated[Path | None, Option(metavar="FILE", help="Write the graph, coloured by status.")]
+Markdown = Annotated[Path | None, Option(metavar="FILE", help="Write a summary for a ticket.")]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
+Redact = Annotated[
+    bool, Option("--redact", help="Leave tensor values and local paths out of these files.")
+]
 
 
 @dataclass
 class Reports:
     json: str | None
-    html: Path | None
-    csv: Path | None
-    svg: Path | None
+    files: dict[str, Path | None]
+    """By what follows `save_` in the method that writes each."""
+    redact: bool
 
-    def check(self, *sources: object) -> None:
-        files = [
-            file for file in (self.json, self.html, self.csv, self.svg) if file and file != "-"
-        ]
+    def check(self, *sources: object, out: Path | None = None) -> None:
+        if self.redact and out:
+            raise InputError(
+                "--out keeps tensors, so it cannot be redacted; use `layerdiff report RUN --redact` on it"
+            )
+        files = [file for file in (self.json, *self.files.values()) if file and file != "-"]
         for index, file in enumerate(files):
             check_destination(file, [*sources, *files[:index]])
 
     def write(self, result: Result, out: Path | None = None) -> None:
-        stream = sys.stderr if self.json == "-" else sys.stdout
-        if self.html:
-            result.save_html(self.html)
-        if self.csv:
-            result.save_csv(self.csv)
-        if self.svg:
-            result.save_svg(self.svg)
+        result = result.redacted() if self.redact else result
+        for kind, file in self.files.items():
+            if file:
+                getattr(result, f"save_{kind}")(file)
         if self.json == "-":
             sys.stdout.write(as_json(result))
         elif self.json:
             result.save_json(self.json)
-        terminal.show(result.to_dict(), stream, self.html or (out and out / "report.html"))
+        stream = sys.stderr if self.json == "-" else sys.stdout
+        page = self.files["html"] or (out and not self.redact and out / "report.html")
+        terminal.show(result.to_dict(), stream, page)
 
 
 def _pairs(items: list[str] | None, flag: str) -> dict[str, str]:
@@ -169,11 +176,18 @@ def check(
     html: Html = None,
     csv: Csv = None,
     svg: Svg = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
+    redact: Redact = False,
 ) -> None:
     """Name the first layer at which a target parts from the reference."""
-    reports = Reports(json, html, csv, svg)
+    reports = Reports(
+        json, {"html": html, "csv": csv, "svg": svg, "markdown": markdown, "junit": junit}, redact
+    )
     options = _pairs(option, "-O")
-    reports.check(model, target, target_model, reference, names, *(inputs or ()), *options.values())
+    reports.check(
+        model, target, target_model, reference, names, *(inputs or ()), *options.values(), out=out
+    )
     result = _api.check(
         model,
         target,
@@ -245,10 +259,15 @@ def compare(
     html: Html = None,
     csv: Csv = None,
     svg: Svg = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
+    redact: Redact = False,
 ) -> None:
     """Compare two traces or dumps by thresholds, without a model."""
-    reports = Reports(json, html, csv, svg)
-    reports.check(a, b, names)
+    reports = Reports(
+        json, {"html": html, "csv": csv, "svg": svg, "markdown": markdown, "junit": junit}, redact
+    )
+    reports.check(a, b, names, out=out)
     result = _api.compare(
         a, b, map=names, threshold=threshold or (), ignore=ignore or (), out=out, progress=True
     )
@@ -265,9 +284,14 @@ def report(
     html: Html = None,
     csv: Csv = None,
     svg: Svg = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
+    redact: Redact = False,
 ) -> None:
     """Show a saved result again, or write it in another form."""
-    reports = Reports(json, html, csv, svg)
+    reports = Reports(
+        json, {"html": html, "csv": csv, "svg": svg, "markdown": markdown, "junit": junit}, redact
+    )
     reports.check(run)
     reports.write(_api.load(run), run if (run / "report.html").is_file() else None)
 
@@ -322,6 +346,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    _api.COMMAND.set(shlex.join(["layerdiff", *sys.argv[1:]]))
     try:
         app(prog_name="layerdiff")
     except (InputError, OSError) as error:

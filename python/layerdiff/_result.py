@@ -101,6 +101,22 @@ class Result:
 
         write_text(path, graph.render(self._data))
 
+    def save_markdown(self, path: PathLike) -> None:
+        from .reports import markdown
+
+        write_text(path, markdown.render(self._data))
+
+    def save_junit(self, path: PathLike) -> None:
+        from .reports import junit
+
+        write_text(path, junit.render(self._data))
+
+    def redacted(self) -> Result:
+        """A copy without tensor values, weights and local paths."""
+        from .reports import redaction
+
+        return Result(redaction.redacted(self._data))
+
     def __str__(self) -> str:
         from .reports import terminal
 

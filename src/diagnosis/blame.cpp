@@ -254,9 +254,10 @@ void Examination::blame_precision() {
     if (against_interpreter < total / 4) {
       result_.spread = diagnosis_.step_.has_value();
       result_.notes.emplace_back(
-          result_.spread ? "most of the error has built up in the cache, over earlier steps" :
-          "the target is closer to the interpreter than to the chosen reference: check the "
-          "reference as a target");
+          result_.spread
+              ? "most of the error has built up in the cache, over earlier steps"
+              : "the target is closer to the interpreter than to the chosen reference: check the "
+                "reference as a target");
       return;
     }
   }

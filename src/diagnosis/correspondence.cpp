@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnosis/tapping.h"
+#include "tensor/blocks.h"
 
 namespace layerdiff {
 namespace {
@@ -112,6 +113,29 @@ Value Coding::real(const Value& codes, const Arithmetic& arithmetic) const {
 }
 Value Coding::codes(const Value& real, const Arithmetic& arithmetic) const {
   return apply("QuantizeLinear", real, arithmetic);
+}
+
+Detail::Encoding Coding::summary(const Tensor& values) const {
+  const Tensor zero = parameters_.size() > 1 ? parameters_[1] : Tensor::scalar(DType::uint8, 0);
+  Detail::Encoding found{std::string(name_of(zero.type())), parameters_[0].at(0), zero.at(0),
+                         parameters_[0].size()};
+  if (found.scales > 1) return found;
+  const Range range = range_of(zero.type());
+  const bool real = is_float(values.type());
+  double clipped = 0;
+  each(
+      [&](double x) {
+        const double code = real ? x / found.scale + found.zero_point : x;
+        // Codes at an end may have been clipped. At a zero point there, that is a Relu's doing.
+        const double margin = real ? 0.5 : -0.5;
+        clipped += code > range.high + margin ||
+                           (code < range.low - margin && found.zero_point > range.low)
+                       ? 1
+                       : 0;
+      },
+      values);
+  found.clipped = clipped / static_cast<double>(values.size());
+  return found;
 }
 
 Names AnchoredRecording::names() const {

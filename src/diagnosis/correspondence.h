@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "diagnosis/detail.h"
 #include "diagnosis/names.h"
 #include "diagnosis/taps.h"
 #include "runtime/interpreter.h"
@@ -34,6 +35,8 @@ class Coding {
   explicit operator bool() const { return !parameters_.empty(); }
   [[nodiscard]] Value real(const Value& codes, const Arithmetic& arithmetic) const;
   [[nodiscard]] Value codes(const Value& real, const Arithmetic& arithmetic) const;
+  /// `values` are real numbers before the quantiser, or its codes.
+  [[nodiscard]] Detail::Encoding summary(const Tensor& values) const;
 
  private:
   [[nodiscard]] Value apply(const char* op, const Value& x, const Arithmetic& arithmetic) const;

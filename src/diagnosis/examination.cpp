@@ -135,6 +135,8 @@ void Examination::walk_kernels() {
     }
     LayerResult& layer = add_layer(step.layer, step.actual, kernel.inspection);
     layer.own = layer.kernel = kernel.error;
+    add_detail(layer, step.inspection.expected.data, step.actual,
+               Coding(executed_, step.layer.tensor));
     if (kernel.finding) report(layer, *kernel.finding);
   });
 }
@@ -194,6 +196,8 @@ void Examination::walk_conversion() {
       const Tensor expected = source().replay(cut, untracked).data;
       layer.own = result_.comparators.compare(expected, actual);
       layer.loss = conversion_->loss(cut, expected);
+      add_detail(layer, expected, actual,
+                 Coding(executed_, conversion_->anchors().at(cut.tensor).tap));
     }
     if (meaning.status == Status::conversion) {
       const Translation translation = conversion_->translate(cut);
@@ -252,6 +256,17 @@ LayerResult& Examination::add_layer(const Layer& layer, const Tensor& actual,
   return added;
 }
 
+void Examination::add_detail(LayerResult& layer, const Tensor& expected, const Tensor& actual,
+                             const Coding& coding) {
+  // Each takes a few kilobytes of the report.
+  constexpr int kMostDetailed = 400;
+  const bool suspect = layer.status != Status::ok || (layer.excess && !layer.excess->passes());
+  if (!expected || expected.shape() != actual.shape() || actual.size() == 0) return;
+  if (++detailed_.at(suspect ? 1 : 0) > kMostDetailed) return;
+  layer.detail = detail_of(expected, actual, suspect);
+  if (coding) layer.detail->encoding = coding.summary(expected);
+}
+
 void Examination::add_uncovered() {
   for (const std::string& name : graph_.outputs()) {
     if (!graph_.producer(name) || source().taps.tensors().contains(name)) continue;
@@ -278,8 +293,11 @@ Tensor Examination::output_of(const Recording& recording, const std::string& nam
 }
 
 void Examination::count_agreement(OutputResult& output, const Tensor& ours, const Tensor& theirs) {
-  const bool logits = output.name.find("logit") != std::string::npos || (diagnosis_.step_ && output.name == graph_.outputs().front());
-  if (!is_float(ours.type()) || ours.rank() < 2 || ours.dim(-1) < 2 || ours.size() == 0 || ours.shape() != theirs.shape() || !(logits || ours.rank() == 2)) return;
+  const bool logits = output.name.find("logit") != std::string::npos ||
+                      (diagnosis_.step_ && output.name == graph_.outputs().front());
+  if (!is_float(ours.type()) || ours.rank() < 2 || ours.dim(-1) < 2 || ours.size() == 0 ||
+      ours.shape() != theirs.shape() || !(logits || ours.rank() == 2))
+    return;
   output.agreement = agreement(ours, theirs);
   if (!diagnosis_.step_ || !logits || !result_.steps.empty()) return;
   const auto last = [](const Tensor& x) { return x.rank() == 3 ? taken(x, 1, {x.dim(1) - 1}) : x; };
@@ -289,7 +307,8 @@ void Examination::count_agreement(OutputResult& output, const Tensor& ours, cons
 
 void Examination::compare_outputs() {
   // After a layer that only the target can compute, the reference has followed the tapped run.
-  const bool followed = std::ranges::any_of(result_.layers, [](const LayerResult& l) { return !l.total; });
+  const bool followed =
+      std::ranges::any_of(result_.layers, [](const LayerResult& l) { return !l.total; });
   for (const std::string& name : graph_.outputs()) {
     OutputResult& output = result_.outputs.emplace_back(OutputResult{name});
     Value exact = exact_->value_of(name);

@@ -1,6 +1,7 @@
 // The diagnosis of one sample. examination.cpp measures; blame.cpp makes the findings.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "diagnosis/causes/causes.h"
@@ -36,6 +37,8 @@ class Examination {
   void walk_conversion();
   /// Adds the next layer of the user's model to the result, with its total error.
   LayerResult& add_layer(const Layer& layer, const Tensor& actual, const Inspection& inspection);
+  void add_detail(LayerResult& layer, const Tensor& expected, const Tensor& actual,
+                  const Coding& coding);
   void add_uncovered();
   void compare_outputs();
   void count_agreement(OutputResult& output, const Tensor& ours, const Tensor& theirs);
@@ -83,6 +86,7 @@ class Examination {
   TensorMap shipped_outputs_;
   bool any_fault_ = false;  ///< Ignored ones too.
   int explained_ = 0;
+  std::array<int, 2> detailed_{};  ///< Healthy layers, and suspect ones.
   Result result_;
 };
 

@@ -24,18 +24,21 @@ struct Sums {
 };
 
 /// Judge::add for finite floats, in four lanes on every CPU. The blocks are padded with zeros.
-LAYERDIFF_VECTORISED Sums sum_plain(const Rounding rounding, const Block<>& expected, const Block<>& allowances,
-                                    const Block<>& actual, int64_t count, Block<>& ratios) {
+LAYERDIFF_VECTORISED Sums sum_plain(const Rounding rounding, const Block<>& expected,
+                                    const Block<>& allowances, const Block<>& actual, int64_t count,
+                                    Block<>& ratios) {
   using Lanes = double __attribute__((vector_size(32)));
   const Lanes zero{};
-  Lanes signal{}, all_allowed{}, all_a{}, counted{}, squares{}, peak{}, largest{};  // NOLINT(readability-isolate-declaration)
+  Lanes signal{}, all_allowed{}, all_a{}, counted{}, squares{}, peak{},
+      largest{};  // NOLINT(readability-isolate-declaration)
   for (int64_t i = 0; i < count; i += 4) {
     Lanes y, a, t;  // NOLINT(readability-isolate-declaration)
     std::memcpy(&y, &expected[i], sizeof y);
     std::memcpy(&a, &allowances[i], sizeof a);
     std::memcpy(&t, &actual[i], sizeof t);
     const Lanes size = y < 0 ? -y : y;
-    const Lanes least = rounding.unit * size + (size < rounding.smallest_normal ? zero + rounding.underflow : zero);
+    const Lanes least =
+        rounding.unit * size + (size < rounding.smallest_normal ? zero + rounding.underflow : zero);
     const Lanes allowed = a > least ? a : least;
     const Lanes ratio = (t > y ? t - y : y - t) / allowed;
     std::memcpy(&ratios[i], &ratio, sizeof ratio);
@@ -49,7 +52,8 @@ LAYERDIFF_VECTORISED Sums sum_plain(const Rounding rounding, const Block<>& expe
   }
   const auto sum = [](const Lanes& x) { return x[0] + x[1] + x[2] + x[3]; };
   const auto most = [](const Lanes& x) { return std::max({x[0], x[1], x[2], x[3]}); };
-  return {sum(signal), sum(all_allowed), sum(all_a), sum(counted), sum(squares), most(peak), most(largest)};
+  return {sum(signal),  sum(all_allowed), sum(all_a),   sum(counted),
+          sum(squares), most(peak),       most(largest)};
 }
 
 class Judge {
@@ -98,7 +102,8 @@ class Judge {
   bool add_plain(const Block<>& y, const Block<>& a, const Block<>& actual, int64_t count) {
     Block<> ratios;
     const Sums sums = sum_plain(rounding_, y, a, actual, count, ratios);
-    if (!(sums.largest < format_.largest && sums.allowed < kInfinity && sums.squares < kInfinity)) return false;
+    if (!(sums.largest < format_.largest && sums.allowed < kInfinity && sums.squares < kInfinity))
+      return false;
     any_allowed_ |= sums.allowances > 0;
     any_error_ |= sums.peak > 0;
     signal_ += sums.signal;
@@ -116,16 +121,22 @@ class Judge {
   void skip_to(int64_t offset) { count_ = offset; }
 
   void merge(const Judge& later) {
-    if (later.excess_.peak > excess_.peak) std::tie(excess_.peak, excess_.worst) = std::tie(later.excess_.peak, later.excess_.worst);
+    if (later.excess_.peak > excess_.peak)
+      std::tie(excess_.peak, excess_.worst) = std::tie(later.excess_.peak, later.excess_.worst);
     excess_.mismatch = std::max(excess_.mismatch, later.excess_.mismatch);
-    for (int64_t Excess::* field : {&Excess::overflows, &Excess::step_up, &Excess::step_down, &Excess::beyond_one_step, &Excess::unjudged})
+    for (int64_t Excess::* field : {&Excess::overflows, &Excess::step_up, &Excess::step_down,
+                                    &Excess::beyond_one_step, &Excess::unjudged})
       excess_.*field += later.excess_.*field;
-    for (double Judge::* field : {&Judge::counted_, &Judge::squares_, &Judge::signal_, &Judge::allowed_}) this->*field += later.*field;
+    for (double Judge::* field :
+         {&Judge::counted_, &Judge::squares_, &Judge::signal_, &Judge::allowed_})
+      this->*field += later.*field;
     any_error_ |= later.any_error_;
     any_allowed_ |= later.any_allowed_;
   }
 
-  [[nodiscard]] bool is_plain(const Value& expected) const { return rounding_.unit > 0 && !expected.step; }
+  [[nodiscard]] bool is_plain(const Value& expected) const {
+    return rounding_.unit > 0 && !expected.step;
+  }
 
   Excess finish() {
     excess_.norm = std::sqrt(squares_ / std::max(counted_, 1.0));
@@ -206,16 +217,17 @@ Excess judge(const Value& expected, const Tensor& actual, const Arithmetic& arit
   parallel_for(std::ssize(chunks), 16 * kChunk, [&](int64_t chunk) {
     Judge& part = chunks[chunk];
     part.skip_to(chunk * kChunk);
-    for_blocks_in_order(std::min(kChunk, actual.size() - chunk * kChunk), [&](int64_t start, int64_t count) {
-      const int64_t offset = chunk * kChunk + start;
-      Block<> y = load(expected.data, offset, count);
-      Block<> a = load(expected.allowance, offset, count);
-      Block<> t = load(actual, offset, count);
-      for (int64_t i = count; i % 4 != 0; ++i) y[i] = a[i] = t[i] = 0;
-      if (part.is_plain(expected) && part.add_plain(y, a, t, count)) return;
-      const Block<> steps = load(expected.step, offset, count);
-      for (int64_t i = 0; i < count; ++i) part.add(y[i], a[i], steps[i], t[i]);
-    });
+    for_blocks_in_order(std::min(kChunk, actual.size() - chunk * kChunk),
+                        [&](int64_t start, int64_t count) {
+                          const int64_t offset = chunk * kChunk + start;
+                          Block<> y = load(expected.data, offset, count);
+                          Block<> a = load(expected.allowance, offset, count);
+                          Block<> t = load(actual, offset, count);
+                          for (int64_t i = count; i % 4 != 0; ++i) y[i] = a[i] = t[i] = 0;
+                          if (part.is_plain(expected) && part.add_plain(y, a, t, count)) return;
+                          const Block<> steps = load(expected.step, offset, count);
+                          for (int64_t i = 0; i < count; ++i) part.add(y[i], a[i], steps[i], t[i]);
+                        });
   });
   for (const Judge& part : chunks) elements.merge(part);
   Excess excess = elements.finish();

@@ -17,7 +17,9 @@ std::string without_iterations(std::string name) {
 }  // namespace
 
 void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
-  const auto holds_node = [&](const Place& place) { return std::ranges::count(place.nodes, node) > 0; };
+  const auto holds_node = [&](const Place& place) {
+    return std::ranges::count(place.nodes, node) > 0;
+  };
   const auto outer = std::ranges::find_if(result_.layers, holds_node, &LayerResult::place);
   if (outer == result_.layers.end()) return;
   const size_t order = outer->place.order;
@@ -38,7 +40,8 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
   NameSet seen;
   // A loss of precision matters only if it reaches the model's outputs.
   std::erase_if(found.findings, [&](const Finding& f) {
-    return ignored || (f.kind <= Status::precision && !blamed) || !seen.insert(without_iterations(f.place.name)).second;
+    return ignored || (f.kind <= Status::precision && !blamed) ||
+           !seen.insert(without_iterations(f.place.name)).second;
   });
   for (LayerResult& layer : found.layers) {
     layer.place.order = order;
@@ -52,10 +55,13 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
     finding.sample = -1;
     finding.step = step_;
   }
-  const auto is_inner = [&](const Finding& f) { return f.place.order == order && !holds_node(f.place); };
+  const auto is_inner = [&](const Finding& f) {
+    return f.place.order == order && !holds_node(f.place);
+  };
   if (!found.findings.empty() || std::ranges::any_of(result_.findings, is_inner)) {
     const auto whole = std::ranges::find_if(result_.findings, holds_node, &Finding::place);
-    if (whole != result_.findings.end() && found.findings.size() == 1) found.findings[0].impact = whole->impact;
+    if (whole != result_.findings.end() && found.findings.size() == 1)
+      found.findings[0].impact = whole->impact;
     std::erase_if(result_.findings, [&](const Finding& f) { return holds_node(f.place); });
     for (LayerResult& layer : result_.layers) {
       if (!holds_node(layer.place) || layer.status < Status::inherited) continue;
@@ -63,7 +69,8 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
       layer.note = "a layer inside it is at fault";
     }
   }
-  result_.merge({.comparators = result_.comparators, .layers = found.layers, .findings = found.findings});
+  result_.merge(
+      {.comparators = result_.comparators, .layers = found.layers, .findings = found.findings});
 }
 
 }  // namespace layerdiff

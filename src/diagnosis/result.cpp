@@ -20,8 +20,10 @@ void merge_layer(const Comparators& comparators, LayerResult& to, const LayerRes
   comparators.merge(to.kernel, from.kernel);
   if (from.status > to.status || (from.status == to.status && to.note.empty())) to.note = from.note;
   to.status = std::max(to.status, from.status);
-  if (from.excess && (!to.excess || from.excess->score() > to.excess->score()))
+  if (from.excess && (!to.excess || from.excess->score() > to.excess->score())) {
     to.excess = from.excess;
+    if (from.detail) to.detail = from.detail;
+  }
   if (to.loss && from.loss) {
     to.loss = {to.loss->weights + from.loss->weights, to.loss->rounding + from.loss->rounding,
                to.loss->clipping + from.loss->clipping};
@@ -94,7 +96,8 @@ void Result::merge(const Result& other) {
     findings.back().sample += samples;
   }
   std::ranges::stable_sort(layers, {}, [](const LayerResult& l) { return l.place.order; });
-  std::ranges::stable_sort(findings, {}, [](const Finding& f) { return std::pair(f.step, f.place.order); });
+  std::ranges::stable_sort(findings, {},
+                           [](const Finding& f) { return std::pair(f.step, f.place.order); });
   if (outputs.empty()) {
     outputs = other.outputs;
   } else {

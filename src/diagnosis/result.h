@@ -7,6 +7,7 @@
 
 #include "comparators/agreement.h"
 #include "comparators/comparator.h"
+#include "diagnosis/detail.h"
 #include "diagnosis/inspection.h"
 #include "diagnosis/names.h"
 
@@ -47,7 +48,8 @@ struct LayerResult {
   std::optional<Comparison> kernel;
   std::optional<Excess> excess;  ///< Of the worst sample.
   std::optional<Loss> loss;
-  bool outside = false;  ///< Computed by the outside evaluator.
+  std::optional<Detail> detail;  ///< Of the worst sample.
+  bool outside = false;          ///< Computed by the outside evaluator.
   bool ignored = false;
 };
 
@@ -86,7 +88,7 @@ struct Result {
   std::vector<LayerResult> layers;  ///< In graph order.
   std::vector<Finding> findings;    ///< By step, then in graph order.
   std::vector<OutputResult> outputs;
-  std::vector<Agreement> steps;  ///< Of a decoder's next token.
+  std::vector<Agreement> steps;           ///< Of a decoder's next token.
   std::optional<Place> first_non_finite;  ///< Where the target first has a NaN or Inf of its own.
   bool spread = false;                    ///< The outputs' error has no main source.
   NameMap unaligned;

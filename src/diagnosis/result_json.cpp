@@ -39,6 +39,41 @@ Json scores(const Comparators& comparators, const std::optional<Comparison>& com
 /// The error that would just be flagged, relative to the tensor.
 double sensitivity(const Excess& excess) { return kNormLimit * excess.allowance; }
 
+/// Five digits are enough to draw.
+Json briefly(const std::vector<double>& values) {
+  Json json = Json::array();
+  for (const double x : values) {
+    const double unit = std::pow(10, 4 - std::floor(std::log10(std::abs(x))));
+    json.push_back(number(std::isfinite(x * unit) && unit >= 1 ? std::round(x * unit) / unit : x));
+  }
+  return json;
+}
+
+Json detail_json(const Detail& detail) {
+  Json worst = Json::array();
+  for (const Statistics::Worst& element : detail.worst)
+    worst.push_back({{"index", element.index},
+                     {"reference", number(element.reference)},
+                     {"target", number(element.target)}});
+  Json encoding;
+  if (const auto& e = detail.encoding) {
+    encoding = {{"type", e->type},
+                {"scale", number(e->scale)},
+                {"zero_point", number(e->zero_point)},
+                {"scales", e->scales},
+                {"clipped", e->clipped ? number(*e->clipped) : Json()}};
+  }
+  return {{"sampled", detail.sampled},
+          {"range", briefly({detail.range.low, detail.range.high})},
+          {"histograms", detail.histograms},
+          {"pairs", briefly(detail.pairs)},
+          {"channel_axis", detail.channel_axis},
+          {"by_channel", briefly(detail.by_channel)},
+          {"heat", detail.heat},
+          {"worst", worst},
+          {"encoding", encoding}};
+}
+
 Json layer_json(const Result& result, const LayerResult& layer) {
   Json json{{"name", layer.place.name},
             {"nodes", layer.place.nodes},
@@ -54,7 +89,8 @@ Json layer_json(const Result& result, const LayerResult& layer) {
             {"own", scores(result.comparators, layer.own)},
             {"kernel", scores(result.comparators, layer.kernel)},
             {"allowance", nullptr},
-            {"loss", nullptr}};
+            {"loss", nullptr},
+            {"detail", layer.detail ? detail_json(*layer.detail) : Json()}};
   if (layer.excess) {
     json["allowance"] = {{"relative_l2", number(sensitivity(*layer.excess))},
                          {"used", number(layer.excess->score())}};

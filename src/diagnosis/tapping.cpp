@@ -11,7 +11,8 @@ bool made_by_dequantiser(const Graph& graph, const std::string& tensor) {
 }
 
 bool makes_sequence(const Node& node) {
-  static const NameSet kOps{"SplitToSequence", "SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase", "SequenceMap"};
+  static const NameSet kOps{"SplitToSequence", "SequenceEmpty", "SequenceConstruct",
+                            "SequenceInsert",  "SequenceErase", "SequenceMap"};
   return kOps.contains(node.op);
 }
 
@@ -90,7 +91,8 @@ NameSet tappable(const Graph& graph) {
           is_quantiser(node) && std::ranges::all_of(graph.consumers(name), [&](size_t id) {
             return is_dequantiser(graph.node(id)) && graph.is_output(graph.node(id).outputs[0]);
           });
-      if (graph.is_output(name) || (!name.empty() && !weights && !unused && !shipped && !makes_sequence(node)))
+      if (graph.is_output(name) ||
+          (!name.empty() && !weights && !unused && !shipped && !makes_sequence(node)))
         all.insert(name);
     }
   }

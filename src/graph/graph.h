@@ -17,7 +17,8 @@ namespace layerdiff {
 
 class Graph;
 
-using Attribute = std::variant<int64_t, double, std::string, Ints, std::vector<double>, Tensor, Names>;
+using Attribute =
+    std::variant<int64_t, double, std::string, Ints, std::vector<double>, Tensor, Names>;
 using Attributes = std::map<std::string, Attribute>;
 
 struct Node {

@@ -81,7 +81,8 @@ GraphPtr read_graph(const Json& json, const TensorMap& tensors, int depth = 0) {
     }
     if (entry.contains("body")) node.body = read_graph(entry["body"], tensors, depth + 1);
     const Json graphs = entry.value("graphs", Json::object());
-    for (const auto& item : graphs.items()) node.graphs[item.key()] = read_graph(item.value(), tensors, depth + 1);
+    for (const auto& item : graphs.items())
+      node.graphs[item.key()] = read_graph(item.value(), tensors, depth + 1);
   }
   return std::make_shared<Graph>(std::move(inputs), json.at("outputs").get<Names>(),
                                  std::move(nodes), std::move(constants));
@@ -108,7 +109,8 @@ Json write_graph(const Graph& graph, TensorMap& tensors) {
       entry["attributes"][key] = write_attribute(value, tensors);
     }
     if (node.body) entry["body"] = write_graph(*node.body, tensors);
-    for (const auto& [key, inner] : node.graphs) entry["graphs"][key] = write_graph(*inner, tensors);
+    for (const auto& [key, inner] : node.graphs)
+      entry["graphs"][key] = write_graph(*inner, tensors);
     json["nodes"].push_back(std::move(entry));
   }
   return json;

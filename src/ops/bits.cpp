@@ -11,8 +11,11 @@ namespace {
 template <class Function>
 Values bitwise(const Call& c, const Value& other, Function f) {
   require(!is_float(c[0].type) && !is_float(other.type), "the operands must be integers");
-  const auto on_bits = [f]<class T>(T a, T b) { return static_cast<T>(f(static_cast<__int128>(a), static_cast<__int128>(b))); };
-  const Value y = apply(c.arithmetic, {trusted(c[0]), trusted(other)}, numeric_kernel<2>(on_bits), {});
+  const auto on_bits = [f]<class T>(T a, T b) {
+    return static_cast<T>(f(static_cast<__int128>(a), static_cast<__int128>(b)));
+  };
+  const Value y =
+      apply(c.arithmetic, {trusted(c[0]), trusted(other)}, numeric_kernel<2>(on_bits), {});
   return {is_uncertain(c[0]) || is_uncertain(other) ? unbounded(y) : y};
 }
 
@@ -40,7 +43,9 @@ void add_bits(Registry& ops) {
   ops["BitwiseAnd"] = [](const Call& c) { return bitwise(c, c[1], std::bit_and<>()); };
   ops["BitwiseOr"] = [](const Call& c) { return bitwise(c, c[1], std::bit_or<>()); };
   ops["BitwiseXor"] = [](const Call& c) { return bitwise(c, c[1], std::bit_xor<>()); };
-  ops["BitwiseNot"] = [](const Call& c) { return bitwise(c, c[0], [](auto x, auto) { return ~x; }); };
+  ops["BitwiseNot"] = [](const Call& c) {
+    return bitwise(c, c[0], [](auto x, auto) { return ~x; });
+  };
   ops["BitShift"] = shift;
   ops["BitCast"] = bit_cast;
 }

@@ -17,7 +17,8 @@ struct Term {
   [[nodiscard]] bool has(char label) const { return labels.find(label) != std::string::npos; }
   [[nodiscard]] Shape extents(const std::string& some) const {
     Shape shape;
-    for (const char label : some) shape.push_back(value.dim(static_cast<int64_t>(labels.find(label))));
+    for (const char label : some)
+      shape.push_back(value.dim(static_cast<int64_t>(labels.find(label))));
     return shape;
   }
   [[nodiscard]] Value ordered(const std::string& order) const {
@@ -38,7 +39,8 @@ std::string spelt_out(std::string labels, int64_t ellipsis) {
 
 /// A label that repeats takes the diagonal.
 Term term_of(const Value& x, const std::string& labels) {
-  require(std::ssize(labels) == x.rank(), "the equation does not fit an operand of shape ", show(x.shape()));
+  require(std::ssize(labels) == x.rank(), "the equation does not fit an operand of shape ",
+          show(x.shape()));
   Term term;
   Shape shape;
   Ints strides;
@@ -52,7 +54,9 @@ Term term_of(const Value& x, const std::string& labels) {
     require(shape[at] == x.dim(axis), "a repeated label has two sizes");
     strides[at] += strides_of(x.shape())[axis];
   }
-  term.value = term.labels == labels ? x : moved(x, [&](const Tensor& t) { return strided(t, shape, strides); });
+  term.value = term.labels == labels
+                   ? x
+                   : moved(x, [&](const Tensor& t) { return strided(t, shape, strides); });
   return term;
 }
 
@@ -66,7 +70,8 @@ Term summed_to(const Call& c, const Term& term, const std::string& kept) {
       result.labels += term.labels[axis];
     }
   }
-  if (!axes.empty()) result.value = c.op("ReduceSum", {term.value, c.constant(axes)}, {{"keepdims", int64_t{0}}});
+  if (!axes.empty())
+    result.value = c.op("ReduceSum", {term.value, c.constant(axes)}, {{"keepdims", int64_t{0}}});
   return result;
 }
 
@@ -77,7 +82,8 @@ Term contracted(const Call& c, Term a, Term b, const std::string& kept) {
   std::string inner;
   std::string rows;
   std::string columns;
-  for (const char label : a.labels) (!b.has(label) ? rows : (kept.find(label) != std::string::npos ? batch : inner)) += label;
+  for (const char label : a.labels)
+    (!b.has(label) ? rows : (kept.find(label) != std::string::npos ? batch : inner)) += label;
   for (const char label : b.labels) columns += a.has(label) ? "" : std::string(1, label);
   const Shape common = broadcast(a.extents(batch + inner), b.extents(batch + inner));
   const int64_t batches = count_of(common, 0, std::ssize(batch));
@@ -86,11 +92,13 @@ Term contracted(const Call& c, Term a, Term b, const std::string& kept) {
     Shape shape = common;
     const Shape extents = term.extents(own);
     shape.insert(shape.end(), extents.begin(), extents.end());
-    const Value full = moved(term.ordered(batch + inner + own), [&](const Tensor& t) { return expanded(t, shape); });
+    const Value full = moved(term.ordered(batch + inner + own),
+                             [&](const Tensor& t) { return expanded(t, shape); });
     return reshaped(full, {batches, depth, count_of(extents)});
   };
   Shape shape(common.begin(), common.begin() + std::ssize(batch));
-  for (const Shape& part : {a.extents(rows), b.extents(columns)}) shape.insert(shape.end(), part.begin(), part.end());
+  for (const Shape& part : {a.extents(rows), b.extents(columns)})
+    shape.insert(shape.end(), part.begin(), part.end());
   const Value y = c.op("MatMul", {transposed(matrices(a, rows), {0, 2, 1}), matrices(b, columns)});
   return {reshaped(y, shape), batch + rows + columns};
 }
@@ -100,7 +108,8 @@ Values einsum(const Call& c) {
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   std::string rest = equation.substr(0, arrow) + ",";
-  require(std::ranges::count(rest, ',') == std::ssize(c.inputs), "the equation does not have one term for each operand");
+  require(std::ranges::count(rest, ',') == std::ssize(c.inputs),
+          "the equation does not have one term for each operand");
   std::vector<Term> terms;
   std::string all;
   int64_t ellipsis = 0;
@@ -113,9 +122,11 @@ Values einsum(const Call& c) {
     all += written;
   }
   std::string once = all;
-  std::erase_if(once, [&](char label) { return label == '.' || std::ranges::count(all, label) > 1; });
+  std::erase_if(once,
+                [&](char label) { return label == '.' || std::ranges::count(all, label) > 1; });
   std::ranges::sort(once);
-  const std::string result = spelt_out(arrow == std::string::npos ? "..." + once : equation.substr(arrow + 2), ellipsis);
+  const std::string result =
+      spelt_out(arrow == std::string::npos ? "..." + once : equation.substr(arrow + 2), ellipsis);
 
   Term product = terms.front();
   for (size_t i = 1; i < terms.size(); ++i) {

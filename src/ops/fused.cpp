@@ -33,7 +33,8 @@ Values fused_conv(const Call& c) {
 Values fused_matmul(const Call& c) {
   const auto operand = [&](size_t i, const std::string& name) {
     Ints order = iota(c[i].rank());
-    if (c.integer("transBatch" + name, 0) != 0 && order.size() > 2) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (c.integer("transBatch" + name, 0) != 0 && order.size() > 2)
+      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
     if (c.integer("trans" + name, 0) != 0 && order.size() > 1)
       std::swap(order.back(), order[order.size() - 2]);
     return transposed(c[i], order);
@@ -69,8 +70,9 @@ Values embed_norm(const Call& c) {
 /// Channel-last, with an optional SiLU.
 Values group_norm(const Call& c) {
   const bool last = c.integer("channels_last", 1) != 0;
-  const Value y = c.op("GroupNormalization", {last ? transposed(c[0], {0, 3, 1, 2}) : c[0], c[1], c[2]},
-                       {{"num_groups", c.node.get<int64_t>("groups")}, {"epsilon", c.real("epsilon", 1e-5)}});
+  const Value y =
+      c.op("GroupNormalization", {last ? transposed(c[0], {0, 3, 1, 2}) : c[0], c[1], c[2]},
+           {{"num_groups", c.node.get<int64_t>("groups")}, {"epsilon", c.real("epsilon", 1e-5)}});
   const Value result = last ? transposed(y, {0, 2, 3, 1}) : y;
   return {c.integer("activation", 0) != 0 ? c.op("Swish", {result}) : result};
 }

@@ -72,7 +72,9 @@ Value stacked(const Values& xs, int64_t axis) {
     shape.insert(shape.begin() + resolve_axis(axis, x.rank() + 1), 1);
     parts.push_back(reshaped(x, shape));
   }
-  return moved(parts, [&](const std::vector<Tensor>& ts) { return concatenated(ts, resolve_axis(axis, ts.front().rank())); });
+  return moved(parts, [&](const std::vector<Tensor>& ts) {
+    return concatenated(ts, resolve_axis(axis, ts.front().rank()));
+  });
 }
 
 Value sequence_of(Values items) {

@@ -15,18 +15,22 @@ struct Activation {
 
 /// Each function takes the next alpha and beta, if it has such parameters.
 std::vector<Activation> activations_of(const Call& c, const Names& defaults, int64_t directions) {
-  static const std::map<std::string, int> kParameters{{"LeakyRelu", 1}, {"ThresholdedRelu", 1}, {"Elu", 1},
-                                                      {"HardSigmoid", 2}, {"Affine", 2}, {"ScaledTanh", 2}};
+  static const std::map<std::string, int> kParameters{{"LeakyRelu", 1}, {"ThresholdedRelu", 1},
+                                                      {"Elu", 1},       {"HardSigmoid", 2},
+                                                      {"Affine", 2},    {"ScaledTanh", 2}};
   Names names = c.node.get("activations", Names());
   if (names.empty()) {
-    for (int64_t d = 0; d < directions; ++d) names.insert(names.end(), defaults.begin(), defaults.end());
+    for (int64_t d = 0; d < directions; ++d)
+      names.insert(names.end(), defaults.begin(), defaults.end());
   }
   require(std::ssize(names) >= directions * std::ssize(defaults), "too few activations");
-  std::array values{c.node.get("activation_alpha", std::vector<double>()), c.node.get("activation_beta", std::vector<double>())};
+  std::array values{c.node.get("activation_alpha", std::vector<double>()),
+                    c.node.get("activation_beta", std::vector<double>())};
   std::vector<Activation> found;
   for (const std::string& name : names) {
     Activation& activation = found.emplace_back(Activation{name, {}});
-    for (int k = 0; kParameters.contains(name) && k < kParameters.at(name) && !values[k].empty(); ++k) {
+    for (int k = 0; kParameters.contains(name) && k < kParameters.at(name) && !values[k].empty();
+         ++k) {
       activation.attributes[k == 0 ? "alpha" : "beta"] = values[k].front();
       values[k].erase(values[k].begin());
     }
@@ -38,8 +42,12 @@ std::vector<Activation> activations_of(const Call& c, const Names& defaults, int
 class Cell {
  public:
   Cell(const Call& c, int64_t direction, std::vector<Activation> activations)
-      : c_(c), activations_(std::move(activations)), direction_(direction),
-        hidden_(c[2].dim(2)), w_(transposed(own(1), {1, 0})), r_(transposed(own(2), {1, 0})) {
+      : c_(c),
+        activations_(std::move(activations)),
+        direction_(direction),
+        hidden_(c[2].dim(2)),
+        w_(transposed(own(1), {1, 0})),
+        r_(transposed(own(2), {1, 0})) {
     if (!c.has(3)) return;
     require(c[3].dim(1) == 2 * w_.dim(1), "the bias does not fit the weights");
     w_bias_ = sliced(own(3), 0, 0, w_.dim(1));
@@ -56,7 +64,9 @@ class Cell {
   }
 
  private:
-  [[nodiscard]] Value own(size_t input) const { return c_.op("Gather", {c_[input], reshaped(c_.constant({direction_}), {})}); }
+  [[nodiscard]] Value own(size_t input) const {
+    return c_.op("Gather", {c_[input], reshaped(c_.constant({direction_}), {})});
+  }
   [[nodiscard]] Value gate(const Value& x, int64_t i) const {
     require((i + 1) * hidden_ <= x.dim(-1), "the weights have too few gates");
     return sliced(x, x.rank() - 1, i * hidden_, (i + 1) * hidden_);
@@ -67,28 +77,33 @@ class Cell {
 
   [[nodiscard]] Value activate(size_t which, Value x, bool clipped = true) const {
     if (clipped && c_.node.has("clip"))
-      x = c_.op("Clip", {x, c_.constant(-c_.real("clip", 0), x), c_.constant(c_.real("clip", 0), x)});
+      x = c_.op("Clip",
+                {x, c_.constant(-c_.real("clip", 0), x), c_.constant(c_.real("clip", 0), x)});
     const auto& [op, attributes] = activations_[which];
     const auto parameter = [&](const char* name, double fallback) {
       return c_.constant(Node{.attributes = activations_[which].attributes}.get(name, fallback), x);
     };
     if (op == "Affine") return add(mul(x, parameter("alpha", 1)), parameter("beta", 0));
-    if (op == "ScaledTanh") return mul(parameter("alpha", 1), c_.op("Tanh", {mul(x, parameter("beta", 1))}));
+    if (op == "ScaledTanh")
+      return mul(parameter("alpha", 1), c_.op("Tanh", {mul(x, parameter("beta", 1))}));
     return c_.op(op, {x}, attributes);
   }
 
-  [[nodiscard]] Values gru(const Value& from_x, const Value& from_h, const Value& sums, const Value& h) const {
+  [[nodiscard]] Values gru(const Value& from_x, const Value& from_h, const Value& sums,
+                           const Value& h) const {
     const Value z = activate(0, gate(sums, 0));
     const Value r = activate(0, gate(sums, 1));
-    const Value remembered = c_.integer("linear_before_reset", 0) != 0
-                                 ? mul(r, gate(from_h, 2))
-                                 : c_.op("Gemm", {mul(r, h), gate(r_, 2), r_bias_ ? gate(r_bias_, 2) : Value()});
+    const Value remembered =
+        c_.integer("linear_before_reset", 0) != 0
+            ? mul(r, gate(from_h, 2))
+            : c_.op("Gemm", {mul(r, h), gate(r_, 2), r_bias_ ? gate(r_bias_, 2) : Value()});
     return {add(mul(rest(z), activate(1, add(gate(from_x, 2), remembered))), mul(z, h))};
   }
 
   [[nodiscard]] Values lstm(const Value& sums, const Value& cell) const {
     const auto peeping = [&](int64_t i, const Value& seen) {
-      return activate(0, c_.has(7) ? add(gate(sums, i), mul(gate(own(7), i), seen)) : gate(sums, i));
+      return activate(0,
+                      c_.has(7) ? add(gate(sums, i), mul(gate(own(7), i), seen)) : gate(sums, i));
     };
     const Value input = peeping(0, cell);
     const Value forget = c_.integer("input_forget", 0) != 0 ? rest(input) : peeping(2, cell);
@@ -118,7 +133,9 @@ Values recur(const Call& c, const Names& defaults) {
   const std::vector<Activation> activations = activations_of(c, defaults, directions);
   const auto per_direction = std::ssize(defaults);
   const Value zeros = c.arithmetic.exact(Tensor::zeros(x.type, shape));
-  const auto row = [&](const Value& all, int64_t i) { return c.op("Gather", {all, reshaped(c.constant({i}), {})}); };
+  const auto row = [&](const Value& all, int64_t i) {
+    return c.op("Gather", {all, reshaped(c.constant({i}), {})});
+  };
   require(steps > 0, "the sequence is empty");
 
   std::vector<Values> results(c.node.op == "LSTM" ? 3 : 2);
@@ -126,14 +143,19 @@ Values recur(const Call& c, const Names& defaults) {
     const auto first = activations.begin() + d * per_direction;
     const Cell cell(c, d, {first, first + per_direction});
     Values state;
-    for (size_t i = 5; i < 4 + results.size(); ++i) state.push_back(c.has(i) ? row(swapped(c[i]), d) : zeros);
+    for (size_t i = 5; i < 4 + results.size(); ++i)
+      state.push_back(c.has(i) ? row(swapped(c[i]), d) : zeros);
     Values hidden(steps);
     for (int64_t n = 0; n < steps; ++n) {
       const int64_t t = d == 1 || way == "reverse" ? steps - 1 - n : n;
       const Values next = cell.step(row(x, t), state);
       // Past the end of its sequence, a row keeps its state and gives zeros.
-      const Value live = c.has(4) ? c.op("Greater", {reshaped(c[4], {shape[0], 1}), c.constant(static_cast<double>(t), c[4])}) : Value();
-      const auto unless_over = [&](const Value& a, const Value& b) { return live ? c.op("Where", {live, a, b}) : a; };
+      const Value live = c.has(4) ? c.op("Greater", {reshaped(c[4], {shape[0], 1}),
+                                                     c.constant(static_cast<double>(t), c[4])})
+                                  : Value();
+      const auto unless_over = [&](const Value& a, const Value& b) {
+        return live ? c.op("Where", {live, a, b}) : a;
+      };
       hidden[t] = unless_over(next[0], zeros);
       for (size_t i = 0; i < state.size(); ++i) state[i] = unless_over(next[i], state[i]);
     }

@@ -129,11 +129,13 @@ Values cumulative_product(const Call& c) {
   const int64_t axis = resolve_axis(c[1].data.reshaped({}).ints()[0], c[0].rank());
   const int64_t length = c[0].dim(axis);
   if (length == 0) return {c[0]};
-  Value product = c.op("Expand", {c.constant(1, c[0]), c.constant(sliced(c[0], axis, 0, 1).shape())});
+  Value product =
+      c.op("Expand", {c.constant(1, c[0]), c.constant(sliced(c[0], axis, 0, 1).shape())});
   Values parts(length);
   for (int64_t step = 0; step < length; ++step) {
     const int64_t i = c.integer("reverse", 0) != 0 ? length - 1 - step : step;
-    const Value before = std::exchange(product, c.op("Mul", {product, sliced(c[0], axis, i, i + 1)}));
+    const Value before =
+        std::exchange(product, c.op("Mul", {product, sliced(c[0], axis, i, i + 1)}));
     parts[i] = c.integer("exclusive", 0) != 0 ? before : product;
   }
   return {c.op("Concat", parts, {{"axis", axis}})};

@@ -32,7 +32,8 @@ double coordinate(const std::string& mode, const Axis& axis, int64_t i) {
   if (mode == "tf_crop_and_resize") {
     const auto low = static_cast<T>(axis.region.low);
     const auto high = static_cast<T>(axis.region.high);
-    return axis.to == 1 ? half * (low + high) * (from - 1) : low * (from - 1) + x * (high - low) * (from - 1) / (to - 1);
+    return axis.to == 1 ? half * (low + high) * (from - 1)
+                        : low * (from - 1) + x * (high - low) * (from - 1) / (to - 1);
   }
   if (mode == "asymmetric") return x / scale;
   if (mode == "align_corners") return axis.to == 1 ? 0 : x * (from - 1) / (to - 1);
@@ -68,7 +69,8 @@ class Resizer {
       const double x = coordinate<float>(coordinates_, axis, i);
       inside.data<bool>()[i] = x >= 0 && x <= static_cast<double>(axis.from - 1);
     }
-    return c_.op("Where", {c_.arithmetic.exact(inside), result, c_.constant(c_.real("extrapolation_value", 0), result)});
+    return c_.op("Where", {c_.arithmetic.exact(inside), result,
+                           c_.constant(c_.real("extrapolation_value", 0), result)});
   }
 
  private:
@@ -183,17 +185,22 @@ std::vector<Axis> geometry(const Call& c, const Ints& axes) {
 Values resize(const Call& c) {
   const Ints axes = c.node.get("axes", iota(c[0].rank()));
   std::vector<Axis> sizes = geometry(c, axes);
-  const bool crops = c.word("coordinate_transformation_mode", "") == "tf_crop_and_resize" && c.has(1);
+  const bool crops =
+      c.word("coordinate_transformation_mode", "") == "tf_crop_and_resize" && c.has(1);
   if (crops) {
     const std::vector<double> region = c[1].data.doubles();
-    require(region.size() == 2 * axes.size() && largest_finite(c[1].data) < 1e6 && all_finite(c[1].data), "the region needs a start and an end for each axis");
+    require(region.size() == 2 * axes.size() && largest_finite(c[1].data) < 1e6 &&
+                all_finite(c[1].data),
+            "the region needs a start and an end for each axis");
     for (size_t i = 0; i < axes.size(); ++i) sizes[i].region = {region[i], region[axes.size() + i]};
   }
   const bool rounds = !is_float(c[0].type) && c.word("mode", "nearest") != "nearest";
   Value result =
       rounds ? c.op("Cast", {c[0]}, {{"to", static_cast<int64_t>(DType::float32)}}) : c[0];
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (sizes[i].from == sizes[i].to && sizes[i].scale == 1 && sizes[i].region.low == 0 && sizes[i].region.high == 1) continue;
+    if (sizes[i].from == sizes[i].to && sizes[i].scale == 1 && sizes[i].region.low == 0 &&
+        sizes[i].region.high == 1)
+      continue;
     require(sizes[i].from > 0, "cannot resize an empty axis");
     Ints order = iota(result.rank());
     std::swap(order[resolve_axis(axes[i], result.rank())], order.back());

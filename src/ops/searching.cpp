@@ -12,7 +12,8 @@ namespace {
 
 /// The offsets of the elements that are not zero.
 Ints non_zeros(const Value& x) {
-  if (!is_float(x.type) && is_uncertain(x)) throw Unsupported("rounding could change the shape of its result; tap its input");
+  if (!is_float(x.type) && is_uncertain(x))
+    throw Unsupported("rounding could change the shape of its result; tap its input");
   const std::vector<double> values = x.data.doubles();
   Ints found = iota(std::ssize(values));
   std::erase_if(found, [&](int64_t i) { return values[i] == 0; });
@@ -29,10 +30,13 @@ Values non_zero(const Call& c) {
   return {transposed(reshaped(c.constant(indices), {std::ssize(found), c[0].rank()}), {1, 0})};
 }
 
-Value flat_unless_axis(const Call& c) { return c.node.has("axis") ? c[0] : reshaped(c[0], {c[0].data.size()}); }
+Value flat_unless_axis(const Call& c) {
+  return c.node.has("axis") ? c[0] : reshaped(c[0], {c[0].data.size()});
+}
 
 Values compress(const Call& c) {
-  return {c.op("Gather", {flat_unless_axis(c), c.constant(non_zeros(c[1]))}, {{"axis", c.integer("axis", 0)}})};
+  return {c.op("Gather", {flat_unless_axis(c), c.constant(non_zeros(c[1]))},
+               {{"axis", c.integer("axis", 0)}})};
 }
 
 Values unique(const Call& c) {
@@ -64,7 +68,8 @@ Values unique(const Call& c) {
     firsts.push_back(places.front());
     counts.push_back(std::ssize(places));
   }
-  return {c.op("Gather", {x, c.constant(firsts)}, {{"axis", axis}}), c.constant(firsts), c.constant(inverse), c.constant(counts)};
+  return {c.op("Gather", {x, c.constant(firsts)}, {{"axis", axis}}), c.constant(firsts),
+          c.constant(inverse), c.constant(counts)};
 }
 
 /// In fp32 and in this order, as runtimes have it, since a tie with the threshold is common.
@@ -87,9 +92,13 @@ float overlap(const double* a, const double* b, bool centred) {
 }
 
 Values suppress(const Call& c) {
-  require(c[0].rank() == 3 && c[1].rank() == 3 && c[0].dim(2) == 4 && c[0].dim(0) == c[1].dim(0) && c[0].dim(1) == c[1].dim(2),
-          "boxes of shape ", show(c[0].shape()), " do not fit scores of shape ", show(c[1].shape()));
-  const auto setting = [&](size_t i, double fallback) { return c.has(i) && c[i].data.size() > 0 ? c[i].data.at(0) : fallback; };
+  require(c[0].rank() == 3 && c[1].rank() == 3 && c[0].dim(2) == 4 && c[0].dim(0) == c[1].dim(0) &&
+              c[0].dim(1) == c[1].dim(2),
+          "boxes of shape ", show(c[0].shape()), " do not fit scores of shape ",
+          show(c[1].shape()));
+  const auto setting = [&](size_t i, double fallback) {
+    return c.has(i) && c[i].data.size() > 0 ? c[i].data.at(0) : fallback;
+  };
   const std::vector<double> boxes = c[0].data.doubles();
   const std::vector<double> scores = c[1].data.doubles();
   const int64_t count = c[0].dim(1);
@@ -108,7 +117,9 @@ Values suppress(const Call& c) {
     Ints kept;
     for (const int64_t i : candidates) {
       if (static_cast<double>(kept.size()) >= most) break;
-      if (std::ranges::any_of(kept, [&](int64_t k) { return overlap(box(i), box(k), centred) > most_overlap; })) continue;
+      if (std::ranges::any_of(
+              kept, [&](int64_t k) { return overlap(box(i), box(k), centred) > most_overlap; }))
+        continue;
       kept.push_back(i);
       selected.insert(selected.end(), {image, row % c[1].dim(1), i});
     }

@@ -18,7 +18,8 @@ int64_t position(const Call& c, size_t i, int64_t fallback, int64_t last) {
   require(!c.has(i) || c[i].data.size() == 1, "the position must be one number");
   const int64_t given = c.has(i) ? c[i].data.ints()[0] : fallback;
   const int64_t at = given < 0 ? given + std::ssize(items_of(c)) : given;
-  require(at >= 0 && at <= last, "position ", given, " is outside a sequence of ", items_of(c).size());
+  require(at >= 0 && at <= last, "position ", given, " is outside a sequence of ",
+          items_of(c).size());
   return at;
 }
 
@@ -47,10 +48,12 @@ Values split(const Call& c) {
   Values items;
   int64_t begin = 0;
   for (const int64_t size : sizes) {
-    require(size >= 0 && size <= extent - begin, "the parts ", show(sizes), " do not fit an axis of ", extent);
+    require(size >= 0 && size <= extent - begin, "the parts ", show(sizes),
+            " do not fit an axis of ", extent);
     items.push_back(sliced(c[0], axis, begin, begin + size));
     begin += size;
-    if (!c.has(1) && c.integer("keepdims", 1) == 0) items.back() = c.op("Squeeze", {items.back(), c.constant({axis})});
+    if (!c.has(1) && c.integer("keepdims", 1) == 0)
+      items.back() = c.op("Squeeze", {items.back(), c.constant({axis})});
   }
   return {sequence_of(items)};
 }
@@ -58,7 +61,8 @@ Values split(const Call& c) {
 Values join(const Call& c) {
   const int64_t axis = c.node.get<int64_t>("axis");
   require(!items_of(c).empty(), "the sequence is empty");
-  return {c.integer("new_axis", 0) != 0 ? stacked(items_of(c), axis) : c.op("Concat", items_of(c), {{"axis", axis}})};
+  return {c.integer("new_axis", 0) != 0 ? stacked(items_of(c), axis)
+                                        : c.op("Concat", items_of(c), {{"axis", axis}})};
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ class Flow {
  public:
   Flow(const Interpreter& interpreter, const Call& c) : interpreter_(interpreter), c_(c) {
     const int64_t captured = c.integer("captured", 0);
-    require(captured >= 0 && captured <= std::ssize(c.inputs), "it captures more tensors than it reads");
+    require(captured >= 0 && captured <= std::ssize(c.inputs),
+            "it captures more tensors than it reads");
     own_.assign(c.inputs.begin(), c.inputs.end() - captured);
   }
 
@@ -47,7 +48,8 @@ class Flow {
       Values given = state;
       for (int64_t k = 0; k < scanned; ++k) {
         const int64_t at = setting("scan_input_directions", k) != 0 ? length - 1 - i : i;
-        given.push_back(c_.op("Gather", {c_[state.size() + k], reshaped(c_.constant({at}), {})}, {{"axis", setting("scan_input_axes", k)}}));
+        given.push_back(c_.op("Gather", {c_[state.size() + k], reshaped(c_.constant({at}), {})},
+                              {{"axis", setting("scan_input_axes", k)}}));
       }
       advance(state, given);
     }
@@ -56,7 +58,8 @@ class Flow {
 
  private:
   [[nodiscard]] static bool holds(const Value& condition) {
-    if (!condition || is_uncertain(condition)) throw Unsupported("rounding could change the path that it takes");
+    if (!condition || is_uncertain(condition))
+      throw Unsupported("rounding could change the path that it takes");
     return condition.data.reshaped({}).at(0) != 0;
   }
 
@@ -69,7 +72,8 @@ class Flow {
     const auto graph = c_.node.graphs.find(key);
     require(graph != c_.node.graphs.end(), "attribute '", key, "' is missing");
     given.insert(given.end(), c_.inputs.end() - c_.integer("captured", 0), c_.inputs.end());
-    require(given.size() == graph->second->inputs().size(), "its ", key, " takes another number of inputs");
+    require(given.size() == graph->second->inputs().size(), "its ", key,
+            " takes another number of inputs");
     return interpreter_.run(*graph->second, given, c_.arithmetic);
   }
 
@@ -99,7 +103,8 @@ class Flow {
 
 }  // namespace
 
-Values run_control_flow(const Interpreter& interpreter, const Node& node, const Values& inputs, const Arithmetic& arithmetic) {
+Values run_control_flow(const Interpreter& interpreter, const Node& node, const Values& inputs,
+                        const Arithmetic& arithmetic) {
   const Call c{node, inputs, arithmetic};
   Flow flow(interpreter, c);
   if (node.op == "If") return flow.branch();

@@ -104,7 +104,9 @@ void write_run(Tensor& tensor, int64_t offset, std::span<const T> values) {
   const auto encoded = [type](T x) { return encode(type, static_cast<double>(x)); };
   if (visit_native(type, native)) return;
   if (type == DType::boolean) return copy(uint8_t{}, [](T x) { return x != 0; });
-  if (!is_float(type)) return copy(uint8_t{}, [mask = (1 << bits_of(type)) - 1](T x) { return convert<int64_t>(x) & mask; });
+  if (!is_float(type))
+    return copy(uint8_t{},
+                [mask = (1 << bits_of(type)) - 1](T x) { return convert<int64_t>(x) & mask; });
   return size_of(type) == 2 ? copy(uint16_t{}, encoded) : copy(uint8_t{}, encoded);
 }
 

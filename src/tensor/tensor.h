@@ -68,8 +68,8 @@ class Tensor {
 
 using TensorMap = std::map<std::string, Tensor>;
 
-/// `tensor`, or a copy if its elements do not lie at multiples of their size. Only a graph's constants
-/// may lie so, since they are mapped from a file, and this is how to read them.
+/// `tensor`, or a copy if its elements do not lie at multiples of their size. Only a graph's
+/// constants may lie so, since they are mapped from a file, and this is how to read them.
 Tensor aligned(const Tensor& tensor);
 bool all_finite(const Tensor& tensor);
 /// The largest magnitude, leaving out infinities and NaNs.

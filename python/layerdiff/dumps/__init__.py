@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from .. import _core, _extras
 from .._files import readable
@@ -66,13 +66,15 @@ def _open_file(file: Path, stack: ExitStack, context: Context | None) -> Dump:
         return Dump.of_readers(file.name, [tensor_files.safetensors(file)])
     if suffix == ".json":
         dump = Dump.of_readers(
-            file.name, tensor_files.polygraphy(file, context and context.options.get("runner"))
+            file.name,
+            tensor_files.polygraphy(file, context.options.get("runner") if context else None),
         )
         dump.options = ("runner",)
         return dump
     if head[8:10] == b"ED" or suffix in (".etdp", ".etdump"):
-        dump = _extras.load("layerdiff.pytorch.etdump", "executorch").open_etdump(file, context)
-        return dump
+        return cast(
+            Dump, _extras.load("layerdiff.pytorch.etdump", "executorch").open_etdump(file, context)
+        )
     raise _core.InputError(
         f"{file} is neither a trace nor an .npz, .safetensors, Polygraphy or ETDump file"
     )

@@ -21,7 +21,7 @@ from .numpy_files import read_npy, read_stream
 Readers: TypeAlias = "dict[str, Callable[[], NDArray[Any]]]"
 """One sample, whose tensors are read on demand."""
 
-_SAFETENSORS = {
+_SAFETENSORS: dict[str, Any] = {
     "BOOL": np.bool_,
     "F16": np.float16,
     "BF16": "bfloat16",

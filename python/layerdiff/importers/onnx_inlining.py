@@ -38,10 +38,17 @@ def rename(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
     for listed in (node.input, node.output):
         listed[:] = [names.get(name, name) for name in listed]
     for attribute in node.attribute:
-        for inner in attribute.g.node:
-            rename(inner, names)
-        for value in (*attribute.g.input, *attribute.g.output, *attribute.g.initializer):
-            value.name = names.get(value.name, value.name)
+        if attribute.HasField("g"):
+            rename_within(attribute.g, names)
+
+
+def rename_within(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    for node in graph.node:
+        rename(node, names)
+    for value in (*graph.input, *graph.output):
+        value.name = names.get(value.name, value.name)
+    for tensor in graph.initializer:
+        tensor.name = names.get(tensor.name, tensor.name)
 
 
 def inline_functions(model: onnx.ModelProto) -> None:

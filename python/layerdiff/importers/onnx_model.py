@@ -73,7 +73,8 @@ class Model:
             self._hash = _in_background(_sha256, self.path)
         else:
             raise _core.InputError(
-                f"the {role} must be a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram, not {type(source).__name__}"
+                f"the {role} must be a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram, "
+                f"not {type(source).__name__}"
             )
         try:
             name_nodes(self.proto.graph)
@@ -121,6 +122,23 @@ class Model:
     def sources(self) -> dict[str, dict[str, Any] | None]:
         """Where each node came from, by its name."""
         return {node.name: source_of(node) for node in self.proto.graph.node if node.metadata_props}
+
+    def attributes(self) -> dict[str, dict[str, str]]:
+        """Those of each node that are not tensors or graphs, as short texts."""
+
+        def text(attribute: onnx.AttributeProto) -> str:
+            value = onnx.helper.get_attribute_value(attribute)
+            if isinstance(value, bytes):
+                return value.decode(errors="replace")[:80]
+            return f"{value:g}" if isinstance(value, float) else str(value).replace(" ", "")[:80]
+
+        kinds = onnx.AttributeProto
+        plain = (kinds.INT, kinds.INTS, kinds.FLOAT, kinds.STRING, kinds.STRINGS)
+        return {
+            node.name: {a.name: text(a) for a in node.attribute if a.type in plain}
+            for node in self.proto.graph.node
+            if node.op_type != "Constant"
+        }
 
     def worth_tapping(self, names: list[str]) -> list[str]:
         return [name for name in names if self.boundaries is None or name in self.boundaries]

@@ -56,7 +56,7 @@ def read_light(path: Path) -> onnx.ModelProto:
             if number != _GRAPH:
                 model.MergeFromString(data[start:end])
                 continue
-            small = []
+            small: list[bytes] = []
             for inner, first, inside, last in _fields(data, content, end):
                 if inner == _INITIALIZER and last - inside >= _SMALLEST_MAPPED:
                     model.graph.MergeFromString(b"".join(small))

@@ -16,7 +16,7 @@ def to_array(tensor: Any) -> NDArray[Any]:
     """A copy, since in-place operators may change the tensor later."""
     tensor = (tensor.dequantize() if tensor.is_quantized else tensor).detach().cpu()
     if tensor.dtype == torch.bfloat16:
-        return np.array(tensor.view(torch.int16).numpy(), order="C").view(ml_dtypes.bfloat16)
+        return np.asarray(to_array(tensor.view(torch.int16)).view(ml_dtypes.bfloat16))
     return np.array(tensor.numpy(), order="C")
 
 
@@ -44,6 +44,7 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 def arguments(sample: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Positional and keyword arguments, from a tensor, a tuple, a mapping, or a pair of those two."""
+    args: tuple[Any, ...]
     if isinstance(sample, Mapping):
         args, kwargs = (), dict(sample)
     elif not isinstance(sample, tuple):

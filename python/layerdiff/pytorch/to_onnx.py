@@ -12,6 +12,7 @@ from onnxscript import ir
 from onnxscript import opset21 as op
 
 from ..importers import onnx_sources
+from ..importers.onnx_inlining import rename_within
 from .program import Program, exporting
 
 WRAPPED = "layerdiff_module"
@@ -53,22 +54,11 @@ def to_onnx(program: Program, name: str) -> onnx.ModelProto:
             renamed.setdefault(output, f"{owner}/{output}")
         path = _note_source(node, program.nodes[owner])
         node.name = f"{path}/{owner}".lstrip("/") + ("" if is_last else f"/{node.op_type}_{index}")
-    _rename(graph, renamed)
+    rename_within(graph, renamed)
     outputs = {value.name: value for value in graph.output}
     del graph.output[:], graph.value_info[:]
     graph.output.extend(outputs[own] for own in program.outputs)
     return model
-
-
-def _rename(graph: onnx.GraphProto, renamed: dict[str, str]) -> None:
-    for node in graph.node:
-        for names in (node.input, node.output):
-            names[:] = [renamed.get(name, name) for name in names]
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                _rename(attribute.g, renamed)
-    for value in (*graph.input, *graph.output, *graph.initializer):
-        value.name = renamed.get(value.name, value.name)
 
 
 def _note_source(node: onnx.NodeProto, source: Any) -> str:

@@ -24,7 +24,11 @@ OPTIONS = (
 _HOST = "x86_64-linux-clang"
 _BACKENDS = ("cpu", "gpu", "htp", "dsp", "lpai")
 # The formats of tensors and of sums.
-_GPU_MODES = {"fp32": ("fp32", None), "fp16": ("fp16", "fp16"), "hybrid": ("fp16", "fp32")}
+_GPU_MODES: dict[str, tuple[str | None, str | None]] = {
+    "fp32": ("fp32", None),
+    "fp16": ("fp16", "fp16"),
+    "hybrid": ("fp16", "fp32"),
+}
 _SYSTEM_DSP_PATHS = (
     "/vendor/dsp/cdsp;/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp"
 )

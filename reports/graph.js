@@ -1,0 +1,80 @@
+// The graph: a row for each layer or folded module, in order, with the edges that skip rows on the left.
+const openAt = (() => {
+  const ROW = 30;
+  const MOST_CHILDREN = 60;
+  const opened = new Set();
+  let current = null;
+  const pathOf = (layer) => (layer.module === undefined ? layer.name.split("/").filter(Boolean).slice(0, -1) : layer.module.split(".").filter(Boolean));
+  const paths = layers.map(pathOf);
+
+  // Neighbours with the same path so far are one module. A long list is cut into ranges.
+  function group(begin, end, depth) {
+    let parts = [];
+    for (let row = begin, next; row < end; row = next) {
+      const name = paths[row][depth];
+      for (next = row + 1; name !== undefined && next < end && paths[next][depth] === name; ) next++;
+      parts.push(next - row > 1 ? { name, begin: row, end: next, parts: group(row, next, depth + 1) } : { begin: row, end: next });
+    }
+    while (parts.length > MOST_CHILDREN) {
+      parts = Array.from({ length: Math.ceil(parts.length / 25) }, (_, i) => {
+        const some = parts.slice(25 * i, 25 * i + 25);
+        return { name: `layers ${some[0].begin + 1} to ${some.at(-1).end}`, begin: some[0].begin, end: some.at(-1).end, parts: some };
+      });
+    }
+    return parts;
+  }
+  const root = group(0, layers.length, 0);
+  const visible = (parts, depth) => parts.flatMap((part) => [{ part, depth }, ...(opened.has(part) ? visible(part.parts, depth + 1) : [])]);
+
+  function edges(rows) {
+    const place = [];
+    rows.forEach(({ part }, at) => {
+      for (let row = part.begin; row < part.end; row++) place[row] = at;
+    });
+    const readers = new Map();
+    layers.forEach((layer, row) => layer.from.forEach((from) => {
+      if (place[from] < place[row]) readers.set(place[from], (readers.get(place[from]) ?? new Set()).add(place[row]));
+    }));
+    const busy = [];
+    return [...readers].sort(([a], [b]) => a - b).map(([from, tos]) => {
+      const last = Math.max(...tos);
+      let lane = last === from + 1 ? -1 : busy.findIndex((until) => until <= from);
+      if (lane < 0 && last > from + 1) lane = busy.length;
+      busy[lane] = last;
+      const x = 50 - 7 * ((lane + 1) % 7);
+      return [...tos].map((to) => `M58 ${from * ROW + 20}H${x}V${to * ROW + 10}H58`).join("");
+    }).join("");
+  }
+
+  function draw(focused) {
+    const rows = visible(root, 0);
+    const boxes = rows.map(({ part, depth }) => {
+      const worst = layers.slice(part.begin, part.end).reduce((a, b) => (severity(b) > severity(a) ? b : a));
+      const look = { class: `box severity-${severity(worst)}`, style: `margin-left:${depth * 10}px` };
+      const label = (...texts) => [make("span", {}, ...texts), make("small", {}, status(worst))];
+      if (!part.parts) {
+        const here = part.begin === current ? { "aria-current": "true" } : {};
+        return make("a", { ...look, ...here, href: `#layer-${part.begin + 1}`, title: worst.name }, label(worst.name.split("/").slice(depth ? -1 : 0).join("/"), make("i", {}, ` ${worst.op ?? ""}`)));
+      }
+      const toggle = () => {
+        if (!opened.delete(part)) opened.add(part);
+        draw(part);
+      };
+      return make("button", { ...look, onclick: toggle, "aria-expanded": opened.has(part) }, label(`${opened.has(part) ? "▾" : "▸"} ${part.name}`, make("i", {}, ` ${part.end - part.begin} layers`)));
+    });
+    byId("graph").replaceChildren(make("svg", { width: 58, height: rows.length * ROW, "aria-hidden": "true" }, make("path", { d: edges(rows) })), make("div", {}, boxes));
+    const at = rows.findIndex(({ part }) => (focused ? part === focused : !part.parts && part.begin === current));
+    if (focused) boxes[at].focus();
+    else byId("graph").scrollTop = at * ROW - byId("graph").clientHeight / 2;
+  }
+
+  return (row) => {
+    current = row;
+    for (let parts = root; parts; ) {
+      const part = parts.find(({ begin, end }) => begin <= row && row < end);
+      if (part.parts) opened.add(part);
+      parts = part.parts;
+    }
+    draw();
+  };
+})();

@@ -1,0 +1,32 @@
+"""The verdict as Markdown, for a ticket."""
+
+from __future__ import annotations
+
+import re
+
+from . import wording
+from .terminal import printable
+from .wording import Json
+
+
+def _text(value: object) -> str:
+    return re.sub(r"([\\`*_{}\[\]<>|~&#@$!])", r"\\\1", printable(str(value)))
+
+
+def render(result: Json) -> str:
+    first = result["first_divergent"]
+    facts = [*(wording.explanation(first) if first else ()), *wording.context(result)]
+    lines = [f"### layerdiff: {result['verdict'].upper()}, {_text(wording.headline(result))}", ""]
+    lines += [f"- **{label}:** {_text(text)}" for label, text in facts]
+    lines += [f"- **{label}:** {_text(text)}" for label, text in wording.provenance(result)]
+    if result["layers"]:
+        lines += ["", "| Layer | Status | Own dB | Total dB | Cosine |", "|---|---|--:|--:|--:|"]
+    for layer in wording.ranked(result)[:5]:
+        scores = [
+            wording.score(layer[error], metric)
+            for error, metric in (("own", "sqnr_db"), ("total", "sqnr_db"), ("total", "cosine"))
+        ]
+        lines.append(
+            "| " + " | ".join([_text(layer["name"]), _text(layer["status"]), *scores]) + " |"
+        )
+    return "\n".join(lines) + "\n"
