@@ -31,6 +31,12 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
                     -fno-math-errno -fno-trapping-math -ffp-contract=off)
 
+option(LAYERDIFF_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+if(LAYERDIFF_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp comparators/*.cpp)
 list(FILTER sources EXCLUDE REGEX "gemm_eigen")
 add_library(layerdiff STATIC ${sources})

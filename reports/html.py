@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from .wording import Json
 _ERRORS = ("own", "total", "kernel")
 
 
-def render(result: Json) -> str:
+def render(result: Json, reproducer: bytes | None = None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -25,7 +26,12 @@ def render(result: Json) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = environment.get_template("report.html.j2")
     return template.render(
-        result=result, wording=wording, frame=chart, chart=chart.draw(result), data=_data(result)
+        result=result,
+        wording=wording,
+        frame=chart,
+        chart=chart.draw(result),
+        data=_data(result),
+        reproducer=reproducer and base64.b64encode(reproducer).decode(),
     )
 
 

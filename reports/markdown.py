@@ -9,16 +9,16 @@ from .terminal import printable
 from .wording import Json
 
 
-def _text(value: object) -> str:
+def escaped(value: object) -> str:
     return re.sub(r"([\\`*_{}\[\]<>|~&#@$!])", r"\\\1", printable(str(value)))
 
 
 def render(result: Json) -> str:
     first = result["first_divergent"]
     facts = [*(wording.explanation(first) if first else ()), *wording.context(result)]
-    lines = [f"### layerdiff: {result['verdict'].upper()}, {_text(wording.headline(result))}", ""]
-    lines += [f"- **{label}:** {_text(text)}" for label, text in facts]
-    lines += [f"- **{label}:** {_text(text)}" for label, text in wording.provenance(result)]
+    lines = [f"### layerdiff: {result['verdict'].upper()}, {escaped(wording.headline(result))}", ""]
+    lines += [f"- **{label}:** {escaped(text)}" for label, text in facts]
+    lines += [f"- **{label}:** {escaped(text)}" for label, text in wording.provenance(result)]
     if result["layers"]:
         lines += ["", "| Layer | Status | Own dB | Total dB | Cosine |", "|---|---|--:|--:|--:|"]
     for layer in wording.ranked(result)[:5]:
@@ -27,6 +27,6 @@ def render(result: Json) -> str:
             for error, metric in (("own", "sqnr_db"), ("total", "sqnr_db"), ("total", "cosine"))
         ]
         lines.append(
-            "| " + " | ".join([_text(layer["name"]), _text(layer["status"]), *scores]) + " |"
+            "| " + " | ".join([escaped(layer["name"]), escaped(layer["status"]), *scores]) + " |"
         )
     return "\n".join(lines) + "\n"

@@ -31,8 +31,12 @@ def render(result: Json) -> str:
     return "\n".join(map(printable, lines))
 
 
-def show(result: Json, stream: IO[str], report: object = None) -> None:
-    text = render(result) + ("\n\n" + printable(f"report: {report}") if report else "")
+def listing(headline: str, lines: list[tuple[str, str]]) -> str:
+    return "\n".join(map(printable, [headline, *(f"  {label}: {text}" for label, text in lines)]))
+
+
+def show(result: Json, stream: IO[str], closing: list[str]) -> None:
+    text = "\n\n".join(filter(None, [render(result), "\n".join(map(printable, closing))]))
     if not stream.isatty():
         print(text, file=stream)
         return

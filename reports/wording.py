@@ -7,6 +7,16 @@ from typing import Any
 
 Json = dict[str, Any]
 
+VERSIONS = (
+    "layerdiff",
+    "onnx",
+    "onnxruntime",
+    "onnxruntime_qnn",
+    "openvino",
+    "executorch",
+    "torch",
+    "python",
+)
 KINDS = {
     "defect": "backend defect",
     "precision": "precision",
@@ -148,16 +158,20 @@ def context(result: Json) -> list[tuple[str, str]]:
         output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
         state = "within" if output["within_budget"] else "over"
         label = "output" if len(measured) == 1 else "worst output"
+        several = result["coverage"]["samples"] > 1 and "worst_sample" in output
+        overall = " overall" if several else ""
+        worst_sample = f"; worst on sample {output['worst_sample']}" if several else ""
         lines.append(
             (
                 label,
-                f"{output['name']}: {decibels(output['total']['sqnr_db'])}, {state} the budget {result['budget']}",
+                f"{output['name']}: {decibels(output['total']['sqnr_db'])}{overall}, "
+                f"{state} the budget {result['budget']}{worst_sample}",
             )
         )
     return [
         *lines,
         *_agreement(result),
-        ("target", _target(result)),
+        ("target", target(result)),
         *_coverage(result),
         *(("doubt", d) for d in result["doubts"][result["verdict"] == "inconclusive" :]),
         *(("note", note) for note in result["notes"]),
@@ -185,12 +199,13 @@ def _agreement(result: Json) -> list[tuple[str, str]]:
     return [
         (
             "agreement",
-            f"{scores['name']}: top-1 {found['top1']:.1%}, top-5 {found['top5']:.1%} of {counted(found['rows'], 'row')}",
+            f"{scores['name']}: top-1 {found['top1']:.1%}, top-5 {found['top5']:.1%} "
+            f"of {counted(found['rows'], 'row')}",
         )
     ]
 
 
-def _target(result: Json) -> str:
+def target(result: Json) -> str:
     environment, precision = result["environment"], result["precision"]
     text = str(environment.get("target", "unknown"))
     for key in ("onnxruntime_qnn", "onnxruntime", "openvino", "executorch", "torch"):
@@ -274,16 +289,6 @@ def gaps(result: Json) -> list[tuple[str, str]]:
 
 def provenance(result: Json) -> list[tuple[str, str]]:
     found = result["environment"]
-    versions = (
-        "layerdiff",
-        "onnx",
-        "onnxruntime",
-        "onnxruntime_qnn",
-        "openvino",
-        "executorch",
-        "torch",
-        "python",
-    )
     lines = [
         (
             "model",
@@ -301,7 +306,7 @@ def provenance(result: Json) -> list[tuple[str, str]]:
             "options",
             ", ".join(f"{key}={value}" for key, value in (found.get("options") or {}).items()),
         ),
-        ("versions", ", ".join(f"{name} {found[name]}" for name in versions if name in found)),
+        ("versions", ", ".join(f"{name} {found[name]}" for name in VERSIONS if name in found)),
         (
             "machine",
             ", ".join(

@@ -4,6 +4,9 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime as ort
+from onnx.reference import ReferenceEvaluator
+
+import layerdiff
 
 
 def build(text, opset=17, **weights):
@@ -133,3 +136,21 @@ def planted(model, inputs, node, change, precision="fp32"):
 
 def blamed(result):
     return [(finding.layer, finding.kind) for finding in result.findings]
+
+
+class Faulty(layerdiff.Backend):
+    """onnx.reference, with `change` on the result of each node of one type."""
+
+    def __init__(self, op, change):
+        self.op, self.change, self.runs = op, change, 0
+
+    def run(self, model, inputs, taps, sink):
+        self.runs += 1
+        values = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer} | inputs
+        for node in model.graph.node:
+            (y,) = ReferenceEvaluator(node).run(None, {k: values[k] for k in node.input if k})
+            values[node.output[0]] = (
+                self.change(y).astype(y.dtype) if node.op_type == self.op else y
+            )
+        for name in taps:
+            sink(name, values[name])

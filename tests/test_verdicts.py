@@ -204,11 +204,14 @@ def test_random_operators_are_unchecked():
 
 
 def test_the_outside_evaluator_is_used_and_marked():
-    model = build('g (float[4,6] x) => (float[4,4] y) { y = Einsum<equation = "ik,jk->ij">(x, x) }')
+    model = build(
+        "g (float[4,6] x) => (float[4,6] y) { y = x.Scaler<scale = [3.0], offset = [1.0]>(x) }"
+    )
+    model.graph.node[0].domain = model.opset_import[1].domain = "ai.onnx.ml"
     x = noise(4, 6)
-    result = layerdiff.check(model, {"y": x @ x.T}, {"x": x})
+    result = layerdiff.check(model, {"y": (x - 1) * 3}, {"x": x})
     assert (result.verdict, result.layers[0].outside_evaluator) == ("match", True)
-    assert blamed(layerdiff.check(model, {"y": x @ x.T * 1.01}, {"x": x})) == [("Y", "defect")]
+    assert blamed(layerdiff.check(model, {"y": (x - 1) * 3.01}, {"x": x})) == [("Y", "defect")]
 
 
 def test_a_fault_on_one_sample_of_many_is_found():

@@ -1,6 +1,9 @@
 #include "diagnosis/diagnosis.h"
 
 #include "diagnosis/layouts.h"
+#include "diagnosis/precision.h"
+#include "diagnosis/promotion.h"
+#include "diagnosis/sighting.h"
 #include "diagnosis/tapping.h"
 #include "tensors.h"
 
@@ -44,6 +47,7 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("fallen_back", &Observation::fallen_back)
       .def_readwrite("opaque", &Observation::opaque)
       .def_readwrite("files", &Observation::files)
+      .def_readwrite("verbatim", &Observation::verbatim)
       .def_readonly("tapped", &Observation::tapped)
       .def_readonly("untapped", &Observation::untapped);
   m.def("observe", [](Backend& backend, const Graph& graph, const TensorMap& inputs) {
@@ -64,9 +68,31 @@ void bind_diagnosis(py::module_& m) {
              diagnosis.add_inner(node, {std::move(graph), std::move(target_graph),
                                         std::move(inputs), std::move(taps)});
            })
+      .def("notable_samples", &Diagnosis::notable_samples)
+      .def("save", [](const Diagnosis& diagnosis) { return py::bytes(diagnosis.save()); })
+      .def("briefing", [](const Diagnosis& diagnosis) { return py::bytes(diagnosis.briefing()); })
+      .def("restore", &Diagnosis::restore)
+      .def("merge", &Diagnosis::merge)
       .def("set_step", &Diagnosis::set_step)
       .def("doubt", &Diagnosis::doubt)
       .def("json", [](const Diagnosis& diagnosis) { return to_json(diagnosis.result()); });
+
+  py::class_<Sighting>(m, "Sighting")
+      .def(py::init<Diagnosis, TensorMap, Observation>())
+      .def("names", &Sighting::names)
+      .def("read", &Sighting::read)
+      .def("anchors", &Sighting::anchors);
+
+  py::class_<Trial>(m, "Trial")
+      .def(py::init<>())
+      .def("merge", &Trial::merge)
+      .def_readonly("error", &Trial::error)
+      .def_readonly("within_budget", &Trial::within_budget);
+  m.def("try_outputs", &try_outputs);
+  m.def("choose_promoted", &choose_promoted);
+  m.def("default_budget", &default_budget);
+  m.def("precision_of",
+        [](const Graph& converted) { return precision_of(converted, nullptr, true); });
 
   using Pairs = std::vector<std::pair<std::shared_ptr<Recording>, std::shared_ptr<Recording>>>;
   m.def("compare", [](const Pairs& samples, const Graph* graph, const Options& options) {

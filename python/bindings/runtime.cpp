@@ -77,6 +77,7 @@ void bind_runtime(py::module_& m) {
       .def(py::init([](py::object runner) -> std::unique_ptr<Backend> {
         return std::make_unique<PythonBackend>(std::move(runner));
       }))
+      .def("fallen_back", &Backend::fallen_back)
       .def("record", [](Backend& backend, const Graph& graph, TensorMap inputs, Names taps) {
         return backend.record(graph, {std::move(inputs), std::move(taps), {}});
       });
@@ -88,7 +89,10 @@ void bind_runtime(py::module_& m) {
         });
 
   py::class_<TensorEncoding>(m, "TensorEncoding")
-      .def(py::init<int, std::vector<double>, std::vector<double>, int64_t>());
+      .def(py::init<int, std::vector<double>, std::vector<double>, int64_t>())
+      .def_readonly("bits", &TensorEncoding::bits)
+      .def_readonly("scales", &TensorEncoding::scales)
+      .def_readonly("zero_points", &TensorEncoding::zero_points);
   py::class_<Calibrator>(m, "Calibrator")
       .def(py::init<GraphPtr, Interpreter>())
       .def("observe", &Calibrator::observe)

@@ -4,6 +4,7 @@ from ._api import assert_match, capture, check, compare, load, save_inputs
 from ._core import InputError, TargetError
 from ._options import Comparator
 from ._result import Result
+from ._tickets import record, replay, repro, tune
 from .backends.base import Backend
 
 __version__ = "0.1.0"
@@ -19,5 +20,9 @@ __all__ = [
     "check",
     "compare",
     "load",
+    "record",
+    "replay",
+    "repro",
     "save_inputs",
+    "tune",
 ]

@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import json
 import os
-import platform
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
-from contextvars import ContextVar
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _core, _run_folder, backends
-from ._files import PathLike, check_destination, empty_folder
-from ._options import Comparator, core_options
+from . import _core, backends
+from ._environment import environment
+from ._files import PathLike, check_destination, empty_folder, require_room
+from ._options import Comparator, Settings
 from ._progress import show_progress
 from ._result import Result
 from .backends import launcher
 from .dumps import open_dump
-from .dumps.trace import Recorder
+from .dumps.trace import Recorder, Taken
+from .runs import folder as run_folder
 
 if TYPE_CHECKING:
     from ._setup import Inputs, Target
-
-
-COMMAND: ContextVar[str] = ContextVar("command")
-"""The command line, for the report, while the CLI runs."""
 
 
 def check(
@@ -47,6 +43,10 @@ def check(
     seed: int = 0,
     steps: int | None = None,
     out: PathLike | None = None,
+    keep_all: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Any = None,
     progress: bool = False,
 ) -> Result:
     """Run `model` on the reference and on `target`, and find the layer at which they part.
@@ -55,13 +55,19 @@ def check(
     The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
     `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
     """
-    settings = core_options(threshold, ignore, map, comparators)
+    formats = {"precision": precision, "accumulator": accumulator, "budget": budget}
+    settings = Settings.of(threshold, ignore, map, comparators, **formats)
+    spreading = sum(way is not None for way in (workers, scheduler, client))
+    if spreading > 1 or (workers is not None and not 1 <= workers <= 1024):
+        raise _core.InputError("give 1 to 1024 workers, or a scheduler, or a client")
+    if keep_all and not out:
+        raise _core.InputError("--keep-all needs --out, where the tensors go")
     with ExitStack() as stack:
         stack.enter_context(launcher.ahead(backends.factory_of(target)))
-        from ._checking import Checker
         from ._setup import Setup
+        from .runs.diagnose import Cluster, diagnose
 
-        report = stack.enter_context(show_progress(progress))
+        meter = stack.enter_context(show_progress(progress))
         setup = Setup(
             stack,
             model,
@@ -76,27 +82,8 @@ def check(
             names=settings.map,
             steps=steps,
         )
-        settings.map = setup.names
-        settings.set_progress(report)
-        settings.target_graph = setup.converted
-        settings.precision = precision or setup.target.precision or ""
-        settings.accumulator = accumulator or setup.target.accumulator or ""
-        settings.quantises_blindly = setup.target.quantises_blindly
-        settings.budget = budget or ""
-        folder = _run_folder.prepare(out, [model, target, target_model, reference]) if out else None
-        recorder = stack.enter_context(Recorder(folder / _run_folder.TRACE)) if folder else None
-        checker = Checker(setup, settings, recorder)
-        for index, sample in enumerate(setup.samples):
-            if not checker.add(index, sample):
-                break
-        data = checker.result()
-        data["environment"] = {**_environment(), **setup.environment()}
-        result = Result(data)
-        if folder and recorder:
-            _run_folder.clear(folder)
-            recorder.commit(setup.model.graph, setup.converted, data["environment"])
-            _run_folder.save(folder, result)
-        return result
+        cluster = Cluster(workers, scheduler, client) if spreading else None
+        return diagnose(stack, setup, settings, meter, out, keep_all, cluster)
 
 
 def assert_match(
@@ -127,10 +114,11 @@ def capture(
     Raises `TargetError` if the target fails; then nothing is written.
     """
     from ._setup import Setup
+    from .dumps.sessions import describe
 
     check_destination(output, [model, target, *(inputs if isinstance(inputs, list) else [inputs])])
     with ExitStack() as stack:
-        report = stack.enter_context(show_progress(progress))
+        meter = stack.enter_context(show_progress(progress))
         setup = Setup(
             stack,
             model,
@@ -142,11 +130,17 @@ def capture(
             seed=seed,
         )
         recorder = stack.enter_context(Recorder(Path(output)))
+        meter.samples(0, setup.samples.expected())
         for index, sample in enumerate(setup.samples):
-            report(f"capturing sample {index + 1}", 0, 1)
-            recorder.add(sample, setup.observe(setup.target, index, sample))
+            taken = Taken(sample, setup.observe(setup.target, index, sample), index)
+            if index == 0:
+                require_room(Path(output).parent, taken.size() * (setup.samples.expected() or 1))
+            recorder.add(taken)
+            del taken
+            meter.advance()
+        recorder.sessions.append(describe(recorder, setup, Settings(accumulator=accumulator)))
         recorder.commit(
-            setup.model.graph, setup.converted, {**_environment(), **setup.environment()}
+            setup.model.graph, setup.converted, {**environment(), **setup.environment()}
         )
     return Path(output)
 
@@ -163,7 +157,7 @@ def compare(
     progress: bool = False,
 ) -> Result:
     """Compare two traces or dumps by thresholds, without a model. `a` is the trusted one."""
-    settings = core_options(threshold, ignore, map, comparators)
+    settings = Settings.of(threshold, ignore, map, comparators).core()
     with ExitStack() as stack:
         settings.set_progress(stack.enter_context(show_progress(progress)))
         first, second = open_dump(a, stack), open_dump(b, stack)
@@ -172,21 +166,20 @@ def compare(
                 f"{first.name} has {first.count} samples and {second.name} has {second.count}; "
                 "capture both on the same inputs"
             )
-        folder = _run_folder.prepare(out, [a, b]) if out else None
+        folder = stack.enter_context(run_folder.claim(out, [a, b])) if out else None
         pairs = [(first.tensors(i), second.tensors(i)) for i in range(first.count)]
         data = json.loads(_core.compare(pairs, first.structure, settings))
-    data["environment"] = {
-        **_environment(),
-        "target": second.name,
-        "reference": first.name,
-        "simulated": bool(second.environment.get("simulated")),
-    }
-    data["notes"].append("without a model, only thresholds on the total error were checked")
-    result = Result(data)
-    if folder:
-        _run_folder.clear(folder)
-        _run_folder.save(folder, result)
-    return result
+        data["environment"] = {
+            **environment(),
+            "target": second.name,
+            "reference": first.name,
+            "simulated": bool(second.environment.get("simulated")),
+        }
+        data["notes"].append("without a model, only thresholds on the total error were checked")
+        result = Result(data)
+        if folder:
+            folder.publish(result)
+        return result
 
 
 def save_inputs(
@@ -215,26 +208,4 @@ def save_inputs(
 
 def load(run: PathLike) -> Result:
     """Read a result back from an `out` folder or a JSON file."""
-    return _run_folder.load(run)
-
-
-def _cpu() -> str:
-    with suppress(OSError), open("/proc/cpuinfo") as lines:
-        return next(
-            (line.partition(":")[2].strip() for line in lines if line.startswith("model name")), ""
-        )
-    return platform.processor()
-
-
-def _environment() -> dict[str, Any]:
-    from . import __version__
-
-    return {
-        "layerdiff": __version__,
-        "command": COMMAND.get(None),
-        "python": platform.python_version(),
-        "system": f"{os.uname().sysname} {platform.machine()}",
-        "cpu": _cpu(),
-        "instruction_set": _core.instruction_set(),
-        "threads": _core.thread_count(),
-    }
+    return run_folder.load(run)

@@ -6,7 +6,10 @@ import json
 import os
 import re
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -77,21 +80,42 @@ def check_destination(path: PathLike, sources: Iterable[object] = ()) -> None:
             )
 
 
-def empty_folder(path: PathLike) -> Path:
-    """Make a folder to fill, without touching anything that the user has."""
+def make_folder(path: PathLike) -> Path:
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    return folder
+
+
+def empty_folder(path: PathLike) -> Path:
+    """Make a folder to fill, without touching anything that the user has."""
+    folder = make_folder(path)
     if any(folder.iterdir()):
         raise InputError(f"the folder {folder} is not empty; pick a new one")
     return folder
 
 
+def require_room(folder: Path, needed: int, remedy: str = "use fewer samples") -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise InputError(
+            f"the tensors need about {needed / 1e6:,.1f} MB in {folder}, and "
+            f"{free / 1e6:,.1f} MB are free; make room, or {remedy}"
+        )
+
+
+def scratch_folder(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="layerdiff-")))
+
+
 def write_text(path: PathLike, content: str) -> None:
+    write_bytes(path, content.encode("utf-8", "backslashreplace"))
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
     file = Path(path)
-    data = content.encode("utf-8", "backslashreplace")
     try:
         if file.exists() and not file.is_file():
             file.write_bytes(data)  # A pipe or a device cannot be replaced.

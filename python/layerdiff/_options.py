@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -25,23 +26,74 @@ class Comparator:
     higher_is_better: bool = False
 
 
-def core_options(
-    threshold: str | Iterable[str],
-    ignore: str | Iterable[str],
-    names: PathLike | Mapping[str, str] | None,
-    comparators: Iterable[Comparator],
-) -> _core.Options:
-    options = _core.Options()
-    options.thresholds = [threshold] if isinstance(threshold, str) else list(threshold)
-    options.ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-    options.map = _name_map(names)
-    for comparator in comparators:
-        if comparator.name == "worst" or not comparator.name.isidentifier():
-            raise _core.InputError(
-                f"'{comparator.name}' cannot name a comparator; use another identifier"
+@dataclass
+class Settings:
+    """How a target is judged."""
+
+    precision: str | None = None
+    accumulator: str | None = None
+    budget: str | None = None
+    threshold: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+    map: dict[str, str] = field(default_factory=dict)
+    comparators: list[Comparator] = field(default_factory=list)
+
+    @staticmethod
+    def of(
+        threshold: str | Iterable[str],
+        ignore: str | Iterable[str],
+        names: PathLike | Mapping[str, str] | None,
+        comparators: Iterable[Comparator],
+        **formats: str | None,
+    ) -> Settings:
+        return Settings(
+            **formats,
+            threshold=[threshold] if isinstance(threshold, str) else list(threshold),
+            ignore=[ignore] if isinstance(ignore, str) else list(ignore),
+            map=_name_map(names),
+            comparators=list(comparators),
+        )
+
+    def stored(self) -> dict[str, Any]:
+        """As JSON. Conditions on the user's own comparators are left out with those."""
+        own = {comparator.name for comparator in self.comparators}
+
+        def usable(condition: str) -> bool:
+            return re.split("[<>]", condition)[0].strip() not in own
+
+        return {
+            "precision": self.precision,
+            "accumulator": self.accumulator,
+            "budget": self.budget if usable(self.budget or "") else None,
+            "threshold": list(filter(usable, self.threshold)),
+            "ignore": self.ignore,
+            "map": self.map,
+        }
+
+    @staticmethod
+    def from_stored(stored: Any) -> Settings:
+        """Raises TypeError, AttributeError or KeyError if it is damaged."""
+        formats = {key: stored.get(key) for key in ("precision", "accumulator", "budget")}
+        lists = stored.get("threshold", ()), stored.get("ignore", ())
+        settings = Settings.of(*lists, dict(stored.get("map", {})), (), **formats)
+        settings.core()
+        return settings
+
+    def core(self) -> _core.Options:
+        options = _core.Options()
+        options.precision = self.precision or ""
+        options.accumulator = self.accumulator or ""
+        options.budget = self.budget or ""
+        options.thresholds, options.ignore, options.map = self.threshold, self.ignore, self.map
+        for comparator in self.comparators:
+            if comparator.name == "worst" or not comparator.name.isidentifier():
+                raise _core.InputError(
+                    f"'{comparator.name}' cannot name a comparator; use another identifier"
+                )
+            options.add_comparator(
+                comparator.name, comparator.higher_is_better, comparator.function
             )
-        options.add_comparator(comparator.name, comparator.higher_is_better, comparator.function)
-    return options
+        return options
 
 
 def _name_map(source: PathLike | Mapping[str, str] | None) -> dict[str, str]:

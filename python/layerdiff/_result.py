@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from . import _core
@@ -86,10 +87,16 @@ class Result:
     def save_json(self, path: PathLike) -> None:
         write_text(path, as_json(self))
 
-    def save_html(self, path: PathLike) -> None:
+    def save_html(self, path: PathLike, repro: PathLike | None = None) -> None:
+        """`repro` is a reproducer's folder, to embed as a download."""
         from .reports import html
 
-        write_text(path, html.render(self._data))
+        archive = None
+        if repro is not None:
+            from .reproducers.case import zipped
+
+            archive = zipped(Path(repro), bool(self._data["environment"].get("redacted")))
+        write_text(path, html.render(self._data, archive))
 
     def save_csv(self, path: PathLike) -> None:
         from .reports import table

@@ -49,7 +49,16 @@ class Setup:
         self.names = dict(names or {})
         self._stack = stack
         settings = {key: str(value) for key, value in (options or {}).items()}
-        if target_model is not None and isinstance(inputs, Iterator):
+        self.options = dict(settings)
+        self.sources = (model, target, target_model, reference)
+        self.protected: list[object] = [
+            *self.sources,
+            *(inputs if isinstance(inputs, list) else [inputs]),
+        ]
+        """What this run reads, and so must not replace."""
+        self.facts: dict[str, Any] = {}
+        """What workers have said of their target."""
+        if importers.needs_example(target_model) and isinstance(inputs, Iterator):
             inputs = list(inputs)
         self.model, adapted = importers.load(model, inputs, settings, outside)
         self.executed = (
@@ -76,6 +85,8 @@ class Setup:
         self._reference = (
             None if reference is None else self._start(reference, self.model, {}, None, {})
         )
+        self.started = (self.target, self._reference)
+        self.encodings = self.target.encodings if isinstance(self.target, Live) else {}
         self.converted = self.target.graph or (
             None if target_model is None else self.executed.graph
         )
@@ -101,7 +112,7 @@ class Setup:
             self.interpreter,
             options,
             accumulator,
-            self.samples.rereadable,
+            lambda: self.samples.rereadable(self._stack),
             self._stack,
             names,
             self.notes,
@@ -160,6 +171,7 @@ class Setup:
             "precision": target.precision,
             "accumulator": target.accumulator,
             **target.describe(),
+            **self.facts,
         }
 
 

@@ -72,7 +72,9 @@ Finding Examination::accuse(const Suspect& suspect) {
     finding.in_export = true;
   }
   const Place place = place_of(suspect.replayer.graph, suspect.layer);
-  if (is_ignored(place, options_.ignore) || diagnosis_.result_.finding_at(place.tensor) != nullptr)
+  if (options_.target_graph && &suspect.replayer.graph == &executed_) finding.kernel = place;
+  const Finding* known = diagnosis_.result_.finding_at(place.tensor);
+  if (is_ignored(place, options_.ignore) || (known != nullptr && known->kind >= finding.kind))
     return finding;
   finding.where = locate_error(with_slack(suspect.inspection.expected, suspect.slack),
                                suspect.actual, suspect.replayer.arithmetic);
@@ -242,6 +244,7 @@ void Examination::blame_precision() {
   }
   if (total <= diagnosis_.worst_searched_) return;
   diagnosis_.worst_searched_ = total;
+  diagnosis_.searched_sample_ = diagnosis_.result_.samples - (diagnosis_.step_ > 0 ? 1 : 0);
   if (reference_ != nullptr) {
     // Own errors are measured against the interpreter, so their shares must be too.
     Run run(diagnosis_.interpreter_, graph_, inputs_);

@@ -92,6 +92,12 @@ void Diagnosis::doubt(const std::string& reason, const std::string& target_outpu
   if (!target_output.empty()) result_.target_output = target_output;
 }
 
+std::set<int64_t> Diagnosis::notable_samples() const {
+  std::set<int64_t> samples;
+  for (const Finding& finding : result_.findings) samples.insert(finding.sample);
+  return samples.empty() ? std::set{searched_sample_} : samples;
+}
+
 bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
                 const TensorMap& outputs) {
   const Comparators comparators;

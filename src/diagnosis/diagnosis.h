@@ -58,6 +58,19 @@ class Diagnosis {
   void doubt(const std::string& reason, const std::string& target_output = "");
 
   [[nodiscard]] const Result& result() const { return result_; }
+  /// The samples whose tensors are worth keeping: those of the findings, or else the one whose
+  /// outputs miss the budget most, or else the first.
+  [[nodiscard]] std::set<int64_t> notable_samples() const;
+
+  /// All that is known so far.
+  [[nodiscard]] std::string save() const;
+  /// The part of that on which the examination of further samples depends. Most samples leave it
+  /// as it is, so those can be examined elsewhere and in any order.
+  [[nodiscard]] std::string briefing() const;
+  /// Starts again from a saved state or a briefing.
+  void restore(const std::string& state);
+  /// Adds the samples of a diagnosis that was restored from a briefing of this one.
+  void merge(const std::string& state) { load(state, true); }
 
  private:
   friend class Examination;
@@ -68,6 +81,8 @@ class Diagnosis {
   /// Settles the target's formats and the budget, on the first sample that shows them. Drops
   /// unreadable taps.
   void settle_precision(Taps& taps, bool recorded);
+  [[nodiscard]] std::string saved(const Result& result, int64_t searched_sample) const;
+  void load(const std::string& state, bool continues);
 
   GraphPtr graph_;
   Interpreter interpreter_;
@@ -80,6 +95,7 @@ class Diagnosis {
   bool encodings_unknown_ = false;
   NameMap unreadable_;
   double worst_searched_ = 0;  ///< The largest output error whose sources were looked for.
+  int64_t searched_sample_ = 0;
   Result result_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "comparators/metrics.h"
 #include "diagnosis/fixed_point.h"
 #include "diagnosis/impact.h"
 #include "diagnosis/inputs.h"
@@ -27,11 +28,15 @@ Examination::Examination(Diagnosis& diagnosis, const TensorMap& inputs,
   }
 }
 
-Result Examination::run() {
+void Examination::measure() {
   align();
   exact_ = std::make_unique<Run>(diagnosis_.interpreter_, graph_, inputs_);
   walk_kernels();
   if (options_.target_graph) walk_conversion();
+}
+
+Result Examination::run() {
+  measure();
   compare_outputs();
   measure_impacts();
   if (probe_ != nullptr && tapping_changed_the_result()) blame_fusion();
@@ -50,6 +55,8 @@ Result Examination::run() {
     finding.step = diagnosis_.step_;
     finding.sample = result_.samples - 1;
   }
+  for (LayerResult& layer : result_.layers) layer.worst_sample = result_.samples - 1;
+  for (OutputResult& output : result_.outputs) output.worst_sample = result_.samples - 1;
   return result_;
 }
 
@@ -321,6 +328,7 @@ void Examination::compare_outputs() {
     shipped_outputs_[name] = untapped && !followed ? untapped : tapped_outputs_[name];
     const auto [ours, theirs] = comparable(exact, shipped_outputs_[name]);
     output.error = result_.comparators.compare(ours, theirs);
+    output.worst_error = relative_l2(output.error->statistics);
     count_agreement(output, ours, theirs);
     output.within_budget = diagnosis_.budget_.value().met_by(*output.error, result_.comparators);
   }

@@ -20,6 +20,10 @@ class Examination {
   Result run();
 
  private:
+  friend class Sighting;
+
+  /// Aligns the taps and judges each layer.
+  void measure();
   /// What the kernels of a stretch of the target's graph came to.
   struct Kernel {
     Inspection inspection;  ///< Without its tensor.

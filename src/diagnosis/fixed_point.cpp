@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "comparators/metrics.h"
+#include "diagnosis/correspondence.h"
 #include "diagnosis/tapping.h"
 #include "ops/movement.h"
 #include "ops/registry.h"
@@ -128,8 +129,19 @@ std::optional<Liberty> before_quantiser(const Replayer& replayer, const Layer& l
       !graph.producer(graph.node(*above).inputs[0]) ||
       replayer.taps.batch_of(*above) != replayer.taps.batch_of(layer.nodes.back()))
     return std::nullopt;
-  const Value real = replayer.replay(
-      layer_above(graph, graph.node(*above).inputs[0], replayer.taps.tensors()), how);
+  const Layer earlier = layer_above(graph, graph.node(*above).inputs[0], replayer.taps.tensors());
+  Value real = replayer.replay(earlier, how);
+  // Untapped quantisers up there make that replay vague. The codes say more: they are within half
+  // a step of what was read.
+  const Coding coding(graph, codes);
+  if (coding && std::ranges::any_of(earlier.nodes, [&](size_t id) { return is_quantiser(graph.node(id)); })) {
+    Value tapped = replayer.input(layer, codes, how);
+tapped.step = expanded(Tensor::scalar(DType::float32, 1), tapped.shape());
+real = coding.real(tapped, how);
+    real = with_slack(real, transform(real.step.type(), [](double step) { return step / 4; }, real.step));
+    real.step = {};
+real.reach = 2;
+  }
   Liberty fused{"reads its input before that was quantised", how, {}, true};
   for (const size_t id : graph.consumers(codes)) {
     if (is_dequantiser(graph.node(id))) fused.alteration.values[graph.node(id).outputs[0]] = real;
@@ -167,8 +179,7 @@ bool any_fixed_point_liberty(const Replayer& replayer, const Layer& layer, const
 }
 
 double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
-                                  const Tensor& expected, const Tensor& actual) {
-  constexpr double kNormMargin = 2.5;
+                                  const Tensor& expected, const Tensor& actual, const Tensor& variant) { constexpr double kNormMargin = 2.5;
   constexpr double kPeakMargin = 6;
   // A 16-bit kernel's own error is many times that of rounding to its codes.
   constexpr double kMarginOf16Bits = 32;
@@ -197,7 +208,7 @@ double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
                       max_abs(error) / max_abs(noise) / kPeakMargin) /
              margin;
     };
-    const double plain = score(expected);
+    const double plain = variant ? std::min(score(expected), score(variant)) : score(expected);
     Liberty symmetric{"", {}};
     if (plain > 1) requantise_weights(replayer, layer, symmetric);
     if (symmetric.alteration.values.empty()) return plain;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "comparators/metrics.h"
 #include "diagnosis/fixed_point.h"
@@ -87,7 +88,7 @@ class Recheck {
     return any_fixed_point_liberty(replayer_, layer_, plain_, [&](const Liberty& liberty) {
       const bool holds =
           accept(passes(liberty.how, liberty.alteration, liberty.skips_quantisers), liberty.note);
-      result_.skips_quantisers = holds && liberty.skips_quantisers;
+      if (holds && liberty.skips_quantisers) result_.fused = replay(liberty.how, liberty.alteration).data;
       return holds;
     });
   }
@@ -257,8 +258,7 @@ Inspection inspect(const Replayer& replayer, const Layer& layer, const Value& ex
                     expected};
   if (result.excess.score() > kClearlyFine) result = Recheck(replayer, layer, actual, slack).run();
   if (result.status != Status::ok) return result;
-  if (const double score = against_quantisation_noise(replayer, layer, expected.data, actual);
-      score > 1 && !slack && !result.skips_quantisers && result.excess.unjudged == 0 &&
+  if (const double score = against_quantisation_noise(replayer, layer, expected.data, actual, std::exchange(result.fused, {})); score > 1 && !slack && result.excess.unjudged == 0 &&
       result.excess.overflows == 0) {
     result.status = Status::defect;
     result.excess.norm = kNormLimit * score;

@@ -31,7 +31,7 @@ struct Inspection {
   Value expected;                 ///< By the plain kernel. Absent if unchecked.
   std::string note;               ///< The variant that explains the layer, or why it is unchecked.
   bool half_sums = false;         ///< The variant is fp16 accumulation.
-  bool skips_quantisers = false;  ///< The variant is a fused kernel without inner rounding.
+  Tensor fused;  ///< The result of the variant, if that is a fused kernel which skips quantisers.
 };
 
 /// Judges `actual` against `expected`, the plain replay. Before it accuses the layer it rechecks

@@ -45,6 +45,7 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
   });
   for (LayerResult& layer : found.layers) {
     layer.place.order = order;
+    layer.worst_sample = -1;
     layer.ignored |= ignored;
     if (layer.status == Status::precision && !blamed) layer.status = Status::ok;
   }
@@ -53,6 +54,7 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
     finding.place.order = order;
     finding.impact = finding.share = std::nullopt;
     finding.sample = -1;
+    finding.kernel = std::nullopt;
     finding.step = step_;
   }
   const auto is_inner = [&](const Finding& f) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "comparators/metrics.h"
 #include "diagnosis/tapping.h"
 
 namespace layerdiff {
@@ -14,16 +15,26 @@ void add_new(Names& to, const Names& from) {
   }
 }
 
-void merge_layer(const Comparators& comparators, LayerResult& to, const LayerResult& from) {
+/// How bad the worst sample is, as far as merged statistics tell.
+std::pair<double, double> badness(const LayerResult& layer) {
+  if (layer.excess) return {layer.excess->score(), 0};
+  return {-1, layer.total ? max_abs(layer.total->statistics) : 0};
+}
+
+void merge_layer(const Comparators& comparators, LayerResult& to, const LayerResult& from,
+                 int64_t offset) {
+  if (badness(from) > badness(to)) {
+    to.excess = from.excess;
+    to.shape = from.shape;
+    to.worst_sample = from.worst_sample + offset;
+    if (from.detail) to.detail = from.detail;
+  }
   comparators.merge(to.total, from.total);
   comparators.merge(to.own, from.own);
   comparators.merge(to.kernel, from.kernel);
   if (from.status > to.status || (from.status == to.status && to.note.empty())) to.note = from.note;
   to.status = std::max(to.status, from.status);
-  if (from.excess && (!to.excess || from.excess->score() > to.excess->score())) {
-    to.excess = from.excess;
-    if (from.detail) to.detail = from.detail;
-  }
+
   if (to.loss && from.loss) {
     to.loss = {to.loss->weights + from.loss->weights, to.loss->rounding + from.loss->rounding,
                to.loss->clipping + from.loss->clipping};
@@ -83,8 +94,9 @@ void Result::merge(const Result& other) {
     const auto known = positions.find(layer.place.tensor);
     if (known == positions.end()) {
       layers.push_back(layer);
+      layers.back().worst_sample += samples;
     } else {
-      merge_layer(comparators, layers[known->second], layer);
+      merge_layer(comparators, layers[known->second], layer, samples);
     }
   }
   for (const Finding& finding : other.findings) {
@@ -101,7 +113,11 @@ void Result::merge(const Result& other) {
   if (outputs.empty()) {
     outputs = other.outputs;
   } else {
-    for (size_t i = 0; i < other.outputs.size(); ++i) {
+    for (size_t i = 0; i < std::min(outputs.size(), other.outputs.size()); ++i) {
+      if (other.outputs[i].worst_error > outputs[i].worst_error) {
+        outputs[i].worst_error = other.outputs[i].worst_error;
+        outputs[i].worst_sample = other.outputs[i].worst_sample + samples;
+      }
       comparators.merge(outputs[i].error, other.outputs[i].error);
       outputs[i].agreement.merge(other.outputs[i].agreement);
       outputs[i].within_budget &= other.outputs[i].within_budget;

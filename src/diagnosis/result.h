@@ -49,6 +49,7 @@ struct LayerResult {
   std::optional<Excess> excess;  ///< Of the worst sample.
   std::optional<Loss> loss;
   std::optional<Detail> detail;  ///< Of the worst sample.
+  int64_t worst_sample = 0;      ///< By its kernel error, or else by its total error.
   bool outside = false;          ///< Computed by the outside evaluator.
   bool ignored = false;
 };
@@ -66,6 +67,8 @@ struct Finding {
   Names passes;
   int64_t sample = 0;
   std::optional<int64_t> step;  ///< Of a decoder.
+  /// The faulty layer of the graph that the target ran, if the fault lies within that graph.
+  std::optional<Place> kernel;
 };
 
 struct OutputResult {
@@ -73,6 +76,8 @@ struct OutputResult {
   std::optional<Comparison> error;  ///< Absent if either side lacks the output.
   bool within_budget = true;        ///< On every sample.
   Agreement agreement;              ///< Without rows unless the output holds scores of classes.
+  double worst_error = 0;           ///< The relative L2 error of `worst_sample`.
+  int64_t worst_sample = 0;
 };
 
 struct Result {

@@ -84,6 +84,7 @@ Json layer_json(const Result& result, const LayerResult& layer) {
             {"status", name_of(layer.status)},
             {"note", layer.note},
             {"ignored", layer.ignored},
+            {"worst_sample", layer.worst_sample},
             {"outside_evaluator", layer.outside},
             {"total", scores(result.comparators, layer.total)},
             {"own", scores(result.comparators, layer.own)},
@@ -133,6 +134,9 @@ Json finding_json(const Finding& finding) {
             {"remedy", remedy_for(finding)}}},
           {"where", finding.where},
           {"impact", impact},
+          {"kernel_layer", finding.kernel ? Json{{"nodes", finding.kernel->nodes},
+                                                 {"tensor", finding.kernel->tensor}}
+                                          : Json()},
           {"fused", finding.fused},
           {"passes", finding.passes},
           {"sample", finding.sample},
@@ -183,6 +187,7 @@ std::string to_json(const Result& result) {
     outputs.push_back({{"name", output.name},
                        {"within_budget", output.error ? Json(output.within_budget) : Json()},
                        {"total", scores(result.comparators, output.error)},
+                       {"worst_sample", output.worst_sample},
                        {"agreement", agreement_json(output.agreement)}});
   }
   Json steps = Json::array();

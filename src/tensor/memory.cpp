@@ -1,6 +1,7 @@
 #include "tensor/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -16,6 +17,9 @@ constexpr size_t kMostKept = size_t{128} << 20;
 /// Huge pages take a 500th of the faults.
 std::byte* fresh(size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
+  // The system would promise more, and then kill the process that uses it.
+  static const size_t most = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
+  if (bytes > most) return nullptr;
   if (bytes < kHugePage) return static_cast<std::byte*>(std::malloc(std::max<size_t>(bytes, 1)));
   void* memory = nullptr;
   if (posix_memalign(&memory, kHugePage, bytes) != 0) return nullptr;

@@ -121,6 +121,9 @@ std::string unescape(const std::string& link) {
   return name;
 }
 
+uint64_t checksum(const std::string& content) {
+  return XXH3_64bits(content.data(), content.size());
+}
 uint64_t checksum(const Tensor& tensor) { return XXH3_64bits(tensor.data(), tensor.byte_size()); }
 
 }  // namespace layerdiff::hdf5

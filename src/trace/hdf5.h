@@ -47,5 +47,6 @@ std::string escape(const std::string& name);
 std::string unescape(const std::string& link);
 
 uint64_t checksum(const Tensor& tensor);
+uint64_t checksum(const std::string& content);
 
 }  // namespace layerdiff::hdf5

@@ -92,22 +92,30 @@ class Group : public Recording {
 
   [[nodiscard]] Tensor read(const std::string& name) const override {
     return file_->attempt([&] {
-      const Handle dataset = open_object(group_, hdf5::escape(name));
-      const Handle space(H5Dget_space(dataset));
-      const int rank = H5Sget_simple_extent_ndims(space);
-      check(rank);
-      std::vector<hsize_t> extents(rank);
-      check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
-      Tensor tensor(dtype_named(read_string(dataset, "dtype")), {extents.begin(), extents.end()});
-      check(H5Dread(dataset, hdf5::type_of(tensor.type()), H5S_ALL, H5S_ALL, H5P_DEFAULT,
-                    tensor.data()));
-      require(hdf5::checksum(tensor) == read_number(dataset, "xxh3"), "tensor '", name,
-              "' does not match its checksum; the file is damaged, so copy or capture it again");
-      return tensor;
+      try {
+        return read_dataset(name);
+      } catch (const InputError& error) {
+        throw InputError(text("tensor '", name, "': ", error.what()));
+      }
     });
   }
 
  private:
+  [[nodiscard]] Tensor read_dataset(const std::string& name) const {
+    const Handle dataset = open_object(group_, hdf5::escape(name));
+    const Handle space(H5Dget_space(dataset));
+    const int rank = H5Sget_simple_extent_ndims(space);
+    check(rank);
+    std::vector<hsize_t> extents(rank);
+    check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
+    Tensor tensor(dtype_named(read_string(dataset, "dtype")), {extents.begin(), extents.end()});
+    check(H5Dread(dataset, hdf5::type_of(tensor.type()), H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                  tensor.data()));
+    require(hdf5::checksum(tensor) == read_number(dataset, "xxh3"),
+            "it does not match its checksum; the file is damaged, so copy or capture it again");
+    return tensor;
+  }
+
   std::shared_ptr<TraceReader::File> file_;
   Handle group_;
 };
@@ -156,6 +164,10 @@ std::string TraceReader::read_text(const std::string& name) const {
     check(H5Dread(dataset, hdf5::string_type(content.size()), H5S_ALL, H5S_ALL, H5P_DEFAULT,
                   content.data()));
     content.erase(content.find_last_not_of('\0') + 1);
+    require(
+        H5Aexists(dataset, "xxh3") == 0 || hdf5::checksum(content) == read_number(dataset, "xxh3"),
+        "'", name,
+        "' does not match its checksum; the file is damaged, so copy or capture it again");
     return content;
   });
 }

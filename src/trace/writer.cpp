@@ -60,8 +60,12 @@ struct TraceWriter::State {
 
   hid_t group(const std::string& name) {
     if (const auto found = groups.find(name); found != groups.end()) return found->second;
+    constexpr size_t kMostOpen = 16;  // An open group holds memory.
+    if (groups.size() >= kMostOpen) groups.clear();
     const size_t slash = name.rfind('/');
     if (slash != std::string::npos) group(name.substr(0, slash));
+    if (H5Lexists(file, name.c_str(), H5P_DEFAULT) > 0)
+      return groups[name] = Handle(H5Gopen2(file, name.c_str(), H5P_DEFAULT));
     const Handle ordered(H5Pcreate(H5P_GROUP_CREATE));
     check(H5Pset_link_creation_order(ordered, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
     return groups[name] = Handle(H5Gcreate2(file, name.c_str(), H5P_DEFAULT, ordered, H5P_DEFAULT));
@@ -125,7 +129,10 @@ void TraceWriter::write(const std::string& group, const std::string& name, const
 
 void TraceWriter::write_text(const std::string& name, const std::string& content) {
   state_->attempt([&] {
-    write_dataset(state_->file, name, hdf5::string_type(content.size()), {}, content.c_str());
+    const Handle dataset =
+        write_dataset(state_->file, name, hdf5::string_type(content.size()), {}, content.c_str());
+    const uint64_t checksum = hdf5::checksum(content);
+    write_attribute(dataset, "xxh3", H5T_NATIVE_UINT64, &checksum);
   });
 }
 

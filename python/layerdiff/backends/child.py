@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from .. import _core, _extras
+from .._files import scratch_folder
 from . import launcher
 from .base import Arrays
 from .live import Context, Live, Lost, Runner
@@ -127,7 +128,7 @@ class Child(Runner):
 
 
 def start(name: str, factory: str, context: Context) -> Live:
-    scratch = Path(context.stack.enter_context(tempfile.TemporaryDirectory(prefix="layerdiff-")))
+    scratch = scratch_folder(context.stack)
     # What the runtime reads was checked by us, and holds only references to the large weights.
     path, files = scratch / "model.onnx", context.model.files
     proto = files.portable(context.model.proto) if files else context.model.proto

@@ -5,14 +5,16 @@ There, real = scale * (code + offset) with unsigned codes, so the zero point is 
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import onnx
 
 from .. import _core
 from .._files import read_json
+from ..importers.onnx_model import Model
 
 
 def read_encodings(path: str, graph: onnx.GraphProto) -> dict[str, _core.TensorEncoding]:
@@ -42,6 +44,37 @@ def read_encodings(path: str, graph: onnx.GraphProto) -> dict[str, _core.TensorE
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise _core.InputError(f"cannot use the encoding of '{name}' in {path}: {reason}") from None
     return encodings
+
+
+def encodings_text(
+    encodings: Mapping[str, _core.TensorEncoding],
+    model: Model,
+    floats: Mapping[str, int] | None = None,
+) -> str:
+    """Version 0.6.1. `floats` are tensors to hold as floats instead, with their widths."""
+    entries: dict[str, list[dict[str, Any]]] = {
+        name: [
+            {
+                "bitwidth": e.bits,
+                "dtype": "int",
+                "is_symmetric": str(zero == 2 ** (e.bits - 1)),
+                "scale": scale,
+                "offset": -int(zero),
+                "min": -zero * scale,
+                "max": (2**e.bits - 1 - zero) * scale,
+            }
+            for scale, zero in zip(e.scales, e.zero_points, strict=True)
+        ]
+        for name, e in encodings.items()
+    }
+    entries |= {name: [{"bitwidth": n, "dtype": "float"}] for name, n in (floats or {}).items()}
+    weights = {tensor.name for tensor in model.proto.graph.initializer}
+    document = {
+        "version": "0.6.1",
+        "activation_encodings": {name: x for name, x in entries.items() if name not in weights},
+        "param_encodings": {name: x for name, x in entries.items() if name in weights},
+    }
+    return json.dumps(document, indent=1) + "\n"
 
 
 def _entries(document: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, Any]], int]]:

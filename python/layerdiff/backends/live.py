@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -85,6 +85,8 @@ class Live:
     """In place of `backend`, if it chooses its taps itself or gives them as a dump does."""
     quantises_blindly: bool = False
     """It rounds to 8 bits with scales that are not known."""
+    encodings: dict[str, _core.TensorEncoding] = field(default_factory=dict)
+    """Those of a simulated integer target."""
 
 
 class _InProcess(Runner):

@@ -17,6 +17,15 @@ _HINT = "INFERENCE_PRECISION_HINT"
 _HINTS = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
 
+def properties(options: dict[str, str]) -> dict[str, str]:
+    config = {key.upper(): value for key, value in options.items()}
+    if hint := config.pop("PRECISION", config.get(_HINT)):
+        if hint not in (*_HINTS, *_HINTS.values()):
+            raise InputError(f"OpenVINO's precision is one of {', '.join(_HINTS)}, not '{hint}'")
+        config[_HINT] = _HINTS.get(hint, hint)
+    return config
+
+
 class OpenVino(Optimising):
     """Options: `precision`, and the device's own properties."""
 
@@ -31,13 +40,7 @@ class OpenVino(Optimising):
             raise InputError(
                 f"OpenVINO has no device '{variant}' here; it has {', '.join(devices)}"
             )
-        self._config = {key.upper(): value for key, value in options.items()}
-        if hint := self._config.pop("PRECISION", self._config.get(_HINT)):
-            if hint not in (*_HINTS, *_HINTS.values()):
-                raise InputError(
-                    f"OpenVINO's precision is one of {', '.join(_HINTS)}, not '{hint}'"
-                )
-            self._config[_HINT] = _HINTS.get(hint, hint)
+        self._config = properties(options)
         known = self._core.get_property(self._device, "SUPPORTED_PROPERTIES")
         for key in self._config.keys() - {*known, _HINT}:
             raise InputError(

@@ -5,10 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pkgutil
-import signal
 import sys
-import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +14,7 @@ import onnx
 
 from .. import _core
 from ..importers.onnx_weights import Files
-from . import Factory
+from . import Factory, launcher
 from .base import Optimising
 
 
@@ -27,6 +24,7 @@ class Worker:
         self.backend = factory(request["variant"], request["options"])
         self._model = onnx.ModelProto()
         if request["model"]:
+            launcher.orphaned.append(str(Path(request["model"]).parent))
             self._model.ParseFromString(Path(request["model"]).read_bytes())
         if weights := request["weights"]:
             if isinstance(self.backend, Optimising) and self.backend.reads_external_data:
@@ -58,23 +56,14 @@ class Worker:
         return self.backend.passes(self._model) if isinstance(self.backend, Optimising) else []
 
 
-def _end_with_parent(parent: int) -> None:
-    """Even if the parent is killed while the runtime is busy."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
-def serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends us.
+def serve(factory: str) -> None:
     # The runtime gets neither of the protocol's streams: what it prints goes to the log.
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    threading.Thread(target=_end_with_parent, args=[int(sys.argv[3])], daemon=True).start()
     with suppress(Exception):  # It fails again when it is asked for, and is reported then.
-        pkgutil.resolve_name(sys.argv[2])
+        pkgutil.resolve_name(factory)
     for line in requests:
         request = json.loads(line)
         reply: dict[str, Any] = {}

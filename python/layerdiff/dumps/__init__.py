@@ -13,7 +13,7 @@ from .._files import readable
 from . import tensor_files
 from .dump import Dump
 from .numpy_files import Archive, as_array
-from .trace import open_trace
+from .trace import Trace
 
 if TYPE_CHECKING:
     from ..backends.live import Context
@@ -23,7 +23,9 @@ __all__ = ["Dump", "open_dump"]
 
 def open_dump(source: object, stack: ExitStack, context: Context | None = None) -> Dump:
     """Open a dict of arrays, a file or a folder. `context` has the model, if there is one."""
-    if isinstance(source, Mapping):
+    if isinstance(source, Dump):
+        dump = source
+    elif isinstance(source, Mapping):
         arrays = {
             str(name): as_array(x, f"the recorded tensor '{name}'") for name, x in source.items()
         }
@@ -58,7 +60,7 @@ def _open_file(file: Path, stack: ExitStack, context: Context | None) -> Dump:
         head = stream.read(12)
     suffix = file.suffix.lower()
     if head.startswith(b"\x89HDF") or suffix in (".h5", ".hdf5"):
-        return open_trace(file)
+        return Trace(file).dump()
     if head.startswith(b"PK") or suffix == ".npz":
         archive = stack.enter_context(Archive(file))
         return Dump.of(file.name, [_core.Recording(archive.names, archive.read)])

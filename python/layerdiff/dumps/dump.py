@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .tensor_files import Readers
 
 
+def recording_of(arrays: Mapping[str, NDArray[Any]]) -> _core.Recording:
+    return _core.Recording(list(arrays), arrays.__getitem__)
+
+
 @dataclass
 class Dump:
     """A recorded target."""
@@ -41,7 +45,7 @@ class Dump:
 
     @staticmethod
     def of_arrays(name: str, arrays: Mapping[str, NDArray[Any]]) -> Dump:
-        return Dump.of(name, [_core.Recording(list(arrays), arrays.__getitem__)])
+        return Dump.of(name, [recording_of(arrays)])
 
     @staticmethod
     def of_readers(name: str, samples: list[Readers]) -> Dump:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -61,6 +63,18 @@ def read_stream(stream: IO[bytes], origin: str) -> NDArray[Any]:
 def read_npy(file: Path) -> NDArray[Any]:
     with file.open("rb") as stream:
         return read_stream(stream, str(file))
+
+
+def npz_content(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    """Under any names. Types that NumPy lacks are widened, which changes no value."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in arrays.items():
+            wide = np.float32 if "float" in array.dtype.name else np.int8
+            plain = array if array.dtype.isbuiltin == 1 else array.astype(wide)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, plain, allow_pickle=False)
+    return content.getvalue()
 
 
 class Archive:

@@ -20,6 +20,12 @@ def is_module(value: object) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
+def needs_example(source: Any) -> bool:
+    """Whether `source` is a PyTorch module, method or program, which is exported on a sample."""
+    owner = source.__self__ if inspect.ismethod(source) else source
+    return type(source).__name__ == "ExportedProgram" or is_module(owner)
+
+
 def load(
     source: Any,
     inputs: Any,
@@ -39,8 +45,7 @@ def load(
         record = _extras.load("layerdiff.pytorch.etrecord", "executorch")
         model = record.RecordedModel(Path(source), options.pop("method", None), *names, outside)
         return model, model.adapt(inputs)
-    is_program = type(source).__name__ == "ExportedProgram"
-    if is_program or is_module(source.__self__ if inspect.ismethod(source) else source):
+    if needs_example(source):
         loaded: tuple[Model, Any] = _extras.load("layerdiff.pytorch.model", "torch").load(
             source, inputs, role, outside, like
         )

@@ -24,7 +24,7 @@ from .onnx_graph import Translator
 from .onnx_inlining import inline_functions, name_nodes
 from .onnx_outside import OutsideEvaluator
 from .onnx_sources import source_of
-from .onnx_weights import Files, is_external, read_light
+from .onnx_weights import Files, is_external, read_light, tensors_of
 
 
 def _in_background(function: Callable[..., str], *arguments: Any) -> Future[str]:
@@ -46,13 +46,23 @@ class InputSpec:
         return f"'{self.name}' ({self.dtype.name}{shape})"
 
 
+@dataclass(frozen=True)
+class Held:
+    """A model in memory. Its external data, if any, is in `files`."""
+
+    proto: onnx.ModelProto
+    files: Files | None
+    name: str
+    sha256: str = ""
+
+
 class Model:
     """`proto` is our own copy: its nodes all have names, its functions are inlined, and its large
     weights are external data of `files`."""
 
     def __init__(
         self,
-        source: PathLike | onnx.ModelProto,
+        source: PathLike | onnx.ModelProto | Held,
         role: str,
         outside: OutsideEvaluator,
         files: Files | None = None,
@@ -62,7 +72,11 @@ class Model:
         """The only tensors to tap, if the others are a translation's own."""
         self.path: Path | None = None
         self.files = files
-        if isinstance(source, onnx.ModelProto):
+        if isinstance(source, Held):
+            self.proto = onnx.ModelProto.FromString(source.proto.SerializeToString())
+            self.name, self.files = source.name, source.files
+            self._hash = _in_background(lambda: source.sha256)
+        elif isinstance(source, onnx.ModelProto):
             content = source.SerializeToString()
             self.proto, self.name = onnx.ModelProto.FromString(content), source.graph.name or role
             self._hash = _in_background(lambda: hashlib.sha256(content).hexdigest())
@@ -95,6 +109,13 @@ class Model:
     @property
     def sha256(self) -> str:
         return self._hash.result()
+
+    def held(self) -> Held:
+        return Held(self.proto, self.files, self.name, self.sha256)
+
+    def weight_files(self) -> list[Path]:
+        external = filter(is_external, tensors_of(self.proto.graph))
+        return sorted({self.files.locate(x)[0] for x in external}) if self.files else []
 
     def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
         if not is_external(tensor):
@@ -156,6 +177,17 @@ class Model:
 
     def rewritten(self, proto: onnx.ModelProto) -> Model:
         return Model(proto, "target model", self._outside, self.files)
+
+    def sibling(self, source: Held) -> Model:
+        """Another model for the same interpreter."""
+        return Model(source, "target model", self._outside)
+
+    def evaluate(
+        self, interpreter: _core.Interpreter, sample: Mapping[str, NDArray[Any]], names: list[str]
+    ) -> dict[str, NDArray[Any]]:
+        """The reference's values of those of `names` that it can compute."""
+        found = _core.simulator(interpreter, "", "").record(self.graph, sample, names)
+        return {name: found.read(name) for name in found.names()}
 
     def check_dimensions(self, sizes: Mapping[str, int]) -> None:
         known = sorted({d for spec in self.inputs for d in spec.shape or () if isinstance(d, str)})

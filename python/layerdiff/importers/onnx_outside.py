@@ -16,7 +16,7 @@ _UNTRUSTED = {"LRN", "LpNormalization", "Bernoulli", "Multinomial"}
 _UNTRUSTED_BEFORE_13 = {"Softmax", "LogSoftmax", "Hardmax"}
 
 
-def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     for attribute in node.attribute:
         if attribute.HasField("g"):
             yield attribute.g
@@ -31,7 +31,7 @@ def defined_in(graph: onnx.GraphProto) -> set[str]:
 def captures(node: onnx.NodeProto) -> list[str]:
     """The outer tensors that the node's subgraphs read."""
     found: dict[str, None] = {}
-    for graph in _subgraphs(node):
+    for graph in subgraphs(node):
         own = defined_in(graph)
         read = [name for inner in graph.node for name in (*inner.input, *captures(inner))]
         read += [value.name for value in graph.output]
@@ -43,7 +43,7 @@ def _check_trusted(node: onnx.NodeProto, opset: int) -> None:
     op = node.op_type
     if op in _UNTRUSTED or op.startswith("Random") or (op in _UNTRUSTED_BEFORE_13 and opset < 13):
         raise Unsupported(f"no evaluator can be trusted with {op} here")
-    for graph in _subgraphs(node):
+    for graph in subgraphs(node):
         for inner in graph.node:
             _check_trusted(inner, opset)
 

@@ -133,14 +133,20 @@ class Files:
             )
         return file, offset, length
 
-    def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
+    def content(self, tensor: onnx.TensorProto) -> NDArray[np.uint8]:
         file, offset, length = self.locate(tensor)
+        if length == 0:
+            return np.empty(0, np.uint8)
+        if file not in self._maps or len(self._maps[file]) < offset + length:
+            self._maps[file] = np.memmap(file, mode="r")
+        return self._maps[file][offset : offset + length]
+
+    def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
+        length = self.locate(tensor)[2]
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
         if length < _SMALLEST_MAPPED or dtype.name.endswith(_PACKED):
             return onnx.numpy_helper.to_array(self._inline(tensor, onnx.TensorProto()))
-        if file not in self._maps:
-            self._maps[file] = np.memmap(file, mode="r")
-        return self._maps[file][offset : offset + length].view(dtype).reshape(tensor.dims)
+        return self.content(tensor).view(dtype).reshape(tensor.dims)
 
     def _inline(self, tensor: onnx.TensorProto, into: onnx.TensorProto) -> onnx.TensorProto:
         file, offset, length = self.locate(tensor)
@@ -174,3 +180,29 @@ class Files:
                     str(file.relative_to(folder)) if entry.key == "location" else entry.value
                 )
         return copy
+
+
+class Pack:
+    """A scratch file of external data."""
+
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / "weights.bin"
+
+    def place(self, tensor: onnx.TensorProto, content: NDArray[Any]) -> None:
+        """Makes `content` the data of `tensor`."""
+        with self.file.open("ab") as stream:
+            stream.write(bytes(-stream.tell() % 64))
+            where = {"location": self.file.name, "offset": stream.tell(), "length": content.nbytes}
+            stream.write(content.tobytes())
+        tensor.ClearField("external_data")
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in where.items():
+            tensor.external_data.add(key=key, value=str(value))
+
+    def tensor(self, name: str, array: NDArray[Any]) -> onnx.TensorProto:
+        if array.nbytes < _SMALLEST_MAPPED or array.dtype.name.endswith(_PACKED):
+            return onnx.numpy_helper.from_array(array, name)
+        kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        tensor = onnx.TensorProto(name=name, data_type=kind, dims=array.shape)
+        self.place(tensor, array)
+        return tensor

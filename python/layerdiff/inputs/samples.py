@@ -5,7 +5,9 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ from ..importers.onnx_model import InputSpec, Model
 from ..qnn import input_list
 from .raw import RawInputs
 
+Read = Callable[[], Arrays]
+
 _SUFFIXES = (".npz", ".npy", ".pb", ".raw", ".safetensors")
 
 
@@ -31,9 +35,14 @@ def read_samples(
 ) -> Iterator[Arrays]:
     """Files of one tensor each are gathered, in order, until they make a sample."""
     specs = {spec.name: spec for spec in model.inputs}
-    waiting: dict[str, list[NDArray[Any]]] = {name: [] for name in specs}
+    waiting: dict[str, deque[Callable[[], NDArray[Any]]]] = {name: deque() for name in specs}
     count = 0
-    for origin, arrays, whole in _parts(source, model, raw):
+
+    def tensor(origin: str, read: Read, name: str) -> NDArray[Any]:
+        return conform(read()[name], specs[name], origin)
+
+    for origin, read, whole in _parts(source, model, raw):
+        arrays = read()
         unknown = [name for name in arrays if name not in specs]
         missing = [name for name in specs if name not in arrays]
         if unknown and (missing or not specs):
@@ -43,13 +52,15 @@ def read_samples(
         if whole and missing:
             raise InputError(f"{origin} lacks the input {specs[missing[0]]}")
         for name in specs.keys() & arrays.keys():
-            waiting[name].append(conform(arrays[name], specs[name], origin))
+            # A file that must wait behind others is read again in its turn.
+            held = read if waiting[name] else partial(dict, arrays)
+            waiting[name].append(partial(tensor, origin, held, name))
         if all(waiting.values()):
             count += 1
             extra = {
                 s.name: conform(arrays[s.name], s, origin) for s in optional if s.name in arrays
             }
-            yield {name: queue.pop(0) for name, queue in waiting.items()} | extra
+            yield {name: queue.popleft()() for name, queue in waiting.items()} | extra
     if any(waiting.values()):
         lacking = next(name for name, queue in waiting.items() if not queue)
         raise InputError(
@@ -57,6 +68,30 @@ def read_samples(
         )
     if count == 0:
         raise InputError("the inputs hold no sample")
+
+
+def count_samples(source: Any, model: Model) -> int | None:
+    """An estimate, from the number of files or items."""
+    if isinstance(source, Mapping) or hasattr(source, "__array__"):
+        return 1
+    if isinstance(source, list | tuple):
+        paths = [item for item in source if isinstance(item, str | os.PathLike)]
+        if len(paths) < len(source):
+            return len(source)
+    elif isinstance(source, str | os.PathLike):
+        paths = [source]
+    else:
+        return len(source) if isinstance(source, Sized) else None
+    count = 0.0
+    for file in (f for path in paths for f in _files(_split_name(os.fspath(path), model)[1])):
+        suffix = file.suffix.lower()
+        if suffix == ".json":
+            return None
+        if suffix == ".txt":
+            count += len(list(input_list.read(file, model.inputs)))
+        else:
+            count += 1 if suffix in (".npz", ".safetensors") else 1 / max(len(model.inputs), 1)
+    return round(count)
 
 
 def conform(array: NDArray[Any], spec: InputSpec, origin: str) -> NDArray[Any]:
@@ -89,14 +124,11 @@ def _listing(model: Model) -> str:
     return ", ".join(map(str, model.inputs)) or "none"
 
 
-def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Arrays, bool]]:
-    """Yield where some arrays came from, the arrays, and whether they must be a whole sample."""
+def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Read, bool]]:
+    """Yield where some arrays are, how to read them, and whether they must be a whole sample."""
     if isinstance(source, Mapping):
-        yield (
-            "the sample",
-            {name: as_array(x, f"the input '{name}'") for name, x in source.items()},
-            True,
-        )
+        arrays = {name: as_array(x, f"the input '{name}'") for name, x in source.items()}
+        yield "the sample", arrays.copy, True
     elif isinstance(source, str | os.PathLike):
         name, path = _split_name(os.fspath(source), model)
         for file in _files(path):
@@ -104,15 +136,11 @@ def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Arr
                 yield from _listed(file, model, raw)
             elif file.suffix.lower() == ".json":
                 for readers in tensor_files.polygraphy(file):
-                    yield str(file), {key: read() for key, read in readers.items()}, True
+                    yield str(file), {key: read() for key, read in readers.items()}.copy, True
             else:
-                yield str(file), _read(file, name, model, raw), False
+                yield str(file), partial(_read, file, name, model, raw), False
     elif hasattr(source, "__array__"):
-        yield (
-            "the sample",
-            {_input_for("the array", "", model).name: as_array(source, "the input")},
-            True,
-        )
+        yield from _parts({_input_for("the array", "", model).name: source}, model, raw)
     elif isinstance(source, Iterable):
         for item in source:
             yield from _parts(item, model, raw)
@@ -122,10 +150,10 @@ def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Arr
         )
 
 
-def _listed(file: Path, model: Model, raw: RawInputs) -> Iterator[tuple[str, Arrays, bool]]:
+def _listed(file: Path, model: Model, raw: RawInputs) -> Iterator[tuple[str, Read, bool]]:
     for files in input_list.read(file, model.inputs):
         arrays = {spec.name: raw.read(files[spec.name], spec, listed=True) for spec in model.inputs}
-        yield ", ".join(map(str, files.values())), arrays, True
+        yield ", ".join(map(str, files.values())), arrays.copy, True
 
 
 def _split_name(text: str, model: Model) -> tuple[str | None, str]:

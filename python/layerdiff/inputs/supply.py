@@ -5,17 +5,20 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from .. import _core
+from .._files import scratch_folder
 from ..backends.base import Arrays
 from ..dumps import Dump
 from ..importers.onnx_model import Model
 from ..qnn.lowering import converted_forms
 from .generated import generate
 from .raw import Form, RawInputs, channel_first
-from .samples import conform, read_samples
+from .samples import conform, count_samples, read_samples
+from .spool import Spool
 
 
 class Supply:
@@ -39,11 +42,21 @@ class Supply:
         self._dump: Dump | None = None
         self._raw = RawInputs(sizes, {}, lambda: converted_forms(model, None))
 
-    def rereadable(self) -> Supply:
-        """For a target that reads the samples before the run does."""
-        if isinstance(self._inputs, Iterator):
-            self._inputs = list(self._inputs)
+    @property
+    def reads_once(self) -> bool:
+        return isinstance(self._inputs, Iterator)
+
+    def rereadable(self, stack: ExitStack) -> Supply:
+        """For whoever reads the samples more than once. An iterator's go to a scratch file."""
+        if self.reads_once:
+            self._inputs = Spool(scratch_folder(stack) / "samples.h5", self)
         return self
+
+    def expected(self) -> int | None:
+        """How many samples there are, as far as that shows without reading them."""
+        if self._inputs is None:
+            return self._dump.count if self._dump else 1
+        return self._dump.count if self._dump else count_samples(self._inputs, self._model)
 
     def use_net_json(self, option: str | None) -> None:
         self._raw = RawInputs(self._sizes, {}, lambda: converted_forms(self._model, option))
@@ -79,7 +92,8 @@ class Supply:
                     raise _core.InputError(
                         f"there are more input samples than the {dump.count} in {dump.name}"
                     )
-                yield sample
+                # An iterator may fill the same buffers again.
+                yield {name: array.copy() for name, array in sample.items()}
             if dump and count < dump.count:
                 raise _core.InputError(
                     f"{dump.name} has {dump.count} samples, but inputs were given for {count}"

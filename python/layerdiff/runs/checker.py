@@ -5,59 +5,76 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from . import _core
-from ._setup import Setup
-from .backends.base import Arrays
-from .backends.live import Live
-from .dumps import Dump
-from .dumps.trace import Recorder
-from .flow.inside import Inside, has_control_flow
+from .. import _core
+from .._options import Settings
+from .._progress import Meter
+from .._setup import Setup
+from ..backends.base import Arrays
+from ..backends.live import Live
+from ..dumps import Dump
+from ..dumps.trace import Taken
+from ..flow.inside import Inside, has_control_flow
+
+
+def core_options(setup: Setup, settings: Settings) -> _core.Options:
+    options = settings.core()
+    options.map = setup.names
+    options.target_graph = setup.converted
+    options.precision = settings.precision or setup.target.precision or ""
+    options.accumulator = settings.accumulator or setup.target.accumulator or ""
+    options.quantises_blindly = setup.target.quantises_blindly
+    return options
 
 
 class Checker:
-    def __init__(self, setup: Setup, settings: _core.Options, recorder: Recorder | None) -> None:
-        self._setup = setup
-        self._settings = settings
-        self._recorder = recorder
+    def __init__(self, setup: Setup, settings: Settings, meter: Meter, keeps_all: bool) -> None:
+        self.setup = setup
+        self.settings = settings
+        self.keeps_all = keeps_all
+        self.stopped = False
+        """Whether further samples would be in vain."""
+        self._options = core_options(setup, settings)
+        self._options.set_progress(meter)
         self._inside: Inside | None = None
         self._looks_inside = has_control_flow(setup.executed) and isinstance(setup.target, Live)
-        self.diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, settings)
+        self.diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, self._options)
 
-    def add(self, index: int, sample: Arrays) -> bool:
-        """Returns whether it is worth going on."""
+    def add(self, index: int, sample: Arrays) -> list[Taken]:
+        """Returns what the target gave: for a decoder, in the steps that matter."""
+        self.stopped = True
         if faulty_export := self._check_export(sample):
             self.diagnosis = faulty_export
-            return False
+            return []
         try:
-            trusted = self._setup.reference_run(index, sample)
+            trusted = self.setup.reference_run(index, sample)
         except _core.TargetError as failure:
             self.diagnosis.doubt("the reference target failed", str(failure))
-            return False
+            return []
         try:
-            if self._setup.decoder:
-                return self._decode(sample)
-            return bool(self._examine(index, sample, trusted).tapped)
+            if self.setup.decoder:
+                return self._decode(index, sample)
+            observation = self._examine(index, sample, trusted)
         except _core.TargetError as failure:
             self.diagnosis.doubt("the target failed", str(failure))
-            return False
+            return []
+        self.stopped = not observation.tapped
+        return [] if self.stopped else [Taken(sample, observation, index)]
 
     def _examine(
         self, index: int, sample: Arrays, trusted: _core.Recording | None
     ) -> _core.Observation:
-        target = self._setup.target
+        target = self.setup.target
         if isinstance(target, Live) and target.backend:
             observation = self.diagnosis.add_live(sample, target.backend, trusted)
             if self._looks_inside and observation.tapped:
                 self._look_inside(sample)
         else:
-            observation = self._setup.observe(target, index, sample)
+            observation = self.setup.observe(target, index, sample)
             self.diagnosis.add_recorded(sample, observation, trusted)
-        if self._recorder and observation.tapped:
-            self._recorder.add(sample, observation)
         return observation
 
     def _look_inside(self, sample: Arrays) -> None:
-        setup = self._setup
+        setup = self.setup
         try:
             self._inside = self._inside or Inside(setup.model, setup.executed, setup.start_again)
             self._inside.add(self.diagnosis, sample)
@@ -67,30 +84,35 @@ class Checker:
                 f"If, Loop and Scan are judged whole, since tapping inside failed: {str(error).splitlines()[-1]}"
             )
 
-    def _decode(self, sample: Arrays) -> bool:
+    def _decode(self, index: int, sample: Arrays) -> list[Taken]:
         """Both sides read the reference's tokens, and each carries its own cache."""
-        setup, decoder = self._setup, self._setup.decoder
+        setup, decoder = self.setup, self.setup.decoder
         assert decoder
         reference = _core.simulator(setup.interpreter, "", "")
         ours = theirs = decoder.first(sample)
+        kept: list[Taken] = []
         for step in range(setup.steps):
+            known = self.diagnosis.briefing()
             self.diagnosis.set_step(step)
             trusted = reference.record(setup.model.graph, ours, setup.model.computed)
             observation = self._examine(0, theirs, trusted)
             if not observation.untapped:
-                return False
+                return kept
+            if self.keeps_all or step == 0 or known != self.diagnosis.briefing():
+                kept.append(Taken(theirs, observation, index, step))
             following = decoder.following(ours, trusted)
             ours = following | decoder.cache(ours, trusted)
             theirs = following | decoder.cache(theirs, observation.untapped)
-        return True
+        self.stopped = False
+        return kept
 
     def _check_export(self, sample: Arrays) -> _core.Diagnosis | None:
         """The diagnosis of the export against the framework's own run, if that has a finding."""
-        setup, model = self._setup, self._setup.model
+        setup, model = self.setup, self.setup.model
         outputs = model.eager(sample, tapped=False)
         if outputs is None or _core.reproduces(setup.interpreter, model.graph, sample, outputs):
             return None
-        diagnosis = _core.Diagnosis(model.graph, setup.interpreter, self._settings.for_source())
+        diagnosis = _core.Diagnosis(model.graph, setup.interpreter, self._options.for_source())
         eager = Dump.of_arrays("", model.eager(sample, tapped=True) or {})
         diagnosis.add_recorded(sample, eager.observation(0), None)
         if json.loads(diagnosis.json())["findings"]:
@@ -106,8 +128,8 @@ class Checker:
     def result(self) -> dict[str, Any]:
         """The JSON, without its environment."""
         data: dict[str, Any] = json.loads(self.diagnosis.json())
-        data["notes"] = list(dict.fromkeys(self._setup.notes + data["notes"]))
-        sources, attributes = self._setup.model.sources, self._setup.model.attributes()
+        data["notes"] = list(dict.fromkeys(self.setup.notes + data["notes"]))
+        sources, attributes = self.setup.model.sources, self.setup.model.attributes()
         for layer in data["layers"]:
             layer["source"] = sources.get(layer["name"])
             layer["attributes"] = attributes.get(layer["name"], {})

@@ -1,0 +1,228 @@
+"""The commands that lead to a verdict."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import _api, backends
+from ..reports import terminal
+from .shared import (
+    Accumulator,
+    Budget,
+    Csv,
+    Dim,
+    Failing,
+    FailOn,
+    Html,
+    Ignore,
+    Inputs,
+    Json,
+    Junit,
+    Map,
+    Markdown,
+    Model,
+    Options,
+    Out,
+    Precision,
+    Redact,
+    Reports,
+    Seed,
+    Svg,
+    Target,
+    TargetModel,
+    Threshold,
+    finish,
+    pairs,
+    sizes,
+)
+
+
+def check(
+    model: Model,
+    target: Target,
+    inputs: Inputs = None,
+    option: Options = None,
+    target_model: TargetModel = None,
+    reference: Annotated[
+        str | None, Option(metavar="TARGET", help="What the total error is measured against.")
+    ] = None,
+    names: Map = None,
+    precision: Precision = None,
+    accumulator: Accumulator = None,
+    budget: Budget = None,
+    threshold: Threshold = None,
+    ignore: Ignore = None,
+    fail_on: Failing = FailOn.finding,
+    dim: Dim = None,
+    seed: Seed = 0,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Run a decoder with a KV cache for N steps.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Share the samples among N local Dask workers.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Share them among a Dask scheduler's workers.")
+    ] = None,
+    out: Out = None,
+    keep_all: Annotated[
+        bool, Option("--keep-all", help="Keep the tensors of every sample in --out.")
+    ] = False,
+    json: Json = None,
+    html: Html = None,
+    csv: Csv = None,
+    svg: Svg = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
+    redact: Redact = False,
+) -> None:
+    """Name the first layer at which a target parts from the reference."""
+    reports = Reports(json, html, csv, svg, markdown, junit, redact)
+    options = pairs(option, "-O")
+    reports.check(
+        model, target, target_model, reference, names, *(inputs or ()), *options.values(), out=out
+    )
+    result = _api.check(
+        model,
+        target,
+        inputs or None,
+        options=options,
+        target_model=target_model,
+        reference=reference,
+        map=names,
+        precision=precision,
+        accumulator=accumulator,
+        budget=budget,
+        threshold=threshold or (),
+        ignore=ignore or (),
+        dim=sizes(dim),
+        seed=seed,
+        steps=steps,
+        out=out,
+        keep_all=keep_all,
+        workers=workers,
+        scheduler=scheduler,
+        progress=True,
+    )
+    if commands := result.to_dict()["environment"].get("commands"):
+        print("\n".join(commands))
+        print(terminal.printable(result.to_dict()["target_output"]), file=sys.stderr)
+        return
+    reports.write(result, out)
+    finish(result, fail_on)
+
+
+def capture(
+    model: Model,
+    target: Target,
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="TRACE.h5", help="The trace to write.")
+    ],
+    inputs: Inputs = None,
+    option: Options = None,
+    accumulator: Accumulator = None,
+    dim: Dim = None,
+    seed: Seed = 0,
+) -> None:
+    """Run a target with every tensor tapped, and write a trace."""
+    _api.capture(
+        model,
+        target,
+        inputs or None,
+        output=output,
+        options=pairs(option, "-O"),
+        accumulator=accumulator,
+        dim=sizes(dim),
+        seed=seed,
+        progress=True,
+    )
+    print(
+        terminal.printable(
+            f"wrote {output}" + ("" if inputs else f", on seeded random inputs (seed {seed})")
+        )
+    )
+
+
+def compare(
+    a: Annotated[Path, Argument(metavar="A", help="The trusted trace or .npz.")],
+    b: Annotated[Path, Argument(metavar="B", help="The one under test.")],
+    names: Map = None,
+    threshold: Threshold = None,
+    ignore: Ignore = None,
+    out: Out = None,
+    json: Json = None,
+    html: Html = None,
+    csv: Csv = None,
+    svg: Svg = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
+    redact: Redact = False,
+) -> None:
+    """Compare two traces or dumps by thresholds, without a model."""
+    reports = Reports(json, html, csv, svg, markdown, junit, redact)
+    reports.check(a, b, names, out=out)
+    result = _api.compare(
+        a, b, map=names, threshold=threshold or (), ignore=ignore or (), out=out, progress=True
+    )
+    reports.write(result, out)
+    finish(result)
+
+
+def report(
+    run: Annotated[
+        Path, Argument(metavar="RUN", help="A folder from --out, or a file from --json.")
+    ],
+    json: Json = None,
+    html: Html = None,
+    csv: Csv = None,
+    svg: Svg = None,
+    markdown: Markdown = None,
+    junit: Junit = None,
+    redact: Redact = False,
+    repro: Annotated[
+        Path | None, Option(metavar="DIR", help="A reproducer to embed in --html.")
+    ] = None,
+) -> None:
+    """Show a saved result again, or write it in another form."""
+    reports = Reports(json, html, csv, svg, markdown, junit, redact, repro)
+    reports.check(run)
+    reports.write(_api.load(run), run if (run / "report.html").is_file() else None)
+
+
+def save_inputs(
+    model: Model,
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new folder.")],
+    inputs: Inputs = None,
+    channel_last: Annotated[bool, Option("--channel-last", help="Write images as NHWC.")] = False,
+    net_json: Annotated[
+        Path | None, Option(metavar="FILE", help="The converter's, for the layouts.")
+    ] = None,
+    dim: Dim = None,
+    seed: Seed = 0,
+) -> None:
+    """Write inputs as qnn-net-run reads them: .raw files and an input_list.txt."""
+    file = _api.save_inputs(
+        model,
+        inputs or None,
+        output=output,
+        channel_last=channel_last,
+        net_json=net_json,
+        dim=sizes(dim),
+        seed=seed,
+    )
+    print(terminal.printable(f"wrote {file}"))
+
+
+def list_backends() -> None:
+    """List the targets that can be named here."""
+    from ..backends.child import variants
+
+    rows = {}
+    for name, factory in backends.runtimes().items():
+        rows.update(variants(name, factory))
+    rows.update(backends.DRIVEN)
+    rows.update(backends.SIMULATED)
+    for name, description in rows.items():
+        print(terminal.printable(f"{name:{max(map(len, rows))}}  {description}"))

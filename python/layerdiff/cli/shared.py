@@ -1,0 +1,152 @@
+"""The flags and the endings that several commands have."""
+
+import shlex
+import sys
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from .._core import InputError
+from .._files import check_destination
+from .._result import Result, as_json
+from ..reports import terminal
+from ..runs.folder import TRACE
+
+
+class FailOn(str, Enum):
+    finding = "finding"
+    output = "output"
+
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model or an ETRecord.")]
+Target = Annotated[
+    str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or a dump.")
+]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[NAME=]PATH",
+        help="A .npz, .npy, .pb or .raw file, a folder, a glob or an input_list.txt.",
+    ),
+]
+Options = Annotated[
+    list[str] | None, Option("-O", "--option", metavar="KEY=VALUE", help="An option of the target.")
+]
+Accumulator = Annotated[
+    str | None, Option(metavar="fp32|fp16", help="The format of the target's running sums.")
+]
+Dim = Annotated[
+    list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")
+]
+Seed = Annotated[int, Option(help="For the inputs that are made when none are given.")]
+Map = Annotated[
+    Path | None,
+    Option("--map", metavar="FILE", help="JSON from the target's names to the model's."),
+]
+Threshold = Annotated[
+    list[str] | None,
+    Option(metavar="CONDITION", help="On each layer's total error: 'cosine>=0.99'."),
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="GLOB", help="Layers, nodes or tensors not to blame.")
+]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="A folder for the result, reports and trace.")
+]
+Json = Annotated[str | None, Option("--json", metavar="FILE|-", help="Write the result as JSON.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Write the HTML report.")]
+Csv = Annotated[Path | None, Option(metavar="FILE", help="Write the layer table.")]
+Svg = Annotated[Path | None, Option(metavar="FILE", help="Write the graph, coloured by status.")]
+Markdown = Annotated[Path | None, Option(metavar="FILE", help="Write a summary for a ticket.")]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
+Redact = Annotated[
+    bool, Option("--redact", help="Leave tensor values and local paths out of these files.")
+]
+
+
+Precision = Annotated[
+    str | None, Option(metavar="FORMAT", help="The target's format: fp32, fp16, bf16, int8, ...")
+]
+Budget = Annotated[
+    str | None, Option(metavar="CONDITION", help="On the outputs' error: 'sqnr_db>=35'.")
+]
+TargetModel = Annotated[
+    Path | None, Option(metavar="MODEL", help="The converted model that the target runs.")
+]
+Failing = Annotated[FailOn, Option(help="What makes the exit code 1.")]
+
+
+@dataclass
+class Reports:
+    json: str | None
+    html: Path | None
+    csv: Path | None
+    svg: Path | None
+    markdown: Path | None
+    junit: Path | None
+    redact: bool
+    repro: Path | None = None
+
+    def check(self, *sources: object, out: Path | None = None) -> None:
+        if self.redact and out:
+            raise InputError(
+                "--out keeps tensors, so it cannot be redacted; use `layerdiff report RUN --redact` on it"
+            )
+        if self.repro and not self.html:
+            raise InputError("--repro needs --html, the report that is to hold it")
+        given = (self.json, self.html, self.csv, self.svg, self.markdown, self.junit)
+        files = [file for file in given if file and file != "-"]
+        for index, file in enumerate(files):
+            check_destination(file, [*sources, *files[:index]])
+
+    def write(self, result: Result, out: Path | None = None) -> None:
+        result = result.redacted() if self.redact else result
+        if self.html:
+            result.save_html(self.html, self.repro)
+        for file, save in (
+            (self.csv, result.save_csv),
+            (self.svg, result.save_svg),
+            (self.markdown, result.save_markdown),
+            (self.junit, result.save_junit),
+        ):
+            if file:
+                save(file)
+        if self.json == "-":
+            sys.stdout.write(as_json(result))
+        elif self.json:
+            result.save_json(self.json)
+        page = self.html or (out and not self.redact and out / "report.html")
+        closing = [f"report: {page}"] if page else []
+        first = result.first_divergent
+        if out and first and first.kind != "input" and (out / TRACE).exists() and not self.repro:
+            closing.append(f"next: {shlex.join(['layerdiff', 'repro', str(out), '-o', 'repro'])}")
+        terminal.show(result.to_dict(), sys.stderr if self.json == "-" else sys.stdout, closing)
+
+
+def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
+    for item in items or ():
+        if "=" not in item:
+            raise InputError(f"{flag} takes KEY=VALUE, not '{item}'")
+    return dict(item.split("=", 1) for item in items or ())
+
+
+def sizes(items: list[str] | None) -> dict[str, int]:
+    try:
+        return {name: int(size) for name, size in pairs(items, "--dim").items()}
+    except ValueError:
+        raise InputError(
+            f"--dim takes NAME=SIZE with a whole number, not {' '.join(items or ())}"
+        ) from None
+
+
+def finish(result: Result, fail_on: FailOn = FailOn.finding) -> NoReturn:
+    code = {"match": 0, "divergent": 1, "inconclusive": 3}[result.verdict]
+    if fail_on is FailOn.output:
+        within = [output.within_budget for output in result.outputs]
+        unknown = not within or None in within or result.to_dict()["doubts"]
+        code = 1 if False in within else 3 if unknown else 0
+    raise typer.Exit(code)

@@ -1,0 +1,100 @@
+"""What a trace holds so that it can be run again: models, with their targets, options and samples."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from .. import _core
+from .._options import Settings
+from ..backends.live import Live
+from ..importers.onnx_model import Held
+from ..importers.onnx_weights import Files, Pack, is_external, tensors_of
+from .trace import Recorder, Trace
+
+if TYPE_CHECKING:
+    from .._setup import Setup
+
+
+@dataclass
+class Session:
+    model: Held
+    target_model: Held | None
+    target: str | None
+    """None if it was recorded tensors, or an object."""
+    options: dict[str, str]
+    settings: Settings
+    samples: list[int]
+
+
+def store_model(recorder: Recorder, model: Held) -> dict[str, Any]:
+    """Large weights are stored one by one, so that a model may exceed 2 GB."""
+    group = f"models/{recorder.models}"
+    recorder.models += 1
+    content = np.frombuffer(model.proto.SerializeToString(), np.uint8)
+    recorder.writer.write(group, "onnx", content)
+    for position, tensor in enumerate(filter(is_external, tensors_of(model.proto.graph))):
+        assert model.files
+        recorder.writer.write(group, str(position), model.files.content(tensor))
+    return {"group": group, "name": model.name, "sha256": model.sha256}
+
+
+def describe(recorder: Recorder, setup: Setup, settings: Settings) -> dict[str, Any]:
+    """The session of all the samples in `recorder`."""
+    converted = setup.executed is not setup.model
+    named = isinstance(setup.target, Live) and isinstance(setup.sources[1], str)
+    return {
+        "model": store_model(recorder, setup.model.held()),
+        "target_model": store_model(recorder, setup.executed.held()) if converted else None,
+        "target": setup.target.name if named else None,
+        "options": setup.options if named else {},
+        "settings": {
+            **settings.stored(),
+            "map": setup.names,
+            "precision": settings.precision or (None if named else setup.target.precision),
+        },
+        "samples": list(range(len(recorder))),
+    }
+
+
+def _restore(trace: Trace, entry: dict[str, Any], pack: Pack) -> Held:
+    group = trace.group(entry["group"])
+    proto = onnx.ModelProto.FromString(group.read("onnx").tobytes())
+    for position, tensor in enumerate(filter(is_external, tensors_of(proto.graph))):
+        pack.place(tensor, group.read(str(position)))
+    return Held(proto, Files(pack.file), str(entry["name"]), str(entry["sha256"]))
+
+
+def read_sessions(trace: Trace, scratch: Path) -> list[Session]:
+    pack = Pack(scratch)
+    models: dict[str, Held] = {}
+
+    def model(entry: dict[str, Any]) -> Held:
+        if entry["group"] not in models:
+            models[entry["group"]] = _restore(trace, entry, pack)
+        return models[entry["group"]]
+
+    try:
+        sessions = [
+            Session(
+                model(entry["model"]),
+                entry["target_model"] and model(entry["target_model"]),
+                entry["target"] and str(entry["target"]),
+                {key: str(value) for key, value in entry["options"].items()},
+                Settings.from_stored(entry["settings"]),
+                [range(trace.count)[index] for index in entry["samples"]],
+            )
+            for entry in trace.document("sessions") or ()
+        ]
+    except (ValueError, TypeError, LookupError, AttributeError, DecodeError) as error:
+        raise trace.damaged(error) from None
+    if not sessions:
+        raise _core.InputError(
+            f"the trace {trace.file} holds no model; give it to `layerdiff check MODEL` as the target"
+        )
+    return sessions

@@ -1,0 +1,1 @@
+"""A blamed layer as a small model that fails by itself."""

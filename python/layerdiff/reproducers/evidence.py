@@ -1,0 +1,131 @@
+"""From a run's folder to cuts around one of its findings, on the values that the target saw."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import _core
+from .._files import readable, scratch_folder
+from .._options import Settings
+from .._setup import Setup
+from ..dumps.sessions import read_sessions
+from ..dumps.trace import Trace
+from ..importers.onnx_editing import from_core, producers
+from ..importers.onnx_model import Model
+from ..importers.onnx_weights import Pack
+from ..runs import folder as run_folder
+from ..runs.checker import core_options
+from .case import Case
+from .cutting import Cutter, counterpart
+
+
+def _choose(run: Path, findings: list[dict[str, Any]], layer: str | None) -> dict[str, Any]:
+    if not findings:
+        raise _core.InputError(f"the run in {run} blames no layer, so there is none to cut out")
+    chosen = next((f for f in findings if layer in (None, f["layer"], f["tensor"])), None)
+    if chosen is None:
+        names = ", ".join(finding["layer"] for finding in findings[:8])
+        raise _core.InputError(f"the run in {run} has no finding at '{layer}'; it blames {names}")
+    if chosen["kind"] == "input":
+        raise _core.InputError(
+            f"the target got another input '{chosen['layer']}' than the model, which no layer "
+            "can reproduce; mend that and check again"
+        )
+    return chosen
+
+
+class Evidence:
+    def __init__(self, stack: ExitStack, run: Path, layer: str | None) -> None:
+        if not run.is_dir():
+            raise _core.InputError(f"{run} is not a folder from `layerdiff check --out`")
+        self._result = run_folder.load(run).to_dict()
+        self.environment: dict[str, Any] = self._result["environment"]
+        self.finding = finding = _choose(run, self._result["findings"], layer)
+        if not self._result["budget"]:
+            raise _core.InputError(f"the run in {run} had no model; use `layerdiff check`")
+        trace = Trace(readable(run / run_folder.TRACE, "trace"))
+        self.session = session = read_sessions(trace, scratch_folder(stack))[0]
+        origin = (finding["sample"], finding.get("step"))
+        if origin not in trace.origins:
+            raise _core.InputError(f"{trace.file} lacks the sample of that finding; check again")
+        index = trace.origins.index(origin)
+        self._inputs = trace.inputs(index)
+        self._setup = setup = Setup(
+            stack,
+            session.model,
+            trace.dump([index]),
+            self._inputs,
+            target_model=session.target_model,
+            names=session.settings.map,
+        )
+        options = core_options(setup, session.settings)
+        diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, options)
+        observation = setup.observe(setup.target, 0, self._inputs)
+        observation.verbatim = session.target not in (None, "qnn-net-run")
+        self._seen = _core.Sighting(diagnosis, self._inputs, observation)
+        self._executed: Model = setup.executed
+        if setup.target.graph:
+            held = from_core(setup.target.graph, setup.executed, Pack(scratch_folder(stack)))
+            self._executed = setup.model.sibling(held)
+        self._kernel = finding.get("kernel_layer")
+        self.nodes: list[str] = (self._kernel or finding)["nodes"]
+
+    @property
+    def is_simulated_in_integers(self) -> bool:
+        return self._executed is not self._setup.executed
+
+    def settings(self) -> Settings:
+        """The run's, with what was inferred from the whole model now stated."""
+        precision, stored = self._result["precision"], self.session.settings
+        own_budget = stored.budget is None and "sqnr_db" not in self._result["budget"]
+        return replace(
+            stored,
+            precision="model" if precision["source"] == "model" else precision["format"],
+            budget=None if own_budget or self._kernel else self._result["budget"],
+            ignore=[],
+            map={},
+        )
+
+    def cuts(self) -> Iterator[Case]:
+        """A fault of the target's own kernel needs only the target's model."""
+        executed = bool(self._kernel)
+        model = self._executed if executed else self._setup.model
+        cutter = Cutter(model, self._seen.names(executed))
+        paired = not executed and self._executed is not model
+        target = Cutter(self._executed, self._seen.names(True)) if paired else cutter
+        for region in cutter.regions(self._tensor(cutter), self.nodes):
+            names, outputs = cutter.ends(region)
+            types = model.evaluate(self._setup.interpreter, self._inputs, names)
+            given = {name: self._seen.read(name, executed) for name in names}
+            given = {k: x.astype(types[k].dtype) if k in types else x for k, x in given.items()}
+            fixed = cutter.shapes_among(names)
+            cut, other, renamed = cutter.cut(given, outputs, fixed), None, {}
+            if paired:
+                other, renamed = counterpart(cut, target, self._seen.anchors(), given)
+            inside = producers((other or cut).graph)
+            actual = {
+                renamed.get(name, name): self._seen.read(name, executed or paired)
+                for name in self._seen.names(executed or paired)
+                if renamed.get(name, name) in inside
+            }
+            if other:
+                pairs = zip(outputs, other.graph.output, strict=True)
+                actual |= {v.name: self._seen.read(name, False) for name, v in pairs}
+            yield Case(cut, other, {k: x for k, x in given.items() if k not in fixed}, actual)
+
+    def _tensor(self, cutter: Cutter) -> str:
+        """A finding inside an If, Loop or Scan is cut out with that whole node."""
+        tensor: str = (self._kernel or self.finding)["tensor"]
+        if tensor in cutter.makers:
+            return tensor
+        for name, node in cutter.makers.items():
+            if name in cutter.seen and self.finding["layer"].startswith(
+                (f"{node.name}[", f"{node.name}/")
+            ):
+                self.nodes = [*self.nodes, node.name]
+                return name
+        raise _core.InputError(f"the model has no tensor '{tensor}' at which to cut")

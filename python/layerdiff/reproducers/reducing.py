@@ -1,0 +1,162 @@
+"""Smaller shapes and random values, for as long as a case still fails."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from ..importers.onnx_editing import QUANTISERS
+from .case import Case
+from .cutting import value_info
+
+Attempt = Callable[[Case], Case | None]
+"""Returns the case with its new outputs, if it fails as before."""
+
+_MOST_ATTEMPTS = 40
+Axis = tuple[str, int]
+
+
+def _tensors(case: Case) -> dict[str, NDArray[Any]]:
+    """What may be changed. The weights of two models would have to change together."""
+    weights = () if case.target_model else case.model.graph.initializer
+    return {**{t.name: onnx.numpy_helper.to_array(t) for t in weights}, **case.inputs}
+
+
+def _is_setting(array: NDArray[Any]) -> bool:
+    """A scalar, a shape or a list of axes: a part of the operator, not data."""
+    return array.size <= 1 or (array.ndim == 1 and array.size <= 8 and array.dtype == np.int64)
+
+
+def _with(case: Case, changed: dict[str, NDArray[Any]], groups: dict[int, int]) -> Case:
+    def edited(original: onnx.ModelProto) -> onnx.ModelProto:
+        model = onnx.ModelProto.FromString(original.SerializeToString())
+        for tensor in model.graph.initializer:
+            if tensor.name in changed:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(changed[tensor.name], tensor.name))
+        for value in model.graph.input:
+            if value.name in changed:
+                shape = value_info(value.name, changed[value.name]).type.tensor_type.shape
+                value.type.tensor_type.shape.CopyFrom(shape)
+        for value in model.graph.output:
+            value.ClearField("type")
+        for attribute in (a for node in model.graph.node for a in node.attribute):
+            if attribute.name == "group":
+                attribute.i = groups.get(attribute.i, attribute.i)
+        return model
+
+    inputs = {name: changed.get(name, x) for name, x in case.inputs.items()}
+    target_model = case.target_model and edited(case.target_model)
+    return replace(case, model=edited(case.model), target_model=target_model, inputs=inputs)
+
+
+def _sliced(case: Case, axes: Collection[Axis], extent: int, size: int, tail: bool) -> Case:
+    tensors, changed = _tensors(case), {}
+    for name, axis in axes:
+        kept = np.arange(size) + (extent - size if tail else 0)
+        changed[name] = tensors[name] = np.take(tensors[name], kept, axis)
+    for name, array in tensors.items():
+        if name not in case.inputs and array.dtype == np.int64 and _is_setting(array):
+            changed[name] = np.where(array == extent, size, array)
+    return _with(case, changed, {extent: size})
+
+
+def _groups(case: Case) -> Iterator[tuple[int, list[Axis]]]:
+    """Axes of one extent, which probably must shrink together: all, then by kind. Longest first."""
+    kernels = {n.input[1] for n in case.model.graph.node if n.op_type.startswith("Conv")}
+    by_extent: dict[int, list[Axis]] = {}
+    for name, array in _tensors(case).items():
+        for axis, extent in enumerate(array.shape[: 2 if name in kernels else None]):
+            if extent > 1 and (name in case.inputs or not _is_setting(array)):
+                by_extent.setdefault(extent, []).append((name, axis))
+    for extent, axes in sorted(by_extent.items(), reverse=True):
+        yield extent, axes
+        for position in sorted({axis for name, axis in axes if name in case.inputs}):
+            part = [(name, axis) for name, axis in axes if name in case.inputs and axis == position]
+            if part != axes:
+                yield extent, part
+
+
+def shrink(case: Case, attempt: Attempt, is_valid: Callable[[Case], bool]) -> Case:
+    """`is_valid` is cheap, and keeps cases that are no longer models from the target."""
+    attempts = 0
+    failed: set[tuple[int, tuple[Axis, ...]]] = set()
+
+    def smaller(extent: int, axes: list[Axis]) -> Case | None:
+        nonlocal attempts
+        # Faults at an edge depend on the remainder of the extent.
+        half = extent // 2 + (extent // 2 + extent) % 2
+        sizes = sorted(
+            {s for s in (2 - extent % 2, 4 + extent % 4, 16 + extent % 4, half) if s < extent}
+        )
+        for size, tail in [*((size, False) for size in sizes), *((s, True) for s in sizes[-1:])]:
+            candidate = _sliced(case, axes, extent, size, tail)
+            if attempts < _MOST_ATTEMPTS and is_valid(candidate):
+                attempts += 1
+                if found := attempt(candidate):
+                    return found
+        failed.add((extent, tuple(axes)))
+        return None
+
+    while True:
+        untried = (group for group in _groups(case) if (group[0], tuple(group[1])) not in failed)
+        found = next(filter(None, (smaller(*group) for group in untried)), None)
+        if found is None:
+            return case
+        case = found
+
+
+def private(case: Case) -> list[str]:
+    """The inputs and weights that still hold the user's values."""
+    zero_points = {
+        name for n in case.executed.graph.node if n.op_type in QUANTISERS for name in n.input[2:]
+    }
+    weights = (
+        t
+        for m in {id(x): x for x in (case.model, case.executed)}.values()
+        for t in m.graph.initializer
+    )
+    data = [
+        t.name
+        for t in weights
+        if t.name not in zero_points and not _is_setting(onnx.numpy_helper.to_array(t))
+    ]
+    return [name for name in dict.fromkeys([*case.inputs, *data]) if name not in case.random]
+
+
+def _like(array: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
+    """Of the original, only its range shows, to one digit for floats."""
+    if "float" not in array.dtype.name:
+        low, high = (int(x) for x in (array.min(), array.max()))
+        kind = np.uint64 if array.dtype == np.uint64 else np.int64
+        drawn = random.integers(low, high, array.shape, kind, endpoint=True)
+        return np.asarray(drawn).astype(array.dtype)
+    values = array.astype(np.float64)
+    values = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+    mean, spread, least = (float(f"{x:.0e}") for x in (values.mean(), values.std(), values.min()))
+    noise = random.normal(mean, spread or abs(mean) / 8, array.shape)
+    return np.asarray(np.abs(noise) if least >= 0 else noise).astype(array.dtype)
+
+
+def randomise(case: Case, attempt: Attempt) -> Case:
+    """All tensors at once if the fault survives that, else each that it can spare."""
+    random = np.random.default_rng(0)
+    tensors = _tensors(case)
+    names = [name for name in private(case) if name in tensors and tensors[name].size]
+
+    def tried(chosen: list[str]) -> Case | None:
+        with np.errstate(all="ignore"):
+            candidate = _with(case, {name: _like(tensors[name], random) for name in chosen}, {})
+        return attempt(replace(candidate, random=case.random | set(chosen)))
+
+    if found := tried(names) or tried(names):
+        return found
+    for name in sorted(names, key=lambda name: -tensors[name].size)[
+        : _MOST_ATTEMPTS * (len(names) > 1)
+    ]:
+        case = tried([name]) or case
+    return case

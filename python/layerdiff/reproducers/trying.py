@@ -1,0 +1,116 @@
+"""Whether a case still shows a finding."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnx
+
+from .. import _core
+from .._options import Settings
+from .._progress import Meter
+from .._setup import Setup
+from ..backends.base import Arrays
+from ..importers.onnx_model import Model
+from ..importers.onnx_outside import OutsideEvaluator
+from ..runs.checker import Checker
+from .case import Case
+from .cutting import value_info
+
+
+def _typed(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
+    """Gives the outputs their types and shapes, and returns the reference's values."""
+    outside = OutsideEvaluator()
+    loaded = Model(model, "reproducer", outside)
+    outputs = loaded.evaluate(_core.Interpreter(outside), inputs, loaded.outputs)
+    if len(outputs) < len(loaded.outputs):
+        raise _core.InputError("the reference cannot compute the cut")
+    for value in model.graph.output:
+        value.CopyFrom(value_info(value.name, outputs[value.name]))
+    return outputs
+
+
+def completed(case: Case) -> Case:
+    """With its expected outputs. Raises `InputError` if it is no valid model."""
+    outputs = _typed(case.model, case.inputs)
+    if case.target_model:
+        _typed(case.target_model, case.inputs)
+    pairs = zip(case.model.graph.output, case.executed.graph.output, strict=True)
+    return replace(case, expected={theirs.name: outputs[ours.name] for ours, theirs in pairs})
+
+
+def is_valid(case: Case) -> bool:
+    try:
+        return all(array.size for array in completed(case).expected.values()) and conforms(case)
+    except _core.InputError:
+        return False
+
+
+def conforms(case: Case) -> bool:
+    """A runtime may do as it likes with a model that ONNX's own checker rejects."""
+    try:
+        onnx.checker.check_model(case.executed, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return False
+    return True
+
+
+@dataclass
+class Trier:
+    target: Any
+    """None for the case's recorded tensors."""
+    options: dict[str, str]
+    settings: Settings
+    kind: str
+    nodes: Collection[str]
+    meter: Meter
+    cause: str | None = None
+    """Once a cut has failed, the others must do so for the same cause."""
+    finding: dict[str, Any] | None = None
+    environment: dict[str, Any] | None = None
+    runs: int = 0
+
+    def __call__(self, case: Case) -> Case | None:
+        self.runs += 1
+        self.meter(f"trying cut {self.runs}", 0, 1)
+        try:
+            case = completed(case)
+        except _core.InputError:
+            return None
+        with ExitStack() as stack:
+            setup = Setup(
+                stack,
+                case.model,
+                case.actual if self.target is None else self.target,
+                case.inputs,
+                options=self.options,
+                target_model=case.target_model,
+                accumulator=self.settings.accumulator,
+            )
+            checker = Checker(setup, self.settings, Meter(), False)
+            try:
+                taken = checker.add(0, case.inputs)
+            except _core.InputError:
+                return None
+            found = next(filter(self._is_the_same, checker.result()["findings"]), None)
+            if not found or not taken:
+                return None
+            if outputs := taken[0].observation.untapped:
+                case = replace(case, actual={name: outputs.read(name) for name in outputs.names()})
+            if not case.expected.keys() <= case.actual.keys():
+                return None
+            if _core.try_outputs(case.expected, case.actual, "different<=0").within_budget:
+                return None
+            self.finding, self.cause = found, found["cause"]["id"]
+            self.environment = setup.environment()
+            return case
+
+    def _is_the_same(self, finding: dict[str, Any]) -> bool:
+        return (
+            finding["kind"] == self.kind
+            and self.cause in (None, finding["cause"]["id"])
+            and any(node in self.nodes for node in finding["nodes"])
+        )

@@ -1,0 +1,1 @@
+"""Taking samples through the diagnosis, here or on a cluster, and keeping what it finds."""

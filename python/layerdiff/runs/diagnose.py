@@ -1,0 +1,128 @@
+"""From a `Setup` to a `Result`."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import _extras
+from .._environment import environment
+from .._files import PathLike
+from .._options import Settings
+from .._progress import Meter
+from .._result import Result
+from .._setup import Setup
+from ..backends.base import Arrays, Backend
+from ..dumps.sessions import describe
+from ..dumps.trace import Recorder, Taken
+from . import folder as run_folder
+from .checker import Checker
+from .journal import Journal
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where samples are examined: on new local workers, a scheduler's, or a client's."""
+
+    workers: int | None = None
+    scheduler: str | None = None
+    client: Any = None
+
+
+Outcome = tuple[Arrays, list[Taken] | bytes]
+"""A sample that is now in the diagnosis, and its tensors."""
+
+
+def diagnose(
+    stack: ExitStack,
+    setup: Setup,
+    settings: Settings,
+    meter: Meter,
+    out: PathLike | None = None,
+    keep_all: bool = False,
+    cluster: Cluster | None = None,
+) -> Result:
+    checker = Checker(setup, settings, meter, keep_all)
+    folder = stack.enter_context(run_folder.claim(out, setup.protected)) if out else None
+    journal = None
+    if folder:
+        journal = Journal(
+            folder.work, _identity(setup, settings, keep_all), keep_all, setup.samples
+        )
+    samples = journal.resume(checker.diagnosis) if journal else iter(setup.samples)
+    done = journal.done if journal else 0
+    if done:
+        setup.notes.append(f"resumed an interrupted run after {done} samples")
+
+    def examine_here() -> Iterator[Outcome]:
+        for index, sample in enumerate(samples, done):
+            if journal:
+                journal.checkpoint(checker.diagnosis)
+            yield sample, checker.add(index, sample)
+            if checker.stopped:
+                return
+
+    outcomes = examine_here()
+    if cluster:
+        sharing = _extras.load("layerdiff.runs.cluster", "dask")
+        outcomes = sharing.examine(stack, cluster, checker, enumerate(samples, done), bool(out))
+    meter.samples(done, setup.samples.expected())
+    for sample, tensors in outcomes:
+        if journal:
+            journal.add(sample, tensors, checker.diagnosis)
+        if journal and cluster and not checker.stopped:
+            journal.checkpoint(checker.diagnosis)
+        del tensors
+        meter.advance()
+
+    data = checker.result()
+    data["environment"] = {**environment(), **setup.environment()}
+    result = Result(data)
+    if folder and journal:
+        with Recorder(folder.stage / run_folder.TRACE) as recorder:
+            journal.write(recorder, checker.diagnosis)
+            if data["findings"]:
+                recorder.sessions.append(describe(recorder, setup, settings))
+            recorder.commit(setup.model.graph, setup.converted, data["environment"])
+        folder.publish(result)
+    return result
+
+
+def _identity(setup: Setup, settings: Settings, keep_all: bool) -> str:
+    """Changes when the model, the target, a file that they read or a setting does."""
+    models = (setup.model, setup.executed)
+    parts = [
+        environment()["layerdiff"],
+        {k: v for k, v in setup.environment().items() if isinstance(v, str | int)},
+        setup.options,
+        settings.stored(),
+        keep_all,
+        setup.steps,
+        {name: (e.scales, e.zero_points) for name, e in setup.encodings.items()},
+        [model.sha256 for model in models],
+        *(_stamp(file) for model in models for file in model.weight_files()),
+        *map(_stamp, (*setup.sources, *setup.options.values())),
+        *((c.name, _code(c.function)) for c in settings.comparators),
+    ]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _stamp(source: object) -> object:
+    if isinstance(source, Backend):
+        return _code(type(source))
+    if not isinstance(source, str | os.PathLike) or not os.path.exists(source):
+        return None
+    files = [Path(source), *sorted(Path(source).rglob("*"))] if os.sep != str(source) else []
+    return [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+
+
+def _code(thing: Any) -> str:
+    with suppress(OSError, TypeError):
+        return inspect.getsource(thing)
+    return str(getattr(thing, "__qualname__", type(thing)))

@@ -1,0 +1,144 @@
+"""What a run with `--out` has done so far: its state, and the tensors of the samples that matter."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import itertools
+import json
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from .. import _core
+from .._files import read_json, require_room, write_bytes, write_text
+from ..backends.base import Arrays
+from ..dumps.trace import Recorder, Taken
+from ..inputs.supply import Supply
+
+_WORK_PER_CHECKPOINT = 20  # Times what a checkpoint takes.
+
+
+def _digest(sample: Arrays, before: str = "") -> str:
+    digest = hashlib.sha256(before.encode())
+    for name, array in sorted(sample.items()):
+        digest.update(repr((name, array.dtype.name, array.shape)).encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write_piece(path: Path, runs: list[Taken]) -> None:
+    with Recorder(path) as recorder:
+        for run in runs:
+            recorder.add(run)
+        recorder.commit()
+
+
+class Journal:
+    def __init__(self, work: Path, identity: str, keeps_all: bool, supply: Supply) -> None:
+        """`identity` stands for all that decides the result, other than the samples."""
+        self._work = work
+        self._file = work / "checkpoint.json"
+        self._identity = identity
+        self._keeps_all = keeps_all
+        self._supply = supply
+        self.done = 0
+        self._first = self._all = ""
+        self._pending: list[Taken] = []
+        self._measured = False
+        self._next_checkpoint = 0.0
+
+    def resume(self, diagnosis: _core.Diagnosis) -> Iterator[Arrays]:
+        """Takes up an interrupted run on the same samples, if any. Returns those that are left."""
+        samples = iter(self._supply)
+        try:
+            saved = read_json(self._file, "checkpoint")
+            state = base64.b64decode(saved["state"])
+            usable = saved["identity"] == self._identity
+            usable &= saved["sha256"] == hashlib.sha256(state).hexdigest()
+            done, first, every = int(saved["done"]), saved["first"], saved["all"]
+        except (ValueError, LookupError, TypeError):
+            usable = False
+        head = list(itertools.islice(samples, int(usable)))
+        if head and _digest(head[0]) == first:
+            digest = first
+            for sample in itertools.islice(samples, done - 1):
+                digest = _digest(sample, digest)
+            if digest == every:
+                diagnosis.restore(state)
+                self.done, self._first, self._all = done, first, every
+                self._remove(lambda index: index >= done)
+                return samples
+            self._file.unlink()
+            if self._supply.reads_once:
+                raise _core.InputError(
+                    f"the samples are not those of the interrupted run in {self._work.parent}, "
+                    "which is now dropped; run again"
+                )
+            head, samples = [], iter(self._supply)
+        self._file.unlink(missing_ok=True)
+        self._remove(lambda _: True)
+        return itertools.chain(head, samples)
+
+    def add(self, sample: Arrays, tensors: list[Taken] | bytes, diagnosis: _core.Diagnosis) -> None:
+        """`tensors` may be the content of a piece that was written elsewhere."""
+        self._all = _digest(sample, self._all)
+        self._first = self._first or self._all
+        index, self.done = self.done, self.done + 1
+        if not tensors or not (self._keeps_all or index in diagnosis.notable_samples()):
+            return
+        self._require_room(tensors)
+        if isinstance(tensors, bytes):
+            write_bytes(self._piece(index), tensors)
+        else:
+            self._pending = tensors  # Those of the last sample go straight into the trace.
+
+    def checkpoint(self, diagnosis: _core.Diagnosis) -> None:
+        """Call it when another sample is about to start."""
+        if self._pending:
+            write_piece(self._piece(self.done - 1), self._pending)
+            self._pending = []
+        if not self.done or (start := time.monotonic()) < self._next_checkpoint:
+            return
+        state = diagnosis.save()
+        saved = {
+            "identity": self._identity,
+            "done": self.done,
+            "first": self._first,
+            "all": self._all,
+            "state": base64.b64encode(state).decode(),
+            "sha256": hashlib.sha256(state).hexdigest(),
+        }
+        write_text(self._file, json.dumps(saved))
+        if not self._keeps_all:
+            notable = diagnosis.notable_samples()
+            self._remove(lambda index: index not in notable)
+        self._next_checkpoint = start + (time.monotonic() - start) * _WORK_PER_CHECKPOINT
+
+    def write(self, recorder: Recorder, diagnosis: _core.Diagnosis) -> None:
+        for index in range(self.done) if self._keeps_all else sorted(diagnosis.notable_samples()):
+            if self._piece(index).exists():
+                recorder.adopt(self._piece(index))
+        for run in self._pending:
+            recorder.add(run)
+
+    def _piece(self, index: int) -> Path:
+        return self._work / f"{index}.h5"
+
+    def _remove(self, unwanted: Callable[[int], bool]) -> None:
+        for file in self._work.iterdir():
+            if file.suffix == ".partial" or (file.stem.isdigit() and unwanted(int(file.stem))):
+                file.unlink()
+
+    def _require_room(self, tensors: list[Taken] | bytes) -> None:
+        if self._measured:
+            return
+        self._measured = True
+        size = len(tensors) if isinstance(tensors, bytes) else sum(run.size() for run in tensors)
+        count = self._supply.expected() or 1
+        # All but the last are held twice while the trace is put together.
+        needed = size * (2 * count - self.done if self._keeps_all else min(count, 2))
+        flag = "--keep-all" if self._keeps_all else "--out"
+        require_room(self._work.parent, needed, f"leave out {flag}")

@@ -1,0 +1,145 @@
+"""Running a reproducer or a self-contained trace again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import _core
+from .._files import readable, scratch_folder
+from .._options import Settings
+from .._progress import Meter
+from .._result import Result
+from .._setup import Setup
+from ..backends import trust
+from ..backends.base import Arrays
+from ..dumps.sessions import Session, read_sessions
+from ..dumps.trace import Trace
+from ..importers.onnx_model import Model
+from ..importers.onnx_outside import OutsideEvaluator
+from ..reproducers import case as cases
+from . import folder as run_folder
+from .diagnose import diagnose
+
+_WORST_FIRST = ("divergent", "inconclusive", "match")
+
+
+@dataclass
+class Request:
+    """What the user says, which goes before what the file says."""
+
+    target: Any
+    options: Mapping[str, str]
+    precision: str | None
+    budget: str | None
+    session: int | None
+    out: Path | None
+    meter: Meter
+
+
+@dataclass
+class _Inputs:
+    trace: Trace
+    indices: list[int]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return map(self.trace.inputs, self.indices)
+
+
+def replay(stack: ExitStack, source: Path, request: Request) -> Result:
+    if source.is_dir() and not (source / run_folder.TRACE).exists():
+        return _replay_folder(source, request)
+    file = readable(source / run_folder.TRACE if source.is_dir() else source, "trace")
+    trace = Trace(file)
+    sessions = read_sessions(trace, scratch_folder(stack))
+    chosen = range(len(sessions)) if request.session is None else [request.session]
+    if chosen[0] not in range(len(sessions)):
+        raise _core.InputError(f"{file} has the sessions 0 to {len(sessions) - 1}")
+    if request.out and len(chosen) > 1:
+        raise _core.InputError(
+            f"--out holds one model's run; pick one of {len(chosen)} with --session"
+        )
+    results = {index: _replay_session(trace, sessions[index], request) for index in chosen}
+    worst = min(results, key=lambda index: _WORST_FIRST.index(results[index].verdict))
+    data = results[worst].to_dict()
+    for index, result in results.items() if len(sessions) > 1 else ():
+        which = "this is session" if index == worst else "session"
+        data["notes"].append(f"{which} {index}, {sessions[index].model.name}: {result.verdict}")
+    return Result(data)
+
+
+def _replay_folder(folder: Path, request: Request) -> Result:
+    manifest, settings = cases.read_manifest(folder)
+    model, converted = (
+        Model(folder / name, "model", OutsideEvaluator()).held()
+        if name == cases.MODEL or (folder / name).exists()
+        else None
+        for name in (cases.MODEL, cases.TARGET_MODEL)
+    )
+    assert model
+    session = Session(model, converted, manifest["target"], manifest["options"], settings, [])
+    return _run(session, folder / cases.INPUTS, folder / cases.ACTUAL, [], request)
+
+
+def _replay_session(trace: Trace, session: Session, request: Request) -> Result:
+    notes = list(trace.environment.get("unrecorded", ()))
+    inputs = _Inputs(trace, session.samples)
+    return _run(session, inputs, trace.dump(session.samples), notes, request)
+
+
+def _run(
+    session: Session, inputs: Any, recorded: Any, notes: list[str], request: Request
+) -> Result:
+    for model in filter(None, (session.model, session.target_model)):
+        trust.require_no_code(model.proto.graph)
+        for function in model.proto.functions:
+            trust.require_no_code(function)
+    target, options, settings = request.target, request.options, session.settings
+    if target is None or (target == session.target and trust.is_admitted(target)):
+        target, options = trust.admitted(session.target, session.options, options, notes)
+    else:  # The formats and the names were the other target's.
+        names = settings.map if session.target_model else {}
+        settings = Settings(threshold=settings.threshold, ignore=settings.ignore, map=names)
+    if target is None:
+        notes.append("these are recorded tensors; nothing was run on a target")
+    settings = replace(
+        settings,
+        precision=request.precision or settings.precision,
+        budget=request.budget or settings.budget,
+    )
+    with ExitStack() as stack:
+        setup = Setup(
+            stack,
+            session.model,
+            recorded if target is None else target,
+            inputs,
+            options=options,
+            target_model=session.target_model,
+            accumulator=settings.accumulator,
+            names=settings.map,
+        )
+        setup.notes += notes
+        if isinstance(inputs, _Inputs):
+            setup.protected.append(inputs.trace.file)
+            if target is not None and inputs.trace.environment.get("application"):
+                _compare_recorded(setup, inputs)
+        return diagnose(stack, setup, settings, request.meter, request.out)
+
+
+def _compare_recorded(setup: Setup, inputs: _Inputs) -> None:
+    for position, index in enumerate(inputs.indices):
+        recording = inputs.trace.group(f"samples/{index}/taps")
+        outputs = {name: recording.read(name) for name in recording.names()}
+        if not _core.reproduces(
+            setup.interpreter, setup.model.graph, inputs.trace.inputs(index), outputs
+        ):
+            setup.notes.append(
+                f"the outputs that the application got miss the default budget, first on sample {position}"
+            )
+            return

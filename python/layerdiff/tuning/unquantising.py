@@ -1,0 +1,127 @@
+"""A QDQ model in which some nodes have their float weights back, and their results unquantised."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import onnx
+
+from .._core import InputError
+from ..importers.onnx_editing import QUANTISERS, assemble, constants, fresh, inputs_of, producers
+from ..importers.onnx_model import Model
+from ..importers.onnx_weights import Pack
+
+_BEFORE_QUANTISER = re.compile(r"(_QuantizeLinear_Input|/float)$")
+
+
+@dataclass
+class _Unit:
+    """What promoting one node of the quantised model changes."""
+
+    position: int
+    own: onnx.NodeProto
+    """The same node in the user's model."""
+    activation: onnx.NodeProto | None
+    """A Relu or Clip that was dropped, since the quantiser's range did its work."""
+    operands: dict[int, str] = field(default_factory=dict)
+    """The user's weights and the graph's inputs, to read directly."""
+    bypassed: dict[str, str] = field(default_factory=dict)
+    """The result behind each dequantised tensor."""
+
+
+class Unquantising:
+    float_bits = 16  # QNN's HTP has no wider floats.
+
+    def __init__(self, model: Model, quantised: Model, pack: Pack) -> None:
+        self._quantised = quantised
+        graph = quantised.proto.graph
+        self._weights = {n: pack.tensor(n, quantised.array(t)) for n, t in constants(graph).items()}
+        self._makers = producers(graph)
+        self._originals = constants(model.proto.graph)
+        self._names = {*self._weights, *self._makers}
+        self._floats = {name: fresh(name, self._names) for name in self._originals}
+        for name, tensor in self._originals.items():
+            self._weights[self._floats[name]] = pack.tensor(name, model.array(tensor))
+        self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        for node in graph.node:
+            if node.op_type in QUANTISERS:
+                self._readers[node.input[0]].append(node)
+        own = producers(model.proto.graph)
+        units = (self._unit(i, node, own) for i, node in enumerate(graph.node))
+        self._units = {u.own.name: u for u in units if u and (u.operands or u.bypassed)}
+        self.nodes = list(self._units)
+        if not self.nodes:
+            raise InputError(
+                f"{quantised.name} has no quantised node that is named like one of the model; "
+                "tune needs the QDQ form, with QuantizeLinear and DequantizeLinear"
+            )
+
+    def _unit(
+        self, position: int, node: onnx.NodeProto, makers: dict[str, onnx.NodeProto]
+    ) -> _Unit | None:
+        own = makers.get(_BEFORE_QUANTISER.sub("", node.output[0]))
+        if node.op_type in QUANTISERS or own is None:
+            return None
+        activation = None
+        if own.op_type != node.op_type and own.op_type in ("Relu", "Clip"):
+            activation, own = own, makers.get(own.input[0])
+        if own is None or own.op_type != node.op_type:
+            return None
+        if activation and not all(
+            not name or name in self._originals for name in activation.input[1:]
+        ):
+            return None
+        unit = _Unit(position, own, activation)
+        for i, (name, original) in enumerate(zip(node.input, own.input, strict=False)):
+            source = name
+            while (maker := self._makers.get(source)) and maker.op_type in QUANTISERS:
+                source = maker.input[0]
+            if source != name and source in self._weights and original in self._originals:
+                if self._weights[source].dims == self._originals[original].dims:
+                    unit.operands[i] = self._floats[original]
+            elif source != name and source == original and source not in self._makers:
+                unit.operands[i] = source
+        for name in node.output:
+            for quantiser in self._readers[name]:
+                unit.bypassed |= {n.output[0]: name for n in self._readers[quantiser.output[0]]}
+        return unit
+
+    def build(self, promoted: Collection[str]) -> onnx.ModelProto:
+        source = self._quantised.proto
+        units = {self._units[name].position: self._units[name] for name in promoted}
+        bypassed = {k: v for unit in units.values() for k, v in unit.bypassed.items()}
+        outputs = set(self._quantised.outputs)
+        nodes = []
+        for position, original in enumerate(source.graph.node):
+            node = onnx.NodeProto()
+            node.CopyFrom(original)
+            node.input[:] = [bypassed.get(name, name) for name in node.input]
+            if (name := node.output[0]) in bypassed and name in outputs:
+                node = onnx.helper.make_node("Identity", [bypassed[name]], [name], node.name)
+            nodes.append(node)
+            if unit := units.get(position):
+                for i, operand in unit.operands.items():
+                    node.input[i] = operand
+                if unit.activation:
+                    node.output[0] = fresh(unit.activation.input[0], self._names)
+                    nodes.append(after := onnx.NodeProto())
+                    after.CopyFrom(unit.activation)
+                    after.input[:] = [
+                        node.output[0],
+                        *(self._floats.get(x, x) for x in after.input[1:]),
+                    ]
+                    after.output[0] = name
+        return assemble(
+            source, nodes, self._weights, inputs_of(self._quantised), source.graph.output
+        )
+
+    def tensors(self, promoted: Collection[str]) -> list[str]:
+        """What a converter must hold in floats for these nodes to be so, by the user's names."""
+        found: list[str] = []
+        for unit in (self._units[name] for name in promoted):
+            found += [unit.own.input[i] for i in unit.operands]
+            found += [*unit.own.output, *(unit.activation.output if unit.activation else ())]
+        return found
