@@ -33,7 +33,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
 
 option(LAYERDIFF_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 if(LAYERDIFF_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # GCC 12 reports a use after scope when an exception unwinds the temporaries of a ?: expression.
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-sanitize-address-use-after-scope -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
@@ -54,13 +56,15 @@ function(add_gemm isa)
   add_library(gemm_${isa} OBJECT src/ops/gemm_eigen.cpp)
   target_include_directories(gemm_${isa} PRIVATE src)
   target_compile_definitions(gemm_${isa} PRIVATE LAYERDIFF_ISA=${isa} Eigen=Eigen_${isa} NDEBUG)
-  target_compile_options(gemm_${isa} PRIVATE -O3 ${ARGN})
+  target_compile_options(gemm_${isa} PRIVATE $<$<NOT:$<BOOL:${LAYERDIFF_SANITIZE}>>:-O3> ${ARGN})
   target_link_libraries(gemm_${isa} PRIVATE Eigen3::Eigen)
   target_sources(layerdiff PRIVATE $<TARGET_OBJECTS:gemm_${isa}>)
 endfunction()
 
 add_gemm(portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(LAYERDIFF_SANITIZE)
+  target_precompile_headers(layerdiff PRIVATE <algorithm> <cmath> <functional> <map> <memory> <set> <sstream>)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_gemm(avx2 -mavx2 -mfma)
   target_compile_definitions(layerdiff PRIVATE LAYERDIFF_HAS_AVX2)
 endif()

@@ -3,11 +3,13 @@
     python benchmarks/models.py FOLDER [NAME]...
 
 Each model becomes FOLDER/NAME/model.onnx, with one .npz per kind of input: `real` (photographs or
-sentences), and the awkward `flat`, `zero` and `padded` where they apply.
+sentences), and the awkward `flat`, `zero` and `padded` where they apply. Some have a folder
+of several `samples`.
 """
 
 from __future__ import annotations
 
+import itertools
 import shutil
 import sys
 from collections.abc import Callable
@@ -25,6 +27,9 @@ SENTENCES = [
     "The committee will publish its report on the bridge next spring.",
     "A cat sat by the window and watched the rain fall on the garden.",
 ]
+
+
+TASKS = ["Translate to German: ", "Summarize: ", "Is this good news? "]
 
 
 class OneOutput(torch.nn.Module):  # type: ignore[misc]
@@ -52,8 +57,9 @@ def export(model: Any, inputs: dict[str, Any], path: Path, **fixed: Any) -> None
     )
 
 
-def photograph(size: int) -> Any:
-    picture = torch.from_numpy(data.chelsea()[:, 75:375]).permute(2, 0, 1)[None] / 255
+def photograph(size: int, pixels: Any = None) -> Any:
+    pixels = data.chelsea()[:, 75:375] if pixels is None else pixels
+    picture = torch.from_numpy(pixels.copy()).permute(2, 0, 1)[None] / 255
     picture = torch.nn.functional.interpolate(picture, size, mode="bilinear", antialias=True)
     mean = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1)
     deviation = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1)
@@ -65,6 +71,11 @@ def image_model(repository: str, loader: Any, size: int, folder: Path, batch: in
     np.savez(folder / "real.npz", pixel_values=pixels)
     np.savez(folder / "flat.npz", pixel_values=np.full_like(pixels, 0.7))
     np.savez(folder / "zero.npz", pixel_values=np.zeros_like(pixels))
+    (folder / "samples").mkdir(exist_ok=True)
+    pictures = (data.chelsea(), data.astronaut(), data.coffee(), data.rocket())
+    views = [view for x in pictures for view in (x, x[:, ::-1], x[40:-40, 60:-60])]
+    for i, view in enumerate(views * (batch == 1)):
+        np.savez(folder / f"samples/{i}.npz", pixel_values=photograph(size, view))
     model = loader.from_pretrained(repository, attn_implementation="eager")
     export(model, {"pixel_values": pixels}, folder / "model.onnx")
 
@@ -113,6 +124,17 @@ def bert(folder: Path) -> None:
     )
 
 
+def t5(folder: Path) -> None:
+    repository = "google/flan-t5-small"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+    (folder / "samples").mkdir(exist_ok=True)
+    for i, (task, sentence) in enumerate(itertools.product(TASKS, SENTENCES)):
+        tokens = tokenizer(task + sentence, padding="max_length", truncation=True, max_length=24)
+        inputs = {name: np.array([tokens[name]], np.int64) for name in ("input_ids", "attention_mask")}
+        np.savez(folder / f"samples/{i}.npz", **inputs)
+    export(transformers.T5EncoderModel.from_pretrained(repository), inputs, folder / "model.onnx")
+
+
 MODELS: dict[str, Callable[[Path], None]] = {
     "minilm": minilm,
     "resnet50": partial(
@@ -126,6 +148,7 @@ MODELS: dict[str, Callable[[Path], None]] = {
         batch=8,
     ),
     "bert": bert,
+    "t5": t5,
     "distilgpt2": distilgpt2,
     "dinov2": partial(image_model, "facebook/dinov2-small", transformers.AutoModel, 84),
 }

@@ -284,7 +284,7 @@ def gaps(result: Json) -> list[tuple[str, str]]:
                 f"below a relative error of {float(visible['typical']):.1g} in a typical layer",
             )
         )
-    return [*lines, ("other inputs", f"any but {counted(coverage['samples'], 'sample')}")]
+    return [*lines, ("other inputs", f"only {counted(coverage['samples'], 'sample')} ran")]
 
 
 def provenance(result: Json) -> list[tuple[str, str]]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from . import _core
 from ._files import PathLike, write_text
+
+_T = TypeVar("_T")
 
 
 class Record(Mapping[str, Any]):
@@ -44,8 +46,20 @@ class Record(Mapping[str, Any]):
 class Result:
     """What `check`, `compare` or `load` returns. `str(result)` is the terminal's summary."""
 
-    def __init__(self, data: dict[str, Any]) -> None:
+    def __init__(self, data: dict[str, Any], _file: Path | None = None) -> None:
         self._data = data
+        self._file = _file
+
+    def _present(self, present: Callable[[dict[str, Any]], _T]) -> _T:
+        """Of a result that was read from a file, any part may be wrong."""
+        try:
+            return present(self._data)
+        except Exception as error:
+            if self._file is None:
+                raise
+            raise _core.InputError(
+                f"the result {self._file} is damaged ({error!r}); run the check again"
+            ) from None
 
     @property
     def verdict(self) -> str:
@@ -96,38 +110,38 @@ class Result:
             from .reproducers.case import zipped
 
             archive = zipped(Path(repro), bool(self._data["environment"].get("redacted")))
-        write_text(path, html.render(self._data, archive))
+        write_text(path, self._present(lambda data: html.render(data, archive)))
 
     def save_csv(self, path: PathLike) -> None:
         from .reports import table
 
-        write_text(path, table.render(self._data))
+        write_text(path, self._present(table.render))
 
     def save_svg(self, path: PathLike) -> None:
         from .reports import graph
 
-        write_text(path, graph.render(self._data))
+        write_text(path, self._present(graph.render))
 
     def save_markdown(self, path: PathLike) -> None:
         from .reports import markdown
 
-        write_text(path, markdown.render(self._data))
+        write_text(path, self._present(markdown.render))
 
     def save_junit(self, path: PathLike) -> None:
         from .reports import junit
 
-        write_text(path, junit.render(self._data))
+        write_text(path, self._present(junit.render))
 
     def redacted(self) -> Result:
         """A copy without tensor values, weights and local paths."""
         from .reports import redaction
 
-        return Result(redaction.redacted(self._data))
+        return Result(self._present(redaction.redacted), self._file)
 
     def __str__(self) -> str:
         from .reports import terminal
 
-        return terminal.render(self._data)
+        return self._present(terminal.render)
 
     def __repr__(self) -> str:
         first = self.first_divergent

@@ -134,13 +134,15 @@ std::optional<Liberty> before_quantiser(const Replayer& replayer, const Layer& l
   // Untapped quantisers up there make that replay vague. The codes say more: they are within half
   // a step of what was read.
   const Coding coding(graph, codes);
-  if (coding && std::ranges::any_of(earlier.nodes, [&](size_t id) { return is_quantiser(graph.node(id)); })) {
+  if (coding &&
+      std::ranges::any_of(earlier.nodes, [&](size_t id) { return is_quantiser(graph.node(id)); })) {
     Value tapped = replayer.input(layer, codes, how);
-tapped.step = expanded(Tensor::scalar(DType::float32, 1), tapped.shape());
-real = coding.real(tapped, how);
-    real = with_slack(real, transform(real.step.type(), [](double step) { return step / 4; }, real.step));
+    tapped.step = expanded(Tensor::scalar(DType::float32, 1), tapped.shape());
+    real = coding.real(tapped, how);
+    real = with_slack(real,
+                      transform(real.step.type(), [](double step) { return step / 4; }, real.step));
     real.step = {};
-real.reach = 2;
+    real.reach = 2;
   }
   Liberty fused{"reads its input before that was quantised", how, {}, true};
   for (const size_t id : graph.consumers(codes)) {
@@ -179,7 +181,9 @@ bool any_fixed_point_liberty(const Replayer& replayer, const Layer& layer, const
 }
 
 double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
-                                  const Tensor& expected, const Tensor& actual, const Tensor& variant) { constexpr double kNormMargin = 2.5;
+                                  const Tensor& expected, const Tensor& actual,
+                                  const Tensor& variant) {
+  constexpr double kNormMargin = 2.5;
   constexpr double kPeakMargin = 6;
   // A 16-bit kernel's own error is many times that of rounding to its codes.
   constexpr double kMarginOf16Bits = 32;

@@ -27,7 +27,8 @@ bool any_fixed_point_liberty(const Replayer& replayer, const Layer& layer, const
 /// only by how they round, so they are no further apart than twice what rounding costs one of them.
 /// Returns the error over that limit.
 double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
-                                  const Tensor& expected, const Tensor& actual, const Tensor& variant = {});
+                                  const Tensor& expected, const Tensor& actual,
+                                  const Tensor& variant = {});
 
 /// Judges a float layer as if its inputs, weights and result had each been rounded to 7 or 8 bits
 /// of their own range.

@@ -88,7 +88,8 @@ class Recheck {
     return any_fixed_point_liberty(replayer_, layer_, plain_, [&](const Liberty& liberty) {
       const bool holds =
           accept(passes(liberty.how, liberty.alteration, liberty.skips_quantisers), liberty.note);
-      if (holds && liberty.skips_quantisers) result_.fused = replay(liberty.how, liberty.alteration).data;
+      if (holds && liberty.skips_quantisers)
+        result_.fused = replay(liberty.how, liberty.alteration).data;
       return holds;
     });
   }
@@ -258,8 +259,9 @@ Inspection inspect(const Replayer& replayer, const Layer& layer, const Value& ex
                     expected};
   if (result.excess.score() > kClearlyFine) result = Recheck(replayer, layer, actual, slack).run();
   if (result.status != Status::ok) return result;
-  if (const double score = against_quantisation_noise(replayer, layer, expected.data, actual, std::exchange(result.fused, {})); score > 1 && !slack && result.excess.unjudged == 0 &&
-      result.excess.overflows == 0) {
+  if (const double score = against_quantisation_noise(replayer, layer, expected.data, actual,
+                                                      std::exchange(result.fused, {}));
+      score > 1 && !slack && result.excess.unjudged == 0 && result.excess.overflows == 0) {
     result.status = Status::defect;
     result.excess.norm = kNormLimit * score;
   } else if (result.excess.overflows > 0) {

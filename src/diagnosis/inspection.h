@@ -28,9 +28,9 @@ const char* name_of(Status status);
 struct Inspection {
   Status status = Status::ok;
   Excess excess;
-  Value expected;                 ///< By the plain kernel. Absent if unchecked.
-  std::string note;               ///< The variant that explains the layer, or why it is unchecked.
-  bool half_sums = false;         ///< The variant is fp16 accumulation.
+  Value expected;          ///< By the plain kernel. Absent if unchecked.
+  std::string note;        ///< The variant that explains the layer, or why it is unchecked.
+  bool half_sums = false;  ///< The variant is fp16 accumulation.
   Tensor fused;  ///< The result of the variant, if that is a fused kernel which skips quantisers.
 };
 

@@ -1,3 +1,4 @@
+#include <map>
 #include <utility>
 
 #include "tensor/error.h"
@@ -33,6 +34,8 @@ Handle open_attribute(hid_t object, const char* name) {
   return attribute;
 }
 
+/// HDF5 keeps these in a heap without a checksum, where damage can crash it. So the writer adds
+/// numbers that say the same, and those are read if they are there.
 std::string read_string(hid_t object, const char* name) {
   char* characters = nullptr;
   check(H5Aread(open_attribute(object, name), hdf5::string_type(H5T_VARIABLE),
@@ -80,12 +83,17 @@ class Group : public Recording {
 
   [[nodiscard]] Names names() const override {
     return file_->attempt([&] {
-      Names names;
-      const auto collect = [](hid_t, const char* link, const H5L_info_t*, void* out) -> herr_t {
-        static_cast<Names*>(out)->push_back(hdf5::unescape(link));
+      // HDF5 could sort them, but 1.10 crashes doing so in a damaged file.
+      using Links = std::multimap<int64_t, std::string>;
+      Links links;
+      const auto collect = [](hid_t, const char* link, const H5L_info_t* info,
+                              void* out) -> herr_t {
+        static_cast<Links*>(out)->emplace(info->corder_valid ? info->corder : 0, link);
         return 0;
       };
-      check(H5Literate(group_, H5_INDEX_CRT_ORDER, H5_ITER_INC, nullptr, collect, &names));
+      check(H5Literate(group_, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &links));
+      Names names;
+      for (const auto& [order, link] : links) names.push_back(hdf5::unescape(link));
       return names;
     });
   }
@@ -108,7 +116,11 @@ class Group : public Recording {
     check(rank);
     std::vector<hsize_t> extents(rank);
     check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
-    Tensor tensor(dtype_named(read_string(dataset, "dtype")), {extents.begin(), extents.end()});
+    const DType type =
+        H5Aexists(dataset, "onnx_type") > 0
+            ? dtype_from_onnx(static_cast<int64_t>(read_number(dataset, "onnx_type")))
+            : dtype_named(read_string(dataset, "dtype"));
+    Tensor tensor(type, {extents.begin(), extents.end()});
     check(H5Dread(dataset, hdf5::type_of(tensor.type()), H5S_ALL, H5S_ALL, H5P_DEFAULT,
                   tensor.data()));
     require(hdf5::checksum(tensor) == read_number(dataset, "xxh3"),
@@ -132,7 +144,8 @@ TraceReader::TraceReader(const std::filesystem::path& path) : file_(std::make_sh
       throw InputError(
           text("it is not a whole HDF5 file (", error.what(), "); copy or capture it again"));
     }
-    require(H5Aexists(file, "format") > 0 && read_string(file, "format") == hdf5::kFormat,
+    require(H5Aexists(file, hdf5::kFormat) > 0 ||
+                (H5Aexists(file, "format") > 0 && read_string(file, "format") == hdf5::kFormat),
             "it is HDF5, but not a layerdiff trace; make one with `layerdiff capture`");
     const uint64_t version = read_number(file, "version");
     require(version <= hdf5::kVersion, "it has format version ", version,

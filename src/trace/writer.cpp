@@ -93,6 +93,7 @@ TraceWriter::TraceWriter(fs::path path) : state_(std::make_unique<State>()) {
       check(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
       s.file = Handle(H5Fcreate(s.partial.c_str(), H5F_ACC_EXCL, H5P_DEFAULT, access));
       write_attribute(s.file, "format", hdf5::kFormat);
+      write_attribute(s.file, hdf5::kFormat, H5T_NATIVE_INT64, &hdf5::kVersion);
       write_attribute(s.file, "version", H5T_NATIVE_INT64, &hdf5::kVersion);
       s.group("samples");
     });
@@ -121,6 +122,8 @@ void TraceWriter::write(const std::string& group, const std::string& name, const
         write_dataset(state_->group(group), hdf5::escape(name), hdf5::type_of(tensor.type()),
                       tensor.shape(), tensor.data());
     const uint64_t checksum = hdf5::checksum(tensor);
+    const auto type = static_cast<int64_t>(tensor.type());
+    write_attribute(dataset, "onnx_type", H5T_NATIVE_INT64, &type);
     write_attribute(dataset, "name", name);
     write_attribute(dataset, "dtype", std::string(name_of(tensor.type())));
     write_attribute(dataset, "xxh3", H5T_NATIVE_UINT64, &checksum);

@@ -23,15 +23,18 @@ TEST(Promotion, FindsTheHarmfulNodesInAFewTargetRuns) {
   const std::map<size_t, double> errors{{3, kInfinity}, {500, 0.3}, {501, kInfinity}, {998, 4}};
   int predictions = 0;
   int runs = 0;
-  EXPECT_EQ(choose_promoted(1000, adding(errors, predictions), adding(errors, runs)), (Promoted{3, 501, 998}));
+  EXPECT_EQ(choose_promoted(1000, adding(errors, predictions), adding(errors, runs)),
+            (Promoted{3, 501, 998}));
   EXPECT_LE(runs, 4);
   EXPECT_LT(predictions, 100);
 }
 
 TEST(Promotion, TheTargetHasTheLastWord) {
   int calls = 0;
-  EXPECT_EQ(choose_promoted(50, adding({{7, 9}}, calls), adding({{7, 9}, {30, 9}}, calls)), (Promoted{7, 30}));
-  EXPECT_EQ(choose_promoted(50, adding({{7, 9}, {30, 9}}, calls), adding({{7, 9}}, calls)), (Promoted{7}));
+  EXPECT_EQ(choose_promoted(50, adding({{7, 9}}, calls), adding({{7, 9}, {30, 9}}, calls)),
+            (Promoted{7, 30}));
+  EXPECT_EQ(choose_promoted(50, adding({{7, 9}, {30, 9}}, calls), adding({{7, 9}}, calls)),
+            (Promoted{7}));
   EXPECT_EQ(choose_promoted(50, adding({{7, 9}}, calls), adding({{99, 9}}, calls)), std::nullopt);
 }
 

@@ -40,7 +40,7 @@ def read_encodings(path: str, graph: onnx.GraphProto) -> dict[str, _core.TensorE
                 encodings[name] = _core.TensorEncoding(
                     bits, list(scales), list(zero_points), block_size
                 )
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise _core.InputError(f"cannot use the encoding of '{name}' in {path}: {reason}") from None
     return encodings
@@ -92,6 +92,8 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, Any
 
 
 def _channel(entry: dict[str, Any]) -> tuple[float, float]:
+    if not 1 <= int(entry["bitwidth"]) <= 32:
+        raise ValueError("the width must be 4, 8 or 16 bits")
     top = 2 ** int(entry["bitwidth"]) - 1
     if "scale" in entry:
         scale, zero_point = float(entry["scale"]), -float(entry["offset"])

@@ -84,7 +84,7 @@ def read_sessions(trace: Trace, scratch: Path) -> list[Session]:
             Session(
                 model(entry["model"]),
                 entry["target_model"] and model(entry["target_model"]),
-                entry["target"] and str(entry["target"]),
+                str(entry["target"]) if entry["target"] else None,
                 {key: str(value) for key, value in entry["options"].items()},
                 Settings.from_stored(entry["settings"]),
                 [range(trace.count)[index] for index in entry["samples"]],

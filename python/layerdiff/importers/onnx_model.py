@@ -206,7 +206,8 @@ def _load(path: Path, role: str) -> onnx.ModelProto:
         if proto.graph.output and proto.opset_import:
             return proto
     raise _core.InputError(
-        f"the {role} {path} is not an ONNX model, or is cut short; export or copy it again"
+        f"the {role} {path} is not an ONNX model, is cut short, or nests graphs over 30 deep; "
+        "export or copy it again"
     )
 
 

@@ -72,7 +72,7 @@ def read_manifest(folder: Path) -> tuple[dict[str, Any], Settings]:
                 f"{file} has format version {manifest['version']} and this release reads up to "
                 f"{VERSION}; upgrade layerdiff"
             )
-        manifest["target"] = manifest["target"] and str(manifest["target"])
+        manifest["target"] = str(manifest["target"]) if manifest["target"] else None
         manifest["options"] = {key: str(value) for key, value in manifest["options"].items()}
         manifest["private"] = list(manifest["private"])
         return manifest, Settings.from_stored(manifest["settings"])

@@ -129,9 +129,6 @@ def load(path: PathLike) -> Result:
         raise InputError(
             f"{file} has schema {data['schema']} and this release reads up to {SCHEMA}; upgrade layerdiff"
         )
-    result = Result(data)
-    try:
-        str(result)
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise InputError(f"the result {file} is damaged ({error!r}); run the check again") from None
+    result = Result(data, file)
+    str(result)  # Damage shows now, if it can.
     return result
