@@ -82,6 +82,13 @@ if(LAYERDIFF_PYTHON)
   target_link_libraries(_core PRIVATE layerdiff)
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core DESTINATION layerdiff COMPONENT python)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # An RPATH, unlike a RUNPATH, also serves HDF5's own dependencies.
+    set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+    target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
+    install(CODE "set(extension \"$<TARGET_FILE:_core>\")" COMPONENT python)
+    install(SCRIPT cmake/carry_hdf5.cmake COMPONENT python)
+  endif()
 endif()
 
 if(LAYERDIFF_TESTS)

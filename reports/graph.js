@@ -54,7 +54,9 @@ const openAt = (() => {
       const label = (...texts) => [make("span", {}, ...texts), make("small", {}, status(worst))];
       if (!part.parts) {
         const here = part.begin === current ? { "aria-current": "true" } : {};
-        return make("a", { ...look, ...here, href: `#layer-${part.begin + 1}`, title: worst.name }, label(worst.name.split("/").slice(depth ? -1 : 0).join("/"), make("i", {}, ` ${worst.op ?? ""}`)));
+        const name = worst.name.split("/").slice(depth ? -1 : 0).join("/");
+        const op = worst.op && !name.startsWith(worst.op) ? ` ${worst.op}` : "";
+        return make("a", { ...look, ...here, href: `#layer-${part.begin + 1}`, title: worst.name }, label(name, make("i", {}, op)));
       }
       const toggle = () => {
         if (!opened.delete(part)) opened.add(part);
