@@ -20,12 +20,25 @@ def measure(model: Path, count: int, flags: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         for i in range(count):
             Path(folder, f"{i}.npz").symlink_to(files[i % len(files)].resolve())
-        command = [sys.executable, "-m", "layerdiff", "check", model / "model.onnx", "--inputs", folder]
+        command = [
+            sys.executable,
+            "-m",
+            "layerdiff",
+            "check",
+            model / "model.onnx",
+            "--inputs",
+            folder,
+        ]
         rest = ["--target", "onnxruntime", "--out", f"{folder}/.run", *flags.split()]
         start = time.monotonic()
-        run = subprocess.Popen([*map(str, command), *rest], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        run = subprocess.Popen(
+            [*map(str, command), *rest], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         usage = os.wait4(run.pid, 0)[2]
-        print(f"{count} samples {flags}: {time.monotonic() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB", flush=True)
+        print(
+            f"{count} samples {flags}: {time.monotonic() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB",
+            flush=True,
+        )
         result: dict[str, Any] = json.loads(Path(folder, ".run/result.json").read_bytes())
         return result | {"environment": None}
 

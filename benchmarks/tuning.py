@@ -29,7 +29,9 @@ BUDGET_DB = 35
 def ours(title: str, model: onnx.ModelProto, target: Any, samples: Any, **keywords: Any) -> None:
     start = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        found = layerdiff.tune(model, target, samples, output=Path(folder, "fixed.onnx"), **keywords)
+        found = layerdiff.tune(
+            model, target, samples, output=Path(folder, "fixed.onnx"), **keywords
+        )
     print(
         f"{title}, layerdiff: {found['outcome']}, {len(found['nodes'])} of {found['candidates']} nodes, "
         f"{found['variants']} variants, {found['target_runs']} runs, {time.monotonic() - start:.0f} s; "
@@ -78,7 +80,10 @@ def theirs(title: str, model: onnx.ModelProto, sample: dict[str, Any], stepwise:
             outcome = f"{len(blocked[-1])} nodes"
         except Exception as error:
             outcome = f"failed ({str(error)[:200]})"
-    print(f"{title}, auto_mixed_precision: {outcome}, {len(blocked)} runs, {time.monotonic() - start:.0f} s", flush=True)
+    print(
+        f"{title}, auto_mixed_precision: {outcome}, {len(blocked)} runs, {time.monotonic() - start:.0f} s",
+        flush=True,
+    )
 
 
 def samples_of(folder: Path) -> list[dict[str, Any]]:

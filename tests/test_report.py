@@ -22,7 +22,9 @@ def run(tmp_path_factory):
     for index, node in enumerate(model.graph.node):
         node.name = f"/block{index // 4}/{node.name}"
     model.graph.node[0].name = NAME
-    dump = planted(model, inputs, "/block1/C3", lambda y: y + (np.arange(8) == 5)[:, None, None].astype("f"))
+    dump = planted(
+        model, inputs, "/block1/C3", lambda y: y + (np.arange(8) == 5)[:, None, None].astype("f")
+    )
     result = layerdiff.check(model, dump, inputs, out=folder / "run")
     layerdiff.repro(folder / "run", output=folder / "r")
     result.save_html(folder / "report.html", folder / "r")
@@ -44,7 +46,9 @@ def visit(browser):
 
     def go(file, **settings):
         page = browser.new_context(offline=True, **settings).new_page()
-        page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
+        page.on(
+            "request", lambda request: request.url == file.as_uri() or trouble.append(request.url)
+        )
         page.on("console", lambda message: trouble.append(message.text))
         for event in ("pageerror", "dialog"):
             page.on(event, lambda what: trouble.append(what))
@@ -75,7 +79,9 @@ def test_the_table_by_keyboard(run, visit):
     page = visit(run[1] / "report.html")
     page.select_option("#metric", "max_abs")
     page.locator("#table th button").last.press("Enter")
-    assert page.locator("#table tbody a").all_text_contents() == [x.name for x in run[0].rank("max_abs")]
+    assert page.locator("#table tbody a").all_text_contents() == [
+        x.name for x in run[0].rank("max_abs")
+    ]
     page.locator("#table tbody a", has_text="/block2/UP").press("Enter")
     page.wait_for_selector("#layer :text('linear')")
     page.select_option("#filter", "2")
@@ -105,7 +111,9 @@ def test_dark_and_print(run, visit):
 
 def test_ten_thousand_layers(visit, tmp_path):
     body = " ".join(f"t{i + 1} = {('Sin', 'Tan')[i % 2]}(t{i})" for i in range(10_000))
-    result = layerdiff.check(build(f"g (float[64] t0) => (float[64] t10000) {{ {body} }}"), "sim:fp16")
+    result = layerdiff.check(
+        build(f"g (float[64] t0) => (float[64] t10000) {{ {body} }}"), "sim:fp16"
+    )
     result.save_html(tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 10e6
     page = visit(tmp_path / "report.html")
@@ -120,7 +128,10 @@ def test_junit_markdown_and_svg(run):
     for kind in ("junit", "markdown", "svg"):
         getattr(result, f"save_{kind}")(folder / kind)
     suite = ElementTree.parse(folder / "junit").getroot()
-    assert [case.get("name") for case in suite if case.find("failure") is not None] == ["verdict", "/block1/C3"]
+    assert [case.get("name") for case in suite if case.find("failure") is not None] == [
+        "verdict",
+        "/block1/C3",
+    ]
     assert (suite.get("tests"), suite.get("failures")) == ("14", "2")
     assert "/block1/C3" in "".join(ElementTree.parse(folder / "svg").getroot().itertext())
     assert "<img" not in (folder / "markdown").read_text().replace("\\<", "")
@@ -129,7 +140,9 @@ def test_junit_markdown_and_svg(run):
 def test_a_redacted_report_has_no_values_and_no_paths(cli, tmp_path):
     x = noise(64)
     x[7] = 1234.5678
-    (tmp_path / "m.onnx").write_bytes(build("g (float[64] x) => (float[64] y) { y = Relu(x) }").SerializeToString())
+    (tmp_path / "m.onnx").write_bytes(
+        build("g (float[64] x) => (float[64] y) { y = Relu(x) }").SerializeToString()
+    )
     np.savez(tmp_path / "dump.npz", x=x, y=np.where(x > 9, np.float32(8765.4321), np.maximum(x, 0)))
     texts = []
     for flag in ("", "--redact"):
