@@ -6,12 +6,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
-import kills
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
 
+import kills
 import layerdiff
 from networks import Faulty, build, cnn, noise, planted
 
@@ -22,7 +22,7 @@ def test_killed_at_random_moments(tmp_path):
 
 def test_killed_before_each_change_to_the_folder(tmp_path):
     """Random moments seldom fall between two renames, so here each such moment is tried."""
-    model, inputs = cnn()
+    model, _inputs = cnn()
     onnx.save(model, tmp_path / "model.onnx")
     (tmp_path / "run").mkdir()
     (tmp_path / "run/mine.txt").write_text("mine")

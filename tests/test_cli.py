@@ -124,7 +124,7 @@ def test_a_backend_from_another_package_that_crashes(cli, tmp_path):
 
 
 def test_importing_loads_no_runtime():
-    code = "import sys, layerdiff._cli; print({'onnx', 'onnxruntime', 'torch'} & set(sys.modules))"
+    code = "import sys, layerdiff.cli; print({'onnx', 'onnxruntime', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

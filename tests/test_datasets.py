@@ -82,7 +82,8 @@ import resource, sys, layerdiff, numpy as np
 way, count = sys.argv[1], int(sys.argv[2])
 made = ({name: np.load(f"{name}/{i}.npy") for name in "ab"} for i in range(count))
 files = [f"{name}={name}/{i}.npy" for name in "ab" for i in range(count)]
-layerdiff.check("model.onnx", way, made if way == "sim:int8" else files, out=f"run{count}", keep_all=way == "onnxruntime")
+layerdiff.check("model.onnx", way, made if way == "sim:int8" else files,
+                out=f"run{count}", keep_all=way == "onnxruntime")
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 

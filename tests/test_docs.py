@@ -58,6 +58,7 @@ def qnn_files(folder, monkeypatch):
     monkeypatch.setenv("QNN_SDK_ROOT", str(Bench(folder).sdk))
     (folder / "libmodel.so").write_text(json.dumps({}))
     device = Converted(quantised=False)
+    (folder / "model_net.json").write_text(json.dumps(device.net()))
     return lambda: device.write_tree(folder / "inputs/output", [device.run()])
 
 

@@ -73,7 +73,7 @@ def test_damaged_and_newer_traces_are_refused(tmp_path):
     h5py.File(tmp_path / "other.h5", "w").close()
     for name, message in (
         ("cut", "not a whole"),
-        ("flipped", "'x' does not match"),
+        ("flipped", "tensor 'x': it does not match its checksum"),
         ("newer", "upgrade"),
         ("other", "not a layerdiff"),
     ):

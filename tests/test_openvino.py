@@ -19,7 +19,8 @@ def test_it_is_judged_in_the_precision_that_it_really_used(network, hint):
     result = layerdiff.check(model, "openvino:cpu", inputs, options={"precision": hint})
     assert result.verdict == "match"
     used = result.to_dict()["precision"]["format"]
-    assert used in (hint, "fp32")
+    # A CPU without the format of the hint gets its default: fp32, or bf16 where it has that.
+    assert used in ({"fp32"} if hint == "fp32" else {hint, "fp32", "bf16"})
     assert (result.outputs[0].total.sqnr_db > 100) == (used == "fp32")
 
 

@@ -20,7 +20,8 @@ DATA = Path(__file__).parent / "data"
 
 def script(folder, *arguments):
     """In a Python that cannot import layerdiff."""
-    code = "import runpy, sys; sys.modules['layerdiff'] = None; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    code = "import runpy, sys; sys.modules['layerdiff'] = None; del sys.argv[0]\n"
+    code += "runpy.run_path(sys.argv[0], run_name='__main__')"
     command = [sys.executable, "-c", code, folder / "run.py", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert "Traceback" not in done.stderr

@@ -57,7 +57,8 @@ def test_a_model_that_needs_nothing_is_converted_whole(network, tmp_path):
 def test_a_coarse_scale_in_int8_is_cured(way, tmp_path):
     """One channel of `r` is huge and unused, so the others fall below one step."""
     wide = np.where(np.arange(16) == 0, 500, 1)
-    text = "g (float[64,16] x) => (float[64,16] y) { a = MatMul(x, u) m = MatMul(a, w) r = Relu(m) n = MatMul(r, v) y = MatMul(n, u) }"
+    text = """g (float[64,16] x) => (float[64,16] y) {
+        a = MatMul(x, u) m = MatMul(a, w) r = Relu(m) n = MatMul(r, v) y = MatMul(n, u) }"""
     model = build(
         text,
         u=np.eye(16) + weights(16, 16) / 4,

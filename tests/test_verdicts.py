@@ -1,5 +1,7 @@
 """Defects, precision findings, budgets, and what cannot be checked."""
 
+import math
+
 import numpy as np
 import pytest
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -305,3 +307,18 @@ def test_a_cube_near_zero_magnifies_an_error_that_is_within_its_limit():
         layerdiff.check(model, {"y": (d**3).astype(np.float32)}, {"x": x}, precision="bf16").verdict
         == "match"
     )
+
+
+@pytest.mark.parametrize(("gain", "culprits"), [(1, []), (1.0001, [("Y", "defect")])])
+def test_a_fused_gelu_need_not_agree_with_its_tapped_parts(gain, culprits):
+    model = build(
+        """g (float[400] x) => (float[400] y) {
+        d = Div(x, root) e = Erf(d) g = Add(e, one) p = Mul(x, g) y = Mul(p, half) }""",
+        root=2**0.5,
+        one=1.0,
+        half=0.5,
+    )
+    x = np.linspace(-5, 3, 400, dtype=np.float32)
+    exact = np.array([0.5 * v * math.erfc(-v / 2**0.5) for v in x.tolist()])
+    dump = tapped(model, {"x": x}) | {"y": (gain * exact).astype(np.float32)}
+    assert blamed(layerdiff.check(model, dump, {"x": x})) == culprits

@@ -18,6 +18,29 @@ namespace {
 /// The limit to which onnxconverter-common clamps constants by default.
 constexpr double kConverterLimit = 1e4;
 
+/// The layer with all that a fusion could swallow, if it multiplies by an activation's result.
+std::optional<Layer> gated_activation(const Graph& graph, const Layer& layer, NameSet cuts) {
+  static const NameSet kGates{"Erf", "Tanh", "Sigmoid"};
+  static const NameSet kArithmetic{"Add", "Sub", "Mul", "Div", "Pow"};
+  constexpr int kLongestPattern = 10;
+  if (graph.node(layer.nodes.back()).op != "Mul") return std::nullopt;
+  bool gated = false;
+  Names open = graph.node(layer.nodes.back()).inputs;
+  for (int swallowed = 0; !open.empty() && swallowed < kLongestPattern;) {
+    const std::string name = open.front();
+    open.erase(open.begin());
+    const auto producer = graph.producer(name);
+    if (!producer || graph.consumers(name).size() > 1) continue;
+    const Node& node = graph.node(*producer);
+    if (!kGates.contains(node.op) && !kArithmetic.contains(node.op)) continue;
+    gated |= kGates.contains(node.op);
+    cuts.erase(name);
+    ++swallowed;
+    open.insert(open.end(), node.inputs.begin(), node.inputs.end());
+  }
+  return gated ? std::optional(layer_above(graph, layer.tensor, cuts)) : std::nullopt;
+}
+
 class Recheck {
  public:
   Recheck(const Replayer& replayer, const Layer& layer, const Tensor& actual, const Tensor& slack)
@@ -35,10 +58,10 @@ class Recheck {
   }
 
   Inspection run() {
-    const bool explained =
-        result_.excess.passes() || (result_.excess.mismatch != Excess::Mismatch::shape &&
-                                    (by_requantisation() || by_unrounded_inputs() ||
-                                     by_looser_kernel() || by_running_sums() || by_range()));
+    const bool explained = result_.excess.passes() ||
+                           (result_.excess.mismatch != Excess::Mismatch::shape &&
+                            (by_requantisation() || by_unrounded_inputs() || by_looser_kernel() ||
+                             by_fused_gate() || by_running_sums() || by_range()));
     if (!explained) result_.status = Status::defect;
     return result_;
   }
@@ -129,6 +152,22 @@ class Recheck {
     }
     return !result_.expected.step && is_noise_like({.spread = 0.2}) &&
            accept(with(&Arithmetic::winograd), "Winograd convolution");
+  }
+
+  /// A runtime can fuse Gelu or SiLU although its parts are tapped. The taps then come from a
+  /// second copy of those parts, whose approximation differs from the fused kernel's.
+  bool by_fused_gate() {
+    const auto whole = gated_activation(replayer_.graph, layer_, replayer_.taps.tensors());
+    if (!whole) return false;
+    Arithmetic single = plain_;
+    single.storage = &format_of(DType::float32);
+    try {
+      const Excess excess = judge(replayer_.replay(*whole, single), actual_, plain_);
+      return excess.passes() && excess.unjudged == result_.excess.unjudged &&
+             accept(excess, "a fused activation that does not read its tapped parts");
+    } catch (const Unsupported&) {
+      return false;
+    }
   }
 
   /// The allowances of these variants are wide enough to hide real faults. So the error must also
