@@ -80,6 +80,7 @@ if(LAYERDIFF_PYTHON)
   file(GLOB bindings CONFIGURE_DEPENDS python/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${bindings})
   target_link_libraries(_core PRIVATE layerdiff)
+  target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O1>)  # No numerics here, and it builds much sooner.
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core DESTINATION layerdiff COMPONENT python)
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

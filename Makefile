@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/dev
+CORES := $(shell getconf _NPROCESSORS_ONLN)
 CXX_FILES = $(shell find src comparators python tests examples -name '*.cpp' -o -name '*.h')
 INSTALL := .venv/bin/python -m pip install --quiet
 
-.PHONY: setup demo test lint format clean
+.PHONY: setup demo test built-and-linted core-test lint format clean
 
 ## Install what is missing, and build layerdiff into .venv.
 setup: .venv/tools
@@ -14,10 +15,20 @@ setup: .venv/tools
 demo: setup
 	.venv/bin/python examples/fp16_overflow.py
 
-test: setup lint
-	.venv/bin/cmake --build $(BUILD) --target core_tests
-	$(BUILD)/core_tests --gtest_brief=1
-	.venv/bin/python -m pytest -q
+## The sanitised core builds while pip downloads.
+test: .venv/tools
+	$(MAKE) -j 2 core-test built-and-linted
+	.venv/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+built-and-linted: .venv/test-tools
+	$(MAKE) -j 1 lint
+
+## The core's tests, under AddressSanitizer and UBSan.
+core-test: .venv/tools
+	PATH="$(BIN):$$PATH" cmake -S . -B build/sanitize -G Ninja --log-level=WARNING \
+		-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O0 -g1" -DLAYERDIFF_SANITIZE=ON
+	.venv/bin/ninja --quiet -j $(CORES) -C build/sanitize core_tests
+	ASAN_OPTIONS=allocator_may_return_null=1 build/sanitize/core_tests --gtest_brief=1
 
 lint: setup .venv/test-tools
 	.venv/bin/ruff check .
@@ -26,7 +37,7 @@ lint: setup .venv/test-tools
 	rm -rf build/typed && mkdir build/typed && cp -r python/layerdiff build/typed/ && cp -r reports build/typed/layerdiff/
 	.venv/bin/mypy build/typed/layerdiff examples benchmarks
 	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P "$$(getconf _NPROCESSORS_ONLN)" -n 4 .venv/bin/clang-tidy --quiet -p $(BUILD)
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(CORES) -n 4 .venv/bin/clang-tidy --quiet -p $(BUILD)
 
 format: .venv/test-tools
 	.venv/bin/ruff format .
@@ -43,6 +54,7 @@ clean:
 	touch $@
 
 .venv/test-tools: .venv/tools
+	PYTHON="$(PYTHON)" sh scripts/system_packages.sh --browser
 	$(INSTALL) --group test
 	$(INSTALL) --group runtimes
 	touch $@

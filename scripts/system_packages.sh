@@ -7,6 +7,11 @@ sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/de
     packages="$packages python3-dev python3-venv"
 fi
 
+# For the report's tests, which skip without it. Ubuntu has Chromium only as a snap.
+if [ "${1:-}" = --browser ] && grep -qs '^ID=debian' /etc/os-release; then
+    packages="$packages chromium fonts-dejavu-core"
+fi
+
 if ! command -v apt-get >/dev/null; then
     echo "No apt here. The build needs your system's equivalents of: $packages"
     exit 0

@@ -11,7 +11,6 @@ constexpr Accuracy kScales{.kind = Accuracy::Kind::kinked, .relative = 2};
 /// x times an approximated gate, whose absolute error grows with x.
 constexpr Accuracy kGated{.relative = 4, .of_input = 2};
 
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 /// An activation f(x, alpha, beta) whose parameters are attributes.

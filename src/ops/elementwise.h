@@ -35,6 +35,8 @@ inline constexpr Accuracy kApproximated{.relative = 4, .absolute = 4};
 inline constexpr Accuracy kSelects{.kind = Accuracy::Kind::kinked};
 inline constexpr Accuracy kJumps{.kind = Accuracy::Kind::jumps};
 
+inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
 template <class T>
 using BlockFunction = std::function<void(const T* const* x, T* y, int64_t count)>;
 

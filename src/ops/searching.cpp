@@ -58,6 +58,7 @@ Values unique(const Call& c) {
     groups[key].push_back(i);
   }
   std::vector<Ints> members;
+  members.reserve(groups.size());
   for (auto& [key, places] : groups) members.push_back(std::move(places));
   if (c.integer("sorted", 1) == 0) std::ranges::sort(members);
   Ints firsts;

@@ -16,7 +16,6 @@ struct StandIn {
   double (*function)(double);
 };
 
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 /// Twice the normal distribution function, less one, as Gelu's tanh form has it.
 double tanh_gate(double x) {
   return std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
