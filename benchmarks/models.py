@@ -130,7 +130,7 @@ def t5(folder: Path) -> None:
     (folder / "samples").mkdir(exist_ok=True)
     for i, (task, sentence) in enumerate(itertools.product(TASKS, SENTENCES)):
         tokens = tokenizer(task + sentence, padding="max_length", truncation=True, max_length=24)
-        inputs = {
+        inputs: dict[str, Any] = {
             name: np.array([tokens[name]], np.int64) for name in ("input_ids", "attention_mask")
         }
         np.savez(folder / f"samples/{i}.npz", **inputs)

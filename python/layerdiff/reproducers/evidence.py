@@ -103,7 +103,8 @@ class Evidence:
             given = {name: self._seen.read(name, executed) for name in names}
             given = {k: x.astype(types[k].dtype) if k in types else x for k, x in given.items()}
             fixed = cutter.shapes_among(names)
-            cut, other, renamed = cutter.cut(given, outputs, fixed), None, {}
+            cut, other = cutter.cut(given, outputs, fixed), None
+            renamed: dict[str, str] = {}
             if paired:
                 other, renamed = counterpart(cut, target, self._seen.anchors(), given)
             inside = producers((other or cut).graph)
