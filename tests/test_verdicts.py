@@ -322,3 +322,15 @@ def test_a_fused_gelu_need_not_agree_with_its_tapped_parts(gain, culprits):
     exact = np.array([0.5 * v * math.erfc(-v / 2**0.5) for v in x.tolist()])
     dump = tapped(model, {"x": x}) | {"y": (gain * exact).astype(np.float32)}
     assert blamed(layerdiff.check(model, dump, {"x": x})) == culprits
+
+
+def test_the_first_harmful_overflow_is_named_before_a_larger_one():
+    model = build(
+        """g (float[64] x, float[64] big) => (float[64] y) {
+        a = Mul(x, x) r = Div(x, a) s = Add(r, small) b = Mul(big, big) q = Div(big, b) y = Add(s, q) }""",
+        small=1e-4,
+    )
+    x = np.where(np.arange(64) < 2, 300, 200).astype(np.float32)
+    result = layerdiff.check(model, "sim:fp16", {"x": x, "big": np.full(64, 300, np.float32)})
+    assert blamed(result) == [("A", "precision"), ("B", "precision")]
+    assert result.to_dict()["most_harmful"]["layer"] == "B"

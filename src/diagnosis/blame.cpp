@@ -1,6 +1,7 @@
 // Turning measurements into findings.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "comparators/metrics.h"
@@ -280,8 +281,23 @@ void Examination::blame_precision() {
     if (!own || own->statistics.different == 0) continue;
     if (!drowned || result_.layers[i].status != Status::ok) candidates.push_back(i);
   }
-  const std::vector<Impacts::Share> shares =
-      Impacts(source(), source_layers(), failing).heavy(candidates, total);
+  const Impacts impacts(source(), source_layers(), failing);
+  std::vector<Impacts::Share> shares = impacts.heavy(candidates, total);
+  // A later overflow can dwarf the first one that misses the budget, which is still where it
+  // begins.
+  int tried = 0;
+  for (const size_t index : candidates) {
+    if (!shares.empty() && index >= shares.front().layer) break;
+    if (result_.layers[index].status != Status::overflow) continue;
+    if (++tried > kMostExplained) break;
+    bool misses = false;
+    const double impact =
+        impacts.of(std::array{index}, [&](const Tensor& ours, const Tensor& theirs) {
+          misses |= !diagnosis_.budget_.value().met_by(result_.comparators.compare(ours, theirs),
+                                                       result_.comparators);
+        });
+    if (misses) shares.insert(shares.begin(), {index, impact});
+  }
   for (const auto& [index, impact] : shares) blame_loss(index, impact, total);
   if (!shares.empty()) return;
   const auto born = std::ranges::find_if(result_.layers, [](const LayerResult& l) {
@@ -309,16 +325,17 @@ void Examination::blame_loss(size_t index, double impact, double total) {
     inspection.note = layer.note;
   }
   const double share = impact >= total ? 1 : impact / total;
-  report(layer,
-         {.kind = Status::precision,
-          .summary =
-              text(layer.status == Status::unchecked ? "this layer"
-                                                     : "its kernel is right for the format, but it",
-                   " holds ", std::lround(100 * share), "% of the squared output error"),
-          .cause = explain_loss({source(), cut, inspection, actual}, layer.loss),
-          .where = locate_error(inspection.expected, actual, source().arithmetic),
-          .impact = impact,
-          .share = share});
+  report(layer, {.kind = Status::precision,
+                 .summary = text(layer.status == Status::unchecked
+                                     ? "this layer"
+                                     : "its kernel is right for the format, but it",
+                                 share < 0.005 ? " alone breaks the budget"
+                                               : text(" holds ", std::lround(100 * share),
+                                                      "% of the squared output error")),
+                 .cause = explain_loss({source(), cut, inspection, actual}, layer.loss),
+                 .where = locate_error(inspection.expected, actual, source().arithmetic),
+                 .impact = impact,
+                 .share = share});
 }
 
 }  // namespace layerdiff

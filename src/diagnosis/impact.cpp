@@ -35,7 +35,8 @@ Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
   return result;
 }
 
-double Impacts::of(std::span<const size_t> chosen) const {
+double Impacts::of(std::span<const size_t> chosen,
+                   const std::function<void(const Tensor&, const Tensor&)>& see) const {
   try {
     Run run(replayer_.interpreter, replayer_.graph, replayer_.taps.inputs());
     for (size_t index = 0; index < layers_.size(); ++index) {
@@ -52,6 +53,7 @@ double Impacts::of(std::span<const size_t> chosen) const {
       const Value output = run.value_of(name);
       if (!output) continue;
       const auto [reference, target] = comparable(exact, output.data);
+      if (see) see(reference, target);
       worst = std::max(worst, std::pow(relative_l2(compare(reference, target)), 2));
     }
     return worst;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -20,7 +21,9 @@ class Impacts {
       : replayer_(replayer), layers_(layers), outputs_(std::move(outputs)) {}
 
   /// Squared error over squared signal, of the worst output. `chosen` are positions in the layers.
-  [[nodiscard]] double of(std::span<const size_t> chosen) const;
+  /// `see`, if set, gets each output's exact and resulting values.
+  [[nodiscard]] double of(std::span<const size_t> chosen,
+                          const std::function<void(const Tensor&, const Tensor&)>& see = {}) const;
 
   struct Share {
     size_t layer;

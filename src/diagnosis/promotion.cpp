@@ -19,10 +19,24 @@ namespace {
 
 using Order = std::vector<size_t>;
 
-Attempt remembering(const Attempt& attempt) {
-  return [attempt, known = std::map<Promoted, Trial>()](const Promoted& promoted) mutable {
-    const auto found = known.find(promoted);
-    return found != known.end() ? found->second : known[promoted] = attempt(promoted);
+using Attempt = std::function<Trial(const Promoted&)>;
+
+Runner remembering(const Runner& runner) {
+  return [runner, known = std::map<std::pair<Promoted, size_t>, Trial>()](const Promoted& promoted,
+                                                                          size_t sample) mutable {
+    const auto found = known.find({promoted, sample});
+    return found != known.end() ? found->second
+                                : known[{promoted, sample}] = runner(promoted, sample);
+  };
+}
+
+/// Stops at the first sample that misses the budget.
+Attempt on_samples(const Runner& runner, const Order& samples) {
+  return [&runner, samples](const Promoted& promoted) {
+    Trial trial;
+    for (size_t i = 0; i < samples.size() && trial.within_budget; ++i)
+      trial.merge(runner(promoted, samples[i]));
+    return trial;
   };
 }
 
@@ -81,19 +95,37 @@ class Ranking {
   std::priority_queue<Stretch> stretches_;
 };
 
-/// Takes nodes by impact until the budget is met, then gives back each that can be spared.
-Order propose(size_t nodes, const Attempt& attempt, Order order) {
-  Ranking ranking(nodes, attempt);
-  while (order.size() < nodes && !attempt(set_of(order)).with_margin) {
+/// Takes nodes by their impact on `ranked` until `judged` passes, then gives back each that can be
+/// spared.
+Order extend(size_t nodes, const Attempt& ranked, const Attempt& judged, Order order) {
+  const Attempt remaining = [&ranked, taken = order](Promoted promoted) {
+    promoted.insert(taken.begin(), taken.end());
+    return ranked(promoted);
+  };
+  Ranking ranking(nodes, remaining);
+  while (order.size() < nodes && !judged(set_of(order)).with_margin) {
     const size_t node = ranking.next();
     if (std::ranges::count(order, node) == 0) order.push_back(node);
   }
   for (auto at = std::ssize(order) - 1; at >= 0; --at) {
     Order fewer = order;
     fewer.erase(fewer.begin() + at);
-    if (attempt(set_of(fewer)).with_margin) order = fewer;
+    if (judged(set_of(fewer)).with_margin) order = fewer;
   }
   return order;
+}
+
+/// Only the samples that the set so far fails take part in the search.
+Order propose(size_t nodes, const Order& samples, const Runner& runner, Order order) {
+  Order shown;
+  while (true) {
+    const auto failing = std::ranges::find_if(samples, [&](size_t sample) {
+      return std::ranges::count(shown, sample) == 0 && !runner(set_of(order), sample).with_margin;
+    });
+    if (failing == samples.end()) return order;
+    shown.insert(shown.begin(), *failing);
+    order = extend(nodes, on_samples(runner, {*failing}), on_samples(runner, shown), order);
+  }
 }
 
 /// A real target may keep more precision than its model asks for, so halves of the set are offered
@@ -150,24 +182,40 @@ Trial try_outputs(const TensorMap& expected, const TensorMap& actual, const std:
   return trial;
 }
 
-std::optional<Promoted> choose_promoted(size_t nodes, const Attempt& predicted,
-                                        const Attempt& measured) {
-  const Attempt predict = remembering(predicted);
-  const Attempt measure = remembering(measured);
-  if (measure({}).within_budget) return Promoted();
+std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runner& predicted,
+                                        const Runner& measured) {
+  const Runner predict = remembering(predicted);
+  const Runner measure = remembering(measured);
+  Order worst_first(samples);
+  for (size_t i = 0; i < samples; ++i) worst_first[i] = i;
+  const Attempt on_target = [&](const Promoted& promoted) {
+    return on_samples(measure, worst_first)(promoted);
+  };
+  if (on_target({}).within_budget) return Promoted();
   if (nodes == 0) return std::nullopt;
-  const Order proposal = propose(nodes, predict, {});
-  if (measure(set_of(proposal)).with_margin) return spare_on_target(proposal, measure);
+  std::ranges::stable_sort(worst_first, std::greater<>(),
+                           [&](size_t sample) { return measure({}, sample).error; });
 
-  // The target loses more than its formats explain, so only it can say where.
-  const Trial best = measure(all_but(nodes, 0, 0));
+  // A target that computes in more precision than its model says has other troubles than predicted.
+  constexpr double kFarBetter = 100;
+  Order proposal;
+  const double before = measure({}, worst_first[0]).error;
+  if (predict({}, worst_first[0]).error <= kFarBetter * before) {
+    proposal = propose(nodes, worst_first, predict, {});
+    const Trial trial = on_target(set_of(proposal));
+    if (trial.with_margin) return spare_on_target(proposal, on_target);
+    if (trial.error > before) proposal.clear();
+  }
+
+  // The formats do not explain the target's loss, so only it can say where that is.
+  const Trial best = on_target(all_but(nodes, 0, 0));
   if (!best.within_budget) return std::nullopt;
-  const Attempt lenient = [&](const Promoted& promoted) {
-    Trial trial = measure(promoted);
+  const Runner lenient = [&](const Promoted& promoted, size_t sample) {
+    Trial trial = measure(promoted, sample);
     trial.with_margin = best.with_margin ? trial.with_margin : trial.within_budget;
     return trial;
   };
-  return set_of(propose(nodes, lenient, proposal));
+  return set_of(propose(nodes, worst_first, lenient, proposal));
 }
 
 }  // namespace layerdiff

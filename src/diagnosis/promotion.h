@@ -23,13 +23,14 @@ Trial try_outputs(const TensorMap& expected, const TensorMap& actual, const std:
 
 /// Positions among the nodes that could be promoted.
 using Promoted = std::set<size_t>;
-using Attempt = std::function<Trial(const Promoted&)>;
+using Runner = std::function<Trial(const Promoted&, size_t sample)>;
 
-/// A small set with which `measured` meets the budget, or nothing if not even all nodes do.
+/// A small set with which `measured` meets the budget on all samples, or nothing if not even all
+/// nodes do.
 ///
 /// `measured` runs the target and is called seldom. `predicted` runs the reference: it ranks the
 /// nodes by impact, and proposes and trims the set.
-std::optional<Promoted> choose_promoted(size_t nodes, const Attempt& predicted,
-                                        const Attempt& measured);
+std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runner& predicted,
+                                        const Runner& measured);
 
 }  // namespace layerdiff

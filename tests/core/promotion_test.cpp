@@ -10,8 +10,8 @@ namespace layerdiff {
 namespace {
 
 /// Errors add up, and the budget is 1.
-Attempt adding(const std::map<size_t, double>& errors, int& calls) {
-  return [errors, &calls](const Promoted& promoted) {
+Runner adding(const std::map<size_t, double>& errors, int& calls) {
+  return [errors, &calls](const Promoted& promoted, size_t) {
     ++calls;
     double sum = 0;
     for (const auto& [node, error] : errors) sum += promoted.contains(node) ? 0 : error;
@@ -23,7 +23,7 @@ TEST(Promotion, FindsTheHarmfulNodesInAFewTargetRuns) {
   const std::map<size_t, double> errors{{3, kInfinity}, {500, 0.3}, {501, kInfinity}, {998, 4}};
   int predictions = 0;
   int runs = 0;
-  EXPECT_EQ(choose_promoted(1000, adding(errors, predictions), adding(errors, runs)),
+  EXPECT_EQ(choose_promoted(1000, 1, adding(errors, predictions), adding(errors, runs)),
             (Promoted{3, 501, 998}));
   EXPECT_LE(runs, 4);
   EXPECT_LT(predictions, 100);
@@ -31,11 +31,25 @@ TEST(Promotion, FindsTheHarmfulNodesInAFewTargetRuns) {
 
 TEST(Promotion, TheTargetHasTheLastWord) {
   int calls = 0;
-  EXPECT_EQ(choose_promoted(50, adding({{7, 9}}, calls), adding({{7, 9}, {30, 9}}, calls)),
+  EXPECT_EQ(choose_promoted(50, 1, adding({{7, 9}}, calls), adding({{7, 9}, {30, 9}}, calls)),
             (Promoted{7, 30}));
-  EXPECT_EQ(choose_promoted(50, adding({{7, 9}, {30, 9}}, calls), adding({{7, 9}}, calls)),
+  EXPECT_EQ(choose_promoted(50, 1, adding({{7, 9}, {30, 9}}, calls), adding({{7, 9}}, calls)),
             (Promoted{7}));
-  EXPECT_EQ(choose_promoted(50, adding({{7, 9}}, calls), adding({{99, 9}}, calls)), std::nullopt);
+  EXPECT_EQ(choose_promoted(50, 1, adding({{7, 9}}, calls), adding({{99, 9}}, calls)),
+            std::nullopt);
+}
+
+TEST(Promotion, EachSampleMayNeedNodesOfItsOwnAndCostsNoSearchOnTheTarget) {
+  const auto by_sample = [](int& calls) -> Runner {
+    return [&calls](const Promoted& promoted, size_t sample) {
+      return adding({{5, 9}, {100 + 300 * sample, 9}}, calls)(promoted, sample);
+    };
+  };
+  int predictions = 0;
+  int runs = 0;
+  EXPECT_EQ(choose_promoted(1000, 3, by_sample(predictions), by_sample(runs)),
+            (Promoted{5, 100, 400, 700}));
+  EXPECT_LE(runs, 3 * 4);
 }
 
 }  // namespace

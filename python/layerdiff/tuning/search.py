@@ -75,6 +75,8 @@ class Tuner:
         _core.try_outputs({}, {}, self._budget)
         self._measured: dict[tuple[frozenset[int], int], _core.Trial] = {}
         self._facts: dict[str, Any] = {}
+        self._target_stack = stack.enter_context(ExitStack())
+        self._running: tuple[frozenset[int], _core.Backend, Model] | None = None
         self._fallen_back: dict[frozenset[int], dict[str, str]] = {}
 
     def _reference(self, sample: Arrays) -> Arrays:
@@ -143,31 +145,37 @@ class Tuner:
         outputs = {name: given.read(name) for name in given.names()}
         return _core.try_outputs(self._expected[sample], outputs, self._budget)
 
-    def _measure(self, promoted: Iterable[int], samples: list[int]) -> _core.Trial:
-        key = frozenset(promoted)
-        if new := [sample for sample in samples if (key, sample) not in self._measured]:
+    def _start(self, key: frozenset[int]) -> tuple[_core.Backend, Model]:
+        """The target stays up until another variant is asked for."""
+        if self._running is None or self._running[0] != key:
+            self._target_stack.close()
             self._meter(f"running the target with {len(key)} nodes promoted", 0, 1)
             model = self._variant(key)
-            with ExitStack() as stack:
-                live = backends.start(self._target, self._context(stack, model, self._options))
-                if not live.backend:
-                    raise _core.InputError(f"tune cannot run changed models on {live.name}")
-                for sample in new:
-                    self._measured[key, sample] = self._try(live.backend, model, sample)
-                self._facts = {"target": live.name, **live.describe()}
-                self._fallen_back[key] = live.backend.fallen_back()
-        trial = _core.Trial()
+            live = backends.start(
+                self._target, self._context(self._target_stack, model, self._options)
+            )
+            if not live.backend:
+                raise _core.InputError(f"tune cannot run changed models on {live.name}")
+            self._facts = {"target": live.name, **live.describe()}
+            self._running = key, live.backend, model
+        return self._running[1:]
+
+    def _measure(self, promoted: Iterable[int], samples: list[int]) -> _core.Trial:
+        key, trial = frozenset(promoted), _core.Trial()
         for sample in samples:
+            if (key, sample) not in self._measured:
+                backend, model = self._start(key)
+                self._measured[key, sample] = self._try(backend, model, sample)
+                self._fallen_back[key] = backend.fallen_back()
             trial.merge(self._measured[key, sample])
         return trial
 
     def _choose(self) -> set[int] | None:
-        self._measure((), self._search)
-        worst = max(self._search, key=lambda sample: self._measure((), [sample]).error)
         return _core.choose_promoted(
             len(self._variants.nodes),
-            lambda promoted: self._predict(promoted, worst),
-            lambda promoted: self._measure(promoted, self._search),
+            len(self._search),
+            lambda promoted, i: self._predict(promoted, self._search[i]),
+            lambda promoted, i: self._measure(promoted, [self._search[i]]),
         )
 
     def run(self, output: Path, listing: Path, overrides: Path) -> dict[str, Any]:
