@@ -1,4 +1,5 @@
 PYTHON ?= python3
+export ORT_DISABLE_TELEMETRY := 1
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/dev
 CORES := $(shell getconf _NPROCESSORS_ONLN)

@@ -18,6 +18,7 @@ from unittest import mock
 import numpy as np
 import onnx
 from onnxconverter_common import auto_mixed_precision as peer
+from onnxscript.optimizer import optimize
 
 import layerdiff
 from stepper import Stepper
@@ -91,7 +92,8 @@ def samples_of(folder: Path) -> list[dict[str, Any]]:
 
 
 def main(folder: Path) -> None:
-    model, samples = onnx.load(folder / "t5/model.onnx"), samples_of(folder / "t5")
+    # The peer's converter makes an invalid model of the export's idle Cast nodes.
+    model, samples = optimize(onnx.load(folder / "t5/model.onnx")), samples_of(folder / "t5")
     for title, target in (("onnxruntime", "onnxruntime"), ("node by node", Fp16())):
         ours(f"t5 fp16 on {title}", model, target, samples)
         theirs(f"t5 fp16 on {title}", model, samples[0], isinstance(target, Fp16))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import secrets
@@ -101,7 +102,7 @@ def require_room(folder: Path, needed: int, remedy: str = "use fewer samples") -
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
-            f"the tensors need about {needed / 1e6:,.1f} MB in {folder}, and "
+            f"the tensors need about {math.ceil(needed / 1e5) / 10:,} MB in {folder}, and "
             f"{free / 1e6:,.1f} MB are free; make room, or {remedy}"
         )
 

@@ -33,8 +33,14 @@ def start(module: str, *arguments: str) -> Started:
     log = tempfile.TemporaryFile()  # noqa: SIM115
     path = json.dumps([os.path.abspath(entry) for entry in sys.path])
     command = [sys.executable, "-I", "-c", _CODE, path, str(os.getpid()), module, *arguments]
+    environment = {"ORT_DISABLE_TELEMETRY": "1", **os.environ}
     return subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        text=True,
+        env=environment,
     ), log
 
 

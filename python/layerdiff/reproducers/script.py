@@ -7,6 +7,7 @@ python run.py --saver       writes QNN Saver's files to ./saver_output
 
 import importlib
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ def run(target: str, options: dict[str, str], outputs: list[str]) -> Any:
         found = core.compile_model(model, variant.upper() or "CPU", options)(inputs)
         return [found[name] for name in outputs]
 
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     ort = importlib.import_module("onnxruntime")
     settings = ort.SessionOptions()
     level = options.pop("optimization", "all").upper()
