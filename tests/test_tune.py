@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -39,7 +40,12 @@ def test_an_overflow_is_cured_by_just_the_nodes_that_hold_it(tmp_path):
         layerdiff.check(model, "sim:fp16", unseen, target_model=tmp_path / "f.onnx").verdict
         == "match"
     )
-    assert json.loads((tmp_path / "f.nodes.json").read_text())["nodes"] == found["nodes"]
+    listing = json.loads((tmp_path / "f.nodes.json").read_text())
+    assert listing["nodes"] == found["nodes"]
+    assert (
+        listing.keys()
+        >= json.loads((Path(__file__).parent / "data/v1/fixed.nodes.json").read_text()).keys()
+    )
     overrides = json.loads((tmp_path / "f.overrides.json").read_text())
     assert overrides["activation_encodings"]["square"] == [{"bitwidth": 32, "dtype": "float"}]
 
