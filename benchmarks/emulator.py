@@ -82,7 +82,13 @@ def main(folder: Path) -> None:
             show(f"{name} {activations}", model, inputs, quantised)
         if name == "resnet50":
             scale = "stages.2/layers.1/layer/layer.2/convolution/Conv_output_0_scale"
-            show(f"{name} with 64 times {scale}", model, inputs, scaled(quantised, scale, 64))
+            for factor in (64, 1 / 64):
+                show(
+                    f"{name} with {factor} times {scale}",
+                    model,
+                    inputs,
+                    scaled(quantised, scale, factor),
+                )
         else:
             show(
                 f"{name} with a LayerNorm's gain 30000 times larger",

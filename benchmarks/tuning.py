@@ -50,6 +50,16 @@ class Fp16(layerdiff.Backend):
             sink(name, tensors[name])
 
 
+def without_round_trips(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The peer casts to fp16 and back between its fp32 nodes, and counts on the runtime to drop that."""
+    casts = [node for node in model.graph.node if node.op_type == "Cast"]
+    wide = {n.output[0]: n.input[0] for n in casts if n.attribute[0].i == onnx.TensorProto.FLOAT16}
+    for node in casts:
+        if node.attribute[0].i == onnx.TensorProto.FLOAT:
+            node.input[0] = wide.get(node.input[0], node.input[0])
+    return model
+
+
 def theirs(title: str, model: onnx.ModelProto, sample: dict[str, Any], stepwise: bool) -> None:
     """A run of the float model is the reference, and does not count."""
     start, blocked, run = time.monotonic(), [], peer.get_tensor_values_using_ort
@@ -62,7 +72,7 @@ def theirs(title: str, model: onnx.ModelProto, sample: dict[str, Any], stepwise:
     def running(variant: onnx.ModelProto, inputs: Any, *arguments: Any) -> Any:
         if not (stepwise and blocked):
             return run(variant, inputs, *arguments)
-        tensors = Stepper(variant, "fp32").run(inputs)
+        tensors = Stepper(without_round_trips(variant), "fp32").run(inputs)
         return [tensors[value.name] for value in variant.graph.output]
 
     def within(right: Any, found: Any) -> bool:
@@ -98,7 +108,14 @@ def main(folder: Path) -> None:
         ours(f"t5 fp16 on {title}", model, target, samples)
         theirs(f"t5 fp16 on {title}", model, samples[0], isinstance(target, Fp16))
     model, samples = onnx.load(folder / "resnet50/model.onnx"), samples_of(folder / "resnet50")
-    ours("resnet50 int8", model, "onnxruntime", samples, target_model=quantise(model, samples[:2]))
+    ours(
+        "resnet50 int8",
+        model,
+        "onnxruntime",
+        samples,
+        target_model=quantise(model, samples[:2]),
+        budget="sqnr_db>=26",
+    )
 
 
 if __name__ == "__main__":
