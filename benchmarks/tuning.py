@@ -106,6 +106,7 @@ def main(folder: Path) -> None:
     model, samples = optimize(onnx.load(folder / "t5/model.onnx")), samples_of(folder / "t5")
     for title, target in (("onnxruntime", "onnxruntime"), ("node by node", Fp16())):
         ours(f"t5 fp16 on {title}", model, target, samples)
+        ours(f"t5 fp16 on {title}, one sample", model, target, samples[:1])
         theirs(f"t5 fp16 on {title}", model, samples[0], isinstance(target, Fp16))
     model, samples = onnx.load(folder / "resnet50/model.onnx"), samples_of(folder / "resnet50")
     ours(

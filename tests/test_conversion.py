@@ -294,3 +294,19 @@ def test_onnx_runtimes_fused_encoder_operators():
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     inputs = {"ids": np.arange(12).reshape(2, 6) % 9, "mask": np.arange(6) < np.array([[6], [4]])}
     assert layerdiff.check(model, "onnxruntime", inputs).verdict == "match"
+
+
+def test_any_code_is_right_for_zero_over_zero():
+    model = build(
+        """g (uint8[2,64] a, uint8[2,1] b) => (uint8[2,64] y) <uint8 mid = {128}> {
+        x = DequantizeLinear(a, s, mid) d = DequantizeLinear(b, s) r = Div(x, d)
+        q = QuantizeLinear(r, s, mid) f = DequantizeLinear(q, s, mid) m = Mul(f, g)
+        y = QuantizeLinear(m, s, mid) }""",
+        s=0.05,
+        g=1 + noise(64) / 4,
+    )
+    a = np.stack([np.arange(96, 160), np.full(64, 128)]).astype(np.uint8)
+    inputs = {"a": a, "b": np.array([[17], [0]], np.uint8)}
+    y = tapped(model, inputs)["y"]
+    y[1] = 255
+    assert not layerdiff.check(model, {"y": y}, inputs).findings

@@ -3,6 +3,7 @@
 import importlib.util
 import platform
 
+import numpy as np
 import pytest
 
 import layerdiff
@@ -99,3 +100,15 @@ def test_a_trace_remembers_what_fell_back(tmp_path):
 def test_a_missing_gpu_is_never_a_match():
     model, inputs = networks.cnn()
     assert layerdiff.check(model, "qnn:gpu", inputs).verdict == "inconclusive"
+
+
+def test_a_product_is_not_blamed_for_the_overflow_that_it_reads():
+    model = build(
+        "g (float[1,8,64] x) => (float[1,8,64] y) { n = LayerNormalization(x, g, b) y = MatMul(n, w) }",
+        g=np.full(64, 60000, np.float32),
+        b=np.zeros(64, np.float32),
+        w=weights(64, 64) / 100,
+    )
+    result = layerdiff.check(model, "qnn:htp", {"x": noise(1, 8, 64)})
+    assert blamed(result)[0] == ("N", "precision")
+    assert {finding.kind for finding in result.findings} == {"precision"}

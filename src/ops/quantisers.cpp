@@ -77,10 +77,12 @@ Values quantize(const Call& c) {
   };
   Value y = apply(c.arithmetic, {quotient, e.zero_point}, real_kernel<2>(code), kJumps, e.type);
   if (!c.arithmetic.track) return {y};
-  // No code stands for a NaN, such as that of 0/0, so any is right.
-  const auto open = [](double q, double a) { return std::isnan(q) ? kInfinity : a; };
-  if (!all_finite(quotient.data))
-    y.allowance = transform(DType::float32, open, quotient.data, y.allowance);
+  // No code stands for a NaN, such as that of 0/0, so any is right, here and further down.
+  const auto open = [](double q, double given, double a) {
+    return std::isnan(q) || given == kInfinity ? kInfinity : a;
+  };
+  if (!all_finite(quotient.data) || (quotient.allowance && !all_finite(quotient.allowance)))
+    y.allowance = transform(DType::float32, open, quotient.data, quotient.allowance, y.allowance);
   return {as_codes(y, expanded(Tensor::scalar(DType::float32, 1), y.shape()))};
 }
 
