@@ -7,26 +7,9 @@
 #include "diagnosis/impact.h"
 #include "diagnosis/inputs.h"
 #include "diagnosis/layouts.h"
-#include "tensor/blocks.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
-namespace {
-
-/// The HTP's fp16 goes on to twice the largest number, but its kernels cannot all read those.
-/// Negative ones are masks, which they do take.
-bool reads_beyond_fp16(const Replayer& replayer, const Layer& layer) {
-  const Format& half = format_of(DType::float16);
-  return std::ranges::any_of(layer.inputs, [&](const std::string& name) {
-    const Value x = replayer.input(layer, name, {});
-    if (!is_float(x.type) || replayer.arithmetic.format(x.type).type != half.type) return false;
-    const double most = largest_finite(
-        transform(DType::float32, [](double v) { return std::max(v, 0.0); }, x.data));
-    return most > half.largest && most < 0x1p17;
-  });
-}
-
-}  // namespace
 
 Examination::Examination(Diagnosis& diagnosis, const TensorMap& inputs,
                          const Observation& observation, Probe* probe, const Recording* reference)
@@ -191,8 +174,6 @@ void Examination::discount(const Layer& layer, Inspection& inspection) const {
                       "the target is quantised, and its encodings are unknown; give its _net.json, "
                       "or the quantised model as the target model");
   }
-  if (inspection.status == Status::defect && reads_beyond_fp16(*kernels_, layer))
-    unless_worse_than(Status::defect, "it reads numbers that are too large for fp16");
   for (const size_t id : layer.nodes) {
     const Node& node = executed_.node(id);
     if (observation_.fallen_back.contains(node.name))

@@ -30,6 +30,19 @@ std::optional<Inspection> reproduced_exactly(const Replayer& replayer, const Lay
   return Inspection{.excess = {.allowance = format_of(DType::float32).unit}, .expected = expected};
 }
 
+/// The HTP's fp16 goes on to twice the largest number, but its kernels cannot all read those.
+/// Negative ones are masks, which they do take.
+bool reads_beyond_fp16(const Replayer& replayer, const Layer& layer) {
+  const Format& half = format_of(DType::float16);
+  return std::ranges::any_of(layer.inputs, [&](const std::string& name) {
+    const Value x = replayer.input(layer, name, {});
+    if (!is_float(x.type) || replayer.arithmetic.format(x.type).type != half.type) return false;
+    const double most = largest_finite(
+        transform(DType::float32, [](double v) { return std::max(v, 0.0); }, x.data));
+    return most > half.largest && most < 0x1p17;
+  });
+}
+
 /// Notes on a tap what its consumers' replays need to know.
 void remember(Taps::Tap& tap, const Inspection& inspection, const Tensor& actual) {
   if (!inspection.expected) {
@@ -92,6 +105,10 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, const WalkOption
           inspection = inspect(replayer, layer, replayer.replay(layer, replayer.arithmetic),
                                replayer.actual(layer));
         }
+      }
+      if (inspection.status == Status::defect && reads_beyond_fp16(replayer, layer)) {
+        inspection.status = Status::unchecked;
+        inspection.note = "it reads numbers that are too large for fp16";
       }
     } catch (const Unsupported& reason) {
       inspection = {.status = Status::unchecked, .note = reason.what()};
