@@ -49,7 +49,7 @@ def _packed(model: Model) -> Held:
     return Held(model.whole, None, model.name, model.sha256)
 
 
-class Job(distributed.WorkerPlugin):
+class Job(distributed.WorkerPlugin):  # type: ignore[misc]
     """Dask sends a plug-in to each worker once, and to those that join later."""
 
     def __init__(self, checker: Checker, wants_tensors: bool) -> None:
