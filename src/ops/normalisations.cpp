@@ -133,6 +133,7 @@ Values lp_norm(const Call& c) {
 
 Values lrn(const Call& c) {
   const int64_t size = c.node.get<int64_t>("size");
+  require(size > 0, "size must be positive, not ", size);
   const Value& x = c[0];
   const Value squares =
       reshaped(c.op("Mul", {x, x}), {x.dim(0), 1, x.dim(1), count_of(x.shape(), 2, x.rank())});

@@ -174,6 +174,12 @@ TEST_P(EveryOperator, ComputesOrRefuses) {
   }
 }
 
+TEST(Fuzz, LrnRefusesTheLowestSize) {
+  const Node node{"", "LRN", "", 13, {"x"}, {"y"}, {{"size", std::numeric_limits<int64_t>::min()}}};
+  EXPECT_THROW((void)Interpreter().run(node, {Arithmetic().exact(noise({1, 2, 2, 2}, 1))}, {}),
+               InputError);
+}
+
 Names operator_names() {
   Names names;
   for (const auto& [name, op] : operators()) names.push_back(name);
