@@ -160,6 +160,9 @@ Values pad(const Call& c) {
     const int64_t before = pads[i];
     const int64_t after = pads[i + axes.size()];
     if (before == 0 && after == 0) continue;
+    constexpr int64_t kWidest = int64_t{1} << 40;
+    require(std::min(before, after) > -kWidest && std::max(before, after) < kWidest, "pads of ",
+            before, " and ", after, " are not possible");
     // Negative pads crop, and the cropped elements are no source for the rest.
     const int64_t cropped = std::max<int64_t>(-before, 0);
     const int64_t kept = result.dim(axis) - cropped + std::min<int64_t>(after, 0);

@@ -43,7 +43,7 @@ Ints unravel(int64_t offset, const Shape& shape) {
 }
 
 Ints iota(int64_t count) {
-  Ints values(count);
+  Ints values(count_of(Shape{count}));
   std::iota(values.begin(), values.end(), 0);
   return values;
 }

@@ -180,6 +180,18 @@ TEST(Fuzz, LrnRefusesTheLowestSize) {
                InputError);
 }
 
+TEST(Fuzz, PadAndOneHotRefuseAbsurdSizes) {
+  const auto list = [](const Ints& values) { return Arithmetic().exact(Tensor::list(values)); };
+  const Node pad{"", "Pad", "", 13, {"x", "pads"}, {"y"}};
+  EXPECT_THROW(
+      (void)Interpreter().run(pad, {list({1}), list({std::numeric_limits<int64_t>::min(), 0})}, {}),
+      InputError);
+  const Node hot{"", "OneHot", "", 11, {"x", "depth", "values"}, {"y"}};
+  EXPECT_THROW(
+      (void)Interpreter().run(hot, {list({1}), list({int64_t{1} << 62}), list({0, 1})}, {}),
+      InputError);
+}
+
 Names operator_names() {
   Names names;
   for (const auto& [name, op] : operators()) names.push_back(name);
