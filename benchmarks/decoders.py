@@ -16,7 +16,7 @@ import torch
 import transformers
 
 import layerdiff
-from layerdiff.backends.onnx_runtime import OnnxRuntime
+from layerdiff.targets.onnxruntime.backend import OnnxRuntime
 
 
 class Step(torch.nn.Module):  # type: ignore[misc]

@@ -21,12 +21,13 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+import psutil
 from polygraphy.json import save_json
 
 import layerdiff
 from layerdiff import _core
-from layerdiff.importers.onnx_model import Model
-from layerdiff.importers.onnx_outside import OutsideEvaluator
+from layerdiff.contracts.model_format import OutsideEvaluator
+from layerdiff.models.onnx.model import OnnxModel
 
 MODELS = ("resnet50", "resnet50x8", "bert")
 POLYGRAPHY = [
@@ -47,12 +48,14 @@ assert Comparator.compare_accuracy(runs)
 
 
 def resident(pid: int) -> int:
-    """KiB, of a process and its descendants. A page that they share counts once."""
-    with suppress(OSError, IndexError):
-        own = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return own + sum(resident(int(child)) for child in children)
-    return 0
+    """Bytes, of a process and its descendants. A page that they share counts once."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+    return total
 
 
 def measure(*commands: list[Any]) -> tuple[float, float]:
@@ -65,7 +68,7 @@ def measure(*commands: list[Any]) -> tuple[float, float]:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.1)
         assert process.returncode == 0, command
-    return time.perf_counter() - start, peak / 1024
+    return time.perf_counter() - start, peak / 2**20
 
 
 def best(function: Callable[[], object], repeats: int = 5) -> float:
@@ -130,7 +133,7 @@ def whole(folder: Path, scratch: Path) -> None:
 def reference(folder: Path, _scratch: Path) -> None:
     for name in MODELS:
         inputs = dict(np.load(folder / name / "real.npz"))
-        model = Model(folder / name / "model.onnx", "model", OutsideEvaluator())
+        model = OnnxModel(folder / name / "model.onnx", "model", OutsideEvaluator())
         interpreter = _core.simulator(_core.Interpreter(None), "", "")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = _core.thread_count()

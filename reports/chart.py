@@ -9,7 +9,9 @@ from .wording import Json
 
 WIDTH, HEIGHT = 960, 300
 LEFT, RIGHT, TOP, BOTTOM = 56, 944, 26, 262
-_LOWEST, _HIGHEST = -10, 2
+_LOWEST, _HIGHEST = -10, 2  # Powers of ten.
+_LOWEST_IF_EMPTY = -8
+_MOST_DEPTHS = 12  # Labels on the horizontal axis.
 
 
 @dataclass
@@ -23,6 +25,16 @@ class Chart:
     marks: list[tuple[float, float, int, Json]]
 
 
+def _depth_step(layers: int) -> int:
+    """The least of 1, 2, 5, 10, 20, ... that needs no more labels than fit."""
+    scale = 1
+    while True:
+        for step in (scale, 2 * scale, 5 * scale):
+            if step * _MOST_DEPTHS >= layers:
+                return step
+        scale *= 10
+
+
 def draw(result: Json) -> Chart:
     """Relative L2 error on a logarithmic axis. An exact layer has no point; an infinite one is on top."""
     layers = result["layers"]
@@ -31,9 +43,11 @@ def draw(result: Json) -> Chart:
         for key in ("total", "own", "allowance")
     }
     powers = [math.log10(v) for values in series.values() for v in values if 0 < v < math.inf]
-    broken = any(v == math.inf for v in series["total"])
-    high = min(max(math.ceil(max(powers, default=0)), 1 if broken else _LOWEST + 1), _HIGHEST)
-    low = min(max(math.floor(min(powers, default=-8)), _LOWEST), high - 1)
+    least_high = 1 if math.inf in series["total"] else _LOWEST + 1
+    high = math.ceil(max(powers, default=0))
+    high = min(max(high, least_high), _HIGHEST)
+    low = math.floor(min(powers, default=_LOWEST_IF_EMPTY))
+    low = min(max(low, _LOWEST), high - 1)
 
     def x(index: int) -> float:
         return round(LEFT + (index + 0.5) * (RIGHT - LEFT) / max(len(layers), 1), 1)
@@ -46,7 +60,7 @@ def draw(result: Json) -> Chart:
         return [f"{x(i)} {y(value)}" for i, value in enumerate(series[key]) if value > 0]
 
     blamed = {finding["tensor"] for finding in result["findings"]}
-    step = next(s * 10**p for p in range(9) for s in (1, 2, 5) if s * 10**p * 12 >= len(layers))
+    step = _depth_step(len(layers))
     return Chart(
         total="M" + "L".join(points("total")) + "h0" if points("total") else "",
         own="".join(f"M{point}h0" for point in points("own")),

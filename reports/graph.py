@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xml.sax.saxutils import escape
+from html import escape
 
 from . import wording
 from .terminal import printable
@@ -20,9 +20,18 @@ def _lanes(edges: list[tuple[int, int]]) -> list[int]:
     lane_of = {}
     for start, end in ends.items():
         lane = next((i for i, until in enumerate(busy) if until <= start), len(busy))
-        busy[lane : lane + 1] = [end]
+        if lane == len(busy):
+            busy.append(end)
+        else:
+            busy[lane] = end
         lane_of[start] = lane % _MOST_LANES
     return [lane_of[start] for start, _ in edges]
+
+
+def _colours(status: str) -> tuple[str, str]:
+    if status in wording.KINDS:
+        return _BAD
+    return _GOOD if status == "ok" else _DOUBTFUL
 
 
 def render(result: Json) -> str:
@@ -52,7 +61,7 @@ def render(result: Json) -> str:
     parts.append(f'<path d="{"".join(path)}" fill="none" stroke="#59636e"/>')
     for row, layer in enumerate(layers):
         status, y = layer["status"], top + row * _ROW
-        fill, line = _BAD if status in wording.KINDS else _GOOD if status == "ok" else _DOUBTFUL
+        fill, line = _colours(status)
         errors = layer["own"] or layer["total"]
         score = f", {wording.decibels(errors['sqnr_db'])}" if errors else ""
         parts.append(
@@ -72,4 +81,6 @@ def render(result: Json) -> str:
 
 def _text(text: str, most: int) -> str:
     text = printable(text)
-    return escape(text if len(text) <= most else "…" + text[1 - most :])
+    if len(text) > most:
+        text = "…" + text[1 - most :]
+    return escape(text, quote=False)

@@ -13,6 +13,7 @@ from . import chart, markdown, wording
 from .wording import Json
 
 _ERRORS = ("own", "total", "kernel")
+_COPIED = ("name", "op", "tensor", "status", "note", "shape", "loss", "attributes", "detail")
 
 
 def render(result: Json, reproducer: bytes | None = None) -> str:
@@ -31,7 +32,7 @@ def render(result: Json, reproducer: bytes | None = None) -> str:
         frame=chart,
         chart=chart.draw(result),
         data=_data(result),
-        reproducer=reproducer and base64.b64encode(reproducer).decode(),
+        reproducer=base64.b64encode(reproducer).decode() if reproducer else None,
     )
 
 
@@ -44,43 +45,20 @@ def _data(result: Json) -> Json:
     metrics = list(result["metrics"])
     rows = {layer["tensor"]: row for row, layer in enumerate(result["layers"])}
     findings = {finding["tensor"]: finding for finding in result["findings"]}
-    layers = [
-        {
-            **{
-                key: layer.get(key)
-                for key in (
-                    "name",
-                    "op",
-                    "tensor",
-                    "status",
-                    "note",
-                    "shape",
-                    "loss",
-                    "attributes",
-                    "detail",
-                )
-                if layer.get(key)
-            },
-            **{
-                error: [_brief(layer[error][m]) for m in metrics]
-                for error in _ERRORS
-                if layer[error]
-            },
-            "from": [rows[name] for name in layer.get("inputs", ()) if name in rows],
-            "used": _brief(layer["allowance"]["used"]) if layer["allowance"] else None,
-            **(
-                {"source": wording.source(layer), "module": layer["source"]["module"]}
-                if layer.get("source")
-                else {}
-            ),
-            **(
-                {"finding": wording.explanation(findings[layer["tensor"]])}
-                if layer["tensor"] in findings
-                else {}
-            ),
-        }
-        for layer in result["layers"]
-    ]
+    layers = []
+    for layer in result["layers"]:
+        entry = {key: layer[key] for key in _COPIED if layer.get(key)}
+        for error in _ERRORS:
+            if layer[error]:
+                entry[error] = [_brief(layer[error][metric]) for metric in metrics]
+        entry["from"] = [rows[name] for name in layer.get("inputs", ()) if name in rows]
+        entry["used"] = _brief(layer["allowance"]["used"]) if layer["allowance"] else None
+        if layer.get("source"):
+            entry["source"] = wording.source(layer)
+            entry["module"] = layer["source"]["module"]
+        if layer["tensor"] in findings:
+            entry["finding"] = wording.explanation(findings[layer["tensor"]])
+        layers.append(entry)
     first = result["first_divergent"]
     return {
         "metrics": [[name, about["higher_is_better"]] for name, about in result["metrics"].items()],

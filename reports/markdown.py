@@ -8,20 +8,21 @@ from . import wording
 from .terminal import printable
 from .wording import Json
 
+_ROWS = 5
+
 
 def escaped(value: object) -> str:
     return re.sub(r"([\\`*_{}\[\]<>|~&#@$!])", r"\\\1", printable(str(value)))
 
 
 def render(result: Json) -> str:
-    first = result["first_divergent"]
-    facts = [*(wording.explanation(first) if first else ()), *wording.context(result)]
+    facts = wording.summary(result)
     lines = [f"### layerdiff: {result['verdict'].upper()}, {escaped(wording.headline(result))}", ""]
     lines += [f"- **{label}:** {escaped(text)}" for label, text in facts]
     lines += [f"- **{label}:** {escaped(text)}" for label, text in wording.provenance(result)]
     if result["layers"]:
         lines += ["", "| Layer | Status | Own dB | Total dB | Cosine |", "|---|---|--:|--:|--:|"]
-    for layer in wording.ranked(result)[:5]:
+    for layer in wording.ranked(result)[:_ROWS]:
         scores = [
             wording.score(layer[error], metric)
             for error, metric in (("own", "sqnr_db"), ("total", "sqnr_db"), ("total", "cosine"))

@@ -18,13 +18,12 @@ def redacted(result: Json) -> Json:
         key: value for key, value in data["environment"].items() if key not in _PRIVATE
     }
     data["environment"]["redacted"] = True
-    data["target_output"] = data["target_output"] and "redacted"
+    if data["target_output"]:
+        data["target_output"] = "redacted"
     # Only a note can name a file, and its path may hold spaces.
     data["notes"] = [note for note in data["notes"] if "/" not in note]
     findings = [*data["findings"], *filter(None, (data["first_divergent"], data["most_harmful"]))]
-    for entry in {
-        id(entry): entry for entry in (*data["layers"], *data["outputs"], *findings)
-    }.values():
+    for entry in (*data["layers"], *data["outputs"], *findings):
         for error in ("total", "own", "kernel"):
             if entry.get(error):
                 entry[error]["worst"] = None

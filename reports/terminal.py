@@ -9,7 +9,10 @@ from .wording import Json
 
 _ROWS = 5
 _NAME_WIDTH = 38
-_STYLES = {"MATCH": "bold green", "DIVERGENT": "bold red", "INCONCLUSIVE": "bold yellow"}
+_OUTPUT_LINES = 12
+_TEXT_COLUMNS = 2  # The others hold numbers, and are aligned on the right.
+_ELLIPSIS = "..."
+_STYLES = {"match": "bold green", "divergent": "bold red", "inconclusive": "bold yellow"}
 
 
 def printable(text: str) -> str:
@@ -19,12 +22,11 @@ def printable(text: str) -> str:
 
 def render(result: Json) -> str:
     lines = [f"{result['verdict'].upper()}  {wording.headline(result)}"]
-    labelled = wording.explanation(result["first_divergent"]) if result["first_divergent"] else []
-    lines += [f"  {label}: {text}" for label, text in [*labelled, *wording.context(result)]]
+    lines += [f"  {label}: {text}" for label, text in wording.summary(result)]
     if result["target_output"]:
         lines += [
             "  its last output:",
-            *(f"    {line}" for line in result["target_output"].splitlines()[-12:]),
+            *(f"    {line}" for line in result["target_output"].splitlines()[-_OUTPUT_LINES:]),
         ]
     if result["layers"]:
         lines += ["", *_table(result)]
@@ -40,43 +42,35 @@ def show(result: Json, stream: IO[str], closing: list[str]) -> None:
     if not stream.isatty():
         print(text, file=stream)
         return
-    from rich.console import Console
+    from rich.console import Console  # It is slow to import.
     from rich.text import Text
 
-    verdict, _, rest = text.partition(" ")
-    Console(file=stream, soft_wrap=True).print(
-        Text.assemble((verdict, _STYLES.get(verdict, "")), " ", rest)
-    )
+    styled = Text(text)
+    styled.stylize(_STYLES.get(result["verdict"], ""), 0, len(result["verdict"]))
+    Console(file=stream, soft_wrap=True).print(styled)
 
 
 def _table(result: Json) -> list[str]:
     with_model = bool(result["budget"])
-    rows = [
-        [
-            "layer",
-            "status",
-            *(["own dB", "x allowed"] if with_model else ["max abs"]),
-            "total dB",
-            "cosine",
-        ]
-    ]
+    own_titles = ["own dB", "x allowed"] if with_model else ["max abs"]
+    rows = [["layer", "status", *own_titles, "total dB", "cosine"]]
     for layer in wording.ranked(result)[:_ROWS]:
         name = printable(layer["name"])
-        own = [wording.score(layer["own"], "sqnr_db"), wording.allowance_used(layer)]
-        rows.append(
-            [
-                name if len(name) <= _NAME_WIDTH else "..." + name[3 - _NAME_WIDTH :],
-                "ignored" if layer["ignored"] else layer["status"],
-                *(own if with_model else [wording.score(layer["total"], "max_abs")]),
-                wording.score(layer["total"], "sqnr_db"),
-                wording.score(layer["total"], "cosine"),
-            ]
-        )
+        if len(name) > _NAME_WIDTH:
+            name = _ELLIPSIS + name[len(_ELLIPSIS) - _NAME_WIDTH :]
+        row = [name, "ignored" if layer["ignored"] else layer["status"]]
+        if with_model:
+            row += [wording.score(layer["own"], "sqnr_db"), wording.allowance_used(layer)]
+        else:
+            row.append(wording.score(layer["total"], "max_abs"))
+        row += [wording.score(layer["total"], "sqnr_db"), wording.score(layer["total"], "cosine")]
+        rows.append(row)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  "
-        + "  ".join(
-            cell.ljust(widths[i]) if i < 2 else cell.rjust(widths[i]) for i, cell in enumerate(row)
-        )
-        for row in rows
-    ]
+    lines = []
+    for row in rows:
+        cells = [
+            cell.ljust(widths[i]) if i < _TEXT_COLUMNS else cell.rjust(widths[i])
+            for i, cell in enumerate(row)
+        ]
+        lines.append("  " + "  ".join(cells))
+    return lines

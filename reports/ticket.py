@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+
 from . import wording
 from .markdown import escaped
 from .wording import Json
 
-FACTS = (*wording.VERSIONS, "target", "simulated", "soc_model", "cpu", "system", "instruction_set")
-"""What a reproducer tells of its environment."""
+FACTS = (
+    *("layerdiff", "onnx", "python"),
+    *("target", "simulated", "soc_model"),
+    *("cpu", "system", "instruction_set"),
+)
+"""What a reproducer tells of its environment, besides the versions of runtimes."""
+
+_MOST_NAMES = 6
 
 _FILES = {
     "model.onnx": "The blamed layer",
@@ -16,38 +24,31 @@ _FILES = {
     "expected.npz": "Its outputs by the ONNX specification, from layerdiff's reference",
     "actual.npz": "What the target gave",
     "run.py": "Runs it with only NumPy and the target's runtime, and exits 1 while it fails",
-    "saver_output.c": "QNN's API calls, from Qualcomm's Saver backend",
-    "params.bin": "The data of those calls",
-    "repro.json": "The finding, the target and its options",
 }
+_LAST_FILE = {"repro.json": "The finding, the target and its options"}
 
 
 def reproducer(manifest: Json) -> list[tuple[str, str]]:
-    finding, values, found = manifest["finding"], manifest["values"], manifest["environment"]
-    target = wording.target({"environment": found, "precision": None})
+    target, values, private = wording.runtime(manifest), manifest["values"], manifest["private"]
+    if manifest["verified"]:
+        lines = [("verified", f"it fails on {target}")]
+    else:
+        lines = [("unverified", f"it has the recorded tensors of {target}, and was not run")]
+    lines += wording.fault(manifest["finding"])
     size = f"{wording.counted(len(manifest['nodes']), 'node')}, {wording.counted(values['after'], 'value')}"
-    private = manifest["private"]
-    return [
-        ("verified", f"it fails on {target}")
-        if manifest["verified"]
-        else ("unverified", f"it has the recorded tensors of {target}, and was not run"),
-        *(line for line in wording.explanation(finding) if line[0] not in ("impact", "remedy")),
-        (
-            "size",
-            size
-            + (
-                f" (shrunk from {values['before']:,})" if values["after"] < values["before"] else ""
-            ),
-        ),
-        (
-            "original values",
-            f"in {wording.some(private, 6)}" if private else "only scalars, shapes and zero points",
-        ),
-        *(("note", note) for note in manifest["notes"]),
-    ]
+    if values["after"] < values["before"]:
+        size += f" (shrunk from {values['before']:,})"
+    lines.append(("size", size))
+    if private:
+        lines.append(("original values", f"in {wording.some(private, _MOST_NAMES)}"))
+    else:
+        lines.append(("original values", "only scalars, shapes and zero points"))
+    return lines + [("note", note) for note in manifest["notes"]]
 
 
-def readme(manifest: Json, files: list[str]) -> str:
+def readme(manifest: Json, files: Collection[str], attachments: Mapping[str, str]) -> str:
+    """`attachments` describes the files that the target may add."""
+    contents = {**_FILES, **attachments, **_LAST_FILE}
     facts = [*reproducer(manifest), *wording.provenance(manifest)]
     lines = [
         f"# Reproducer for {escaped(manifest['layer'])} ({escaped(manifest['finding']['op'])})",
@@ -58,7 +59,7 @@ def readme(manifest: Json, files: list[str]) -> str:
         "",
         "| File | Content |",
         "|---|---|",
-        *(f"| `{name}` | {content} |" for name, content in _FILES.items() if name in files),
+        *(f"| `{name}` | {content} |" for name, content in contents.items() if name in files),
     ]
     return "\n".join(lines) + "\n"
 
@@ -72,20 +73,16 @@ def tuning(found: Json) -> tuple[str, list[tuple[str, str]]]:
         "unreachable": "NOT FIXED  the budget is missed with every node in fp32; `layerdiff check` shows why",
         "overfitted": f"NOT FIXED  with {kept}, the held-out samples miss the budget; give more samples",
     }[found["outcome"]]
-    lines = [("nodes", wording.some(found["nodes"], 6))] if found["nodes"] else []
+    lines = [("nodes", wording.some(found["nodes"], _MOST_NAMES))] if found["nodes"] else []
     for label, key in (("searched on", "search"), ("held out", "held_out")):
         if part := found[key]:
             before, after = (wording.decibels(part[when]) for when in ("before_db", "after_db"))
-            lines.append(
-                (
-                    label,
-                    f"{wording.counted(part['samples'], 'sample')}: {before} before, {after} now",
-                )
-            )
+            samples = wording.counted(part["samples"], "sample")
+            lines.append((label, f"{samples}: {before} before, {after} now"))
         else:
             lines.append((label, "nothing, since there is one sample; give more"))
     runs = wording.counted(found["target_runs"], "run")
-    target = wording.target({"environment": found["environment"], "precision": None})
+    target = wording.runtime(found)
     return headline, [
         *lines,
         ("budget", found["budget"]),

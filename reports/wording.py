@@ -7,16 +7,6 @@ from typing import Any
 
 Json = dict[str, Any]
 
-VERSIONS = (
-    "layerdiff",
-    "onnx",
-    "onnxruntime",
-    "onnxruntime_qnn",
-    "openvino",
-    "executorch",
-    "torch",
-    "python",
-)
 KINDS = {
     "defect": "backend defect",
     "precision": "precision",
@@ -24,6 +14,11 @@ KINDS = {
     "threshold": "threshold",
     "input": "wrong input",
 }
+
+
+# From these multiples of the allowance on, decimals are dropped, and then an exponent is used.
+_WHOLE_FROM, _EXPONENT_FROM = 10, 1e6
+_MOST_GAPS = 20
 
 
 def score(errors: Json, metric: str) -> str:
@@ -36,9 +31,12 @@ def score(errors: Json, metric: str) -> str:
 
 
 def decibels(value: float | str) -> str:
-    return {math.inf: "exact", -math.inf: "NaN, Inf or no signal"}.get(
-        float(value), f"{float(value):.1f} dB"
-    )
+    number = float(value)
+    if number == math.inf:
+        return "exact"
+    if number == -math.inf:
+        return "NaN, Inf or no signal"
+    return f"{number:.1f} dB"
 
 
 def allowance_used(layer: Json) -> str:
@@ -46,7 +44,11 @@ def allowance_used(layer: Json) -> str:
     if not layer["allowance"]:
         return "-"
     used = float(layer["allowance"]["used"])
-    return f"{used:.2f}" if used < 10 else f"{used:,.0f}" if used < 1e6 else f"{used:.0e}"
+    if used < _WHOLE_FROM:
+        return f"{used:.2f}"
+    if used < _EXPONENT_FROM:
+        return f"{used:,.0f}"
+    return f"{used:.0e}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -54,7 +56,10 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(names: list[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text
 
 
 def unchecked(result: Json) -> list[Json]:
@@ -70,26 +75,22 @@ def headline(result: Json) -> str:
         op = f" ({first['op']})" if first["op"] else ""
         step = "" if first.get("step") is None else f", in step {first['step']}"
         return f"first at {first['layer']}{op}, layer {position} of {len(layers)}{step}"
+    ignored = [layer for layer in layers if layer["ignored"]]
     if result["verdict"] == "match":
-        ignored = sum(layer["ignored"] for layer in layers)
-        subject = counted(len(layers) - ignored, "layer")
-        rest = f"; {ignored} ignored" if ignored else ""
-        return (
-            f"no fault in {subject}, outputs within budget{rest}"
-            if result["budget"]
-            else f"{subject} within the thresholds{rest}"
-        )
+        subject = counted(len(layers) - len(ignored), "layer")
+        rest = f"; {len(ignored)} ignored" if ignored else ""
+        if result["budget"]:
+            return f"no fault in {subject}, outputs within budget{rest}"
+        return f"{subject} within the thresholds{rest}"
     if result["verdict"] == "inconclusive":
-        return (
-            str(result["doubts"][0])
-            if result["doubts"]
-            else f"{counted(len(unchecked(result)), 'layer')} could not be checked"
-        )
+        if result["doubts"]:
+            return str(result["doubts"][0])
+        return f"{counted(len(unchecked(result)), 'layer')} could not be checked"
     if result["spread"]:
         return "outputs over budget; the error is spread over many layers, and none is to blame"
-    return "outputs over budget, with no layer to blame" + (
-        " but ignored ones" if any(x["ignored"] for x in layers) else ""
-    )
+    if ignored:
+        return "outputs over budget, with no layer to blame but ignored ones"
+    return "outputs over budget, with no layer to blame"
 
 
 def source(entry: Json) -> str:
@@ -101,41 +102,53 @@ def source(entry: Json) -> str:
     return module + (f" at {origin['file']}:{origin['line']}" if origin["file"] else "")
 
 
-def explanation(finding: Json) -> list[tuple[str, str]]:
-    """A finding as labelled lines."""
+def _certainty(cause: Json) -> str:
+    if cause["confirmed"]:
+        return "confirmed"
+    return "unknown" if cause["id"] == "unknown" else "likely"
+
+
+def fault(finding: Json) -> list[tuple[str, str]]:
+    """What is wrong and where, as labelled lines."""
     cause = finding["cause"]
-    certainty = (
-        "confirmed" if cause["confirmed"] else "unknown" if cause["id"] == "unknown" else "likely"
-    )
     kind: str = finding["kind"]
     lines = [(KINDS.get(kind, kind), finding["summary"])]
     if where := source(finding):
         lines.append(("source", where))
     if finding["kind"] != "threshold":
-        lines.append((f"cause ({certainty})", cause["text"]))
+        lines.append((f"cause ({_certainty(cause)})", cause["text"]))
+    # The nodes are listed unless each is the layer itself, or is named as a part of it.
     if any(not f"{node}/".startswith(f"{finding['layer']}/") for node in finding["nodes"]):
         fused = ", only while they are fused" if finding["fused"] else ""
         lines.append(("nodes", some(finding["nodes"], 9) + fused))
     if finding["passes"]:
         lines.append(("cured by disabling", ", ".join(finding["passes"])))
     if finding["where"]:
-        lines.append(
-            (
-                "where",
-                finding["where"] + (f" (sample {finding['sample']})" if finding["sample"] else ""),
-            )
-        )
+        sample = f" (sample {finding['sample']})" if finding["sample"] else ""
+        lines.append(("where", finding["where"] + sample))
+    return lines
+
+
+def _effect(sqnr: float) -> str:
+    if sqnr == math.inf:
+        return "does not reach the outputs"
+    if sqnr == -math.inf:
+        return "breaks the outputs"
+    return f"leaves the outputs at {decibels(sqnr)}"
+
+
+def explanation(finding: Json) -> list[tuple[str, str]]:
+    """A finding as labelled lines: the fault, its impact and its remedy."""
+    lines = fault(finding)
     if finding["impact"]:
-        sqnr = float(finding["impact"]["sqnr_db"])
-        effect = (
-            "does not reach the outputs"
-            if sqnr == math.inf
-            else f"leaves the outputs at {decibels(sqnr)}"
-        )
-        lines.append(
-            ("impact", "its error alone " + ("breaks the outputs" if sqnr == -math.inf else effect))
-        )
-    return [*lines, ("remedy", cause["remedy"])]
+        lines.append(("impact", f"its error alone {_effect(float(finding['impact']['sqnr_db']))}"))
+    return [*lines, ("remedy", finding["cause"]["remedy"])]
+
+
+def summary(result: Json) -> list[tuple[str, str]]:
+    """The labelled lines under the headline."""
+    first = result["first_divergent"]
+    return explanation(first) + context(result) if first else context(result)
 
 
 def context(result: Json) -> list[tuple[str, str]]:
@@ -143,87 +156,81 @@ def context(result: Json) -> list[tuple[str, str]]:
     lines = []
     worst, findings = result["most_harmful"], result["findings"]
     if worst and worst != findings[0]:
+        alone = decibels(worst["impact"]["sqnr_db"])
         lines.append(
-            (
-                "most harmful",
-                f"{worst['layer']} ({worst['kind']}), which alone gives {decibels(worst['impact']['sqnr_db'])}",
-            )
+            ("most harmful", f"{worst['layer']} ({worst['kind']}), which alone gives {alone}")
         )
     if len(findings) > 1:
         lines.append(("other findings", some([finding["layer"] for finding in findings[1:]])))
     if result["first_non_finite"] and result["verdict"] != "match":
         lines.append(("first NaN or Inf", result["first_non_finite"]))
-    measured = [output for output in result["outputs"] if output["total"]]
-    if measured:
-        output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
-        state = "within" if output["within_budget"] else "over"
-        label = "output" if len(measured) == 1 else "worst output"
-        several = result["coverage"]["samples"] > 1 and "worst_sample" in output
-        overall = " overall" if several else ""
-        worst_sample = f"; worst on sample {output['worst_sample']}" if several else ""
-        lines.append(
-            (
-                label,
-                f"{output['name']}: {decibels(output['total']['sqnr_db'])}{overall}, "
-                f"{state} the budget {result['budget']}{worst_sample}",
-            )
-        )
+    doubts = result["doubts"]
+    if result["verdict"] == "inconclusive":
+        doubts = doubts[1:]  # The first is the headline.
     return [
         *lines,
+        *_worst_output(result),
         *_agreement(result),
         ("target", target(result)),
         *_coverage(result),
-        *(("doubt", d) for d in result["doubts"][result["verdict"] == "inconclusive" :]),
+        *(("doubt", doubt) for doubt in doubts),
         *(("note", note) for note in result["notes"]),
     ]
 
 
+def _worst_output(result: Json) -> list[tuple[str, str]]:
+    measured = [output for output in result["outputs"] if output["total"]]
+    if not measured:
+        return []
+    output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
+    text = f"{output['name']}: {decibels(output['total']['sqnr_db'])}"
+    budget = f"{'within' if output['within_budget'] else 'over'} the budget {result['budget']}"
+    if result["coverage"]["samples"] > 1 and "worst_sample" in output:
+        text += f" overall, {budget}; worst on sample {output['worst_sample']}"
+    else:
+        text += f", {budget}"
+    return [("output" if len(measured) == 1 else "worst output", text)]
+
+
 def _agreement(result: Json) -> list[tuple[str, str]]:
     if steps := [step for step in result.get("steps", ()) if step]:
-        flipped = next(
-            (f", first lost in step {i}" for i, step in enumerate(steps) if step["top1"] < 1), ""
-        )
         top1 = sum(step["top1"] for step in steps) / len(steps)
+        text = f"top-1 agreement {top1:.1%} over {counted(len(steps), 'step')}"
+        if lost := [index for index, step in enumerate(steps) if step["top1"] < 1]:
+            text += f", first lost in step {lost[0]}"
         kl = max(float(step["kl"]) for step in steps)
-        return [
-            (
-                "next token",
-                f"top-1 agreement {top1:.1%} over {counted(len(steps), 'step')}{flipped}; "
-                f"KL divergence up to {kl:.2g}",
-            )
-        ]
+        return [("next token", f"{text}; KL divergence up to {kl:.2g}")]
     scores = next((o for o in result["outputs"] if o.get("agreement")), None)
-    if scores is None or result["coverage"]["samples"] < 2:
+    if scores is None or result["coverage"]["samples"] <= 1:
         return []
     found = scores["agreement"]
-    return [
-        (
-            "agreement",
-            f"{scores['name']}: top-1 {found['top1']:.1%}, top-5 {found['top5']:.1%} "
-            f"of {counted(found['rows'], 'row')}",
-        )
-    ]
+    shares = f"top-1 {found['top1']:.1%}, top-5 {found['top5']:.1%}"
+    return [("agreement", f"{scores['name']}: {shares} of {counted(found['rows'], 'row')}")]
 
 
-def target(result: Json) -> str:
-    environment, precision = result["environment"], result["precision"]
+def runtime(document: Json) -> str:
+    """The target with its version, for a result, a reproducer or a tuned model."""
+    environment = document["environment"]
+    versions, own = document["runtimes"]["versions"], document["runtimes"]["own"]
     text = str(environment.get("target", "unknown"))
-    for key in ("onnxruntime_qnn", "onnxruntime", "openvino", "executorch", "torch"):
-        if key in environment:
-            text += (
-                f" {environment[key]}"
-                if text.startswith((key, "qnn"))
-                else f" in {key} {environment[key]}"
-            )
-            break
+    if own in versions:
+        text += f" {versions[own]}"
+    elif versions:  # Such as the user's own backend, which is built on a runtime that we know.
+        name, version = next(iter(versions.items()))
+        text += f" {version}" if text.startswith(name) else f" in {name} {version}"
     if "soc_model" in environment:
         text += f" as {environment['soc_model']}"
     if environment.get("simulated"):
         text += " (simulated)"
-    if precision:
-        text += f", judged as {precision['format']}" + (
-            " (inferred from its values)" if precision["source"] == "values" else ""
-        )
+    return text
+
+
+def target(result: Json) -> str:
+    text = runtime(result)
+    if precision := result["precision"]:
+        text += f", judged as {precision['format']}"
+        if precision["source"] == "values":
+            text += " (inferred from its values)"
     return text
 
 
@@ -247,20 +254,12 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
         lines.append(("not taken by the target", some(list(fallen), 6)))
     if coverage["outside_evaluator"]:
         lines.append(("by onnx.reference", some(coverage["outside_evaluator"])))
-    if coverage["unaligned"]:
-        lines.append(
-            (
-                "not aligned",
-                f"{some(list(coverage['unaligned']))}: {next(iter(coverage['unaligned'].values()))}",
-            )
-        )
+    if unaligned := coverage["unaligned"]:
+        first_reason = next(iter(unaligned.values()))
+        lines.append(("not aligned", f"{some(list(unaligned))}: {first_reason}"))
     if coverage["layouts"]:
-        lines.append(
-            (
-                "layout",
-                f"{counted(len(coverage['layouts']), 'tensor')} read in another layout than the model's",
-            )
-        )
+        tensors = counted(len(coverage["layouts"]), "tensor")
+        lines.append(("layout", f"{tensors} read in another layout than the model's"))
     return lines
 
 
@@ -270,49 +269,33 @@ def gaps(result: Json) -> list[tuple[str, str]]:
     by_reason: dict[str, list[str]] = {}
     for layer in result["layers"]:
         if layer["ignored"] or layer["status"] in ("unchecked", "inherited"):
-            by_reason.setdefault("ignored" if layer["ignored"] else layer["note"], []).append(
-                layer["name"]
-            )
+            reason = "ignored" if layer["ignored"] else layer["note"]
+            by_reason.setdefault(reason, []).append(layer["name"])
     lines = [("layers", f"{some(names, 8)}: {reason}") for reason, names in by_reason.items()]
-    lines = lines[:20] or [("layers", "none was left out")]
+    lines = lines[:_MOST_GAPS] or [("layers", "none was left out")]
     if coverage["unaligned"]:
         lines.append(("target tensors", f"{some(list(coverage['unaligned']), 8)}: not aligned"))
     if visible := coverage["smallest_visible_fault"]:
+        typical = float(visible["typical"])
         lines.append(
-            (
-                "small faults",
-                f"below a relative error of {float(visible['typical']):.1g} in a typical layer",
-            )
+            ("small faults", f"below a relative error of {typical:.1g} in a typical layer")
         )
     return [*lines, ("other inputs", f"only {counted(coverage['samples'], 'sample')} ran")]
 
 
 def provenance(result: Json) -> list[tuple[str, str]]:
     found = result["environment"]
+    model = found.get("model") or ""
+    if found.get("model_sha256"):
+        model = f"{model} (SHA-256 {found['model_sha256']})".lstrip()
+    options = found.get("options") or {}
+    versioned = ("layerdiff", "onnx", *result["runtimes"]["versions"], "python")
+    machine = [str(found[key]) for key in ("cpu", "system", "instruction_set") if found.get(key)]
     lines = [
-        (
-            "model",
-            " ".join(
-                filter(
-                    None,
-                    (
-                        found.get("model"),
-                        found.get("model_sha256") and f"(SHA-256 {found['model_sha256']})",
-                    ),
-                )
-            ),
-        ),
-        (
-            "options",
-            ", ".join(f"{key}={value}" for key, value in (found.get("options") or {}).items()),
-        ),
-        ("versions", ", ".join(f"{name} {found[name]}" for name in VERSIONS if name in found)),
-        (
-            "machine",
-            ", ".join(
-                str(found[key]) for key in ("cpu", "system", "instruction_set") if found.get(key)
-            ),
-        ),
+        ("model", model),
+        ("options", ", ".join(f"{key}={value}" for key, value in options.items())),
+        ("versions", ", ".join(f"{name} {found[name]}" for name in versioned if name in found)),
+        ("machine", ", ".join(machine)),
         ("rerun", found.get("command", "")),
     ]
     return [(label, text) for label, text in lines if text]
@@ -324,10 +307,10 @@ def ranked(result: Json) -> list[Json]:
         f["tensor"]: float((f["impact"] or {}).get("sqnr_db", math.inf)) for f in result["findings"]
     }
 
-    def key(layer: Json) -> tuple[bool, float]:
-        if layer["tensor"] in impacts:
-            return False, impacts[layer["tensor"]]
+    def sqnr(layer: Json) -> float:
         errors = layer["own"] if result["budget"] else layer["total"]
-        return True, float(errors.get("sqnr_db", math.inf))
+        return float(errors.get("sqnr_db", math.inf))
 
-    return sorted(result["layers"], key=key)
+    blamed = [layer for layer in result["layers"] if layer["tensor"] in impacts]
+    others = [layer for layer in result["layers"] if layer["tensor"] not in impacts]
+    return sorted(blamed, key=lambda layer: impacts[layer["tensor"]]) + sorted(others, key=sqnr)

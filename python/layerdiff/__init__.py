@@ -1,13 +1,15 @@
 """Find the layer that makes a neural network wrong on a target, and why."""
 
-from ._api import assert_match, capture, check, compare, load, save_inputs
 from ._core import InputError, TargetError
-from ._options import Comparator
-from ._result import Result
-from ._tickets import record, replay, repro, tune
-from .backends.base import Backend
+from .api.diagnosing import assert_match, capture, check, compare, load, save_inputs
+from .api.following import record, replay, repro, tune
+from .common.environment import VERSION
+from .contracts.backend import Backend
+from .contracts.target_spec import TargetSpec
+from .runs.result import Result
+from .runs.settings import Comparator
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "Backend",
@@ -15,6 +17,7 @@ __all__ = [
     "InputError",
     "Result",
     "TargetError",
+    "TargetSpec",
     "assert_match",
     "capture",
     "check",

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import signal
 import sys
 import traceback
 from typing import Annotated, NoReturn
@@ -10,11 +9,13 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Option
 
-from .. import __version__
 from .._core import InputError, TargetError
-from .._environment import COMMAND
+from ..common import system
+from ..common.environment import COMMAND, VERSION
 from ..reports import terminal
 from . import diagnosing, following
+from .helping import InputsCommand, TargetCommand
+from .shared import ExitCode
 
 app = typer.Typer(
     help="Find the layer that makes a neural network wrong on a target, and why.",
@@ -26,35 +27,31 @@ app = typer.Typer(
 )
 
 
-for command in (
-    diagnosing.check,
-    diagnosing.capture,
-    diagnosing.compare,
-    diagnosing.report,
-    following.repro,
-    following.replay,
-    following.tune,
-):
-    app.command()(command)
-app.command("inputs")(diagnosing.save_inputs)
+app.command(cls=TargetCommand)(diagnosing.check)
+app.command(cls=TargetCommand)(diagnosing.capture)
+app.command()(diagnosing.compare)
+app.command()(diagnosing.report)
+app.command(cls=TargetCommand)(following.repro)
+app.command(cls=TargetCommand)(following.replay)
+app.command(cls=TargetCommand)(following.tune)
+app.command("inputs", cls=InputsCommand)(diagnosing.save_inputs)
 app.command("backends")(diagnosing.list_backends)
 
 
 @app.callback(invoke_without_command=True)
 def _root(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
     if version:
-        print(f"layerdiff {__version__}")
+        print(f"layerdiff {VERSION}")
         raise typer.Exit
 
 
-def _fail(code: int, message: str) -> NoReturn:
+def _fail(code: ExitCode, message: str) -> NoReturn:
     print("\n".join(map(terminal.printable, f"layerdiff: {message}".splitlines())), file=sys.stderr)
     sys.exit(code)
 
 
 def main() -> None:
-    # As an exception, so that child processes and scratch files are cleaned up.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    system.unwind_when_terminated()  # So that child processes and scratch files are cleaned up.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -62,12 +59,15 @@ def main() -> None:
     try:
         app(prog_name="layerdiff")
     except (InputError, OSError) as error:
-        _fail(2, str(error))
+        _fail(ExitCode.BAD_INPUT, str(error))
     except MemoryError:
-        _fail(2, "out of memory; try smaller inputs")
+        _fail(ExitCode.BAD_INPUT, "out of memory; try smaller inputs")
     except TargetError as error:
-        _fail(3, f"the target failed. Its last output:\n{error}")
+        _fail(ExitCode.INCONCLUSIVE, f"the target failed. Its last output:\n{error}")
     except Exception as error:
         if os.environ.get("LAYERDIFF_DEBUG"):
             traceback.print_exc()
-        _fail(4, f"internal error: {error!r}. Please report it; LAYERDIFF_DEBUG=1 shows where.")
+        _fail(
+            ExitCode.INTERNAL_ERROR,
+            f"internal error: {error!r}. Please report it; LAYERDIFF_DEBUG=1 shows where.",
+        )

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .. import _api, backends
+from ..api import diagnosing as api
+from ..driving import registry
 from ..reports import terminal
 from .shared import (
     Accumulator,
@@ -84,7 +85,7 @@ def check(
     reports.check(
         model, target, target_model, reference, names, *(inputs or ()), *options.values(), out=out
     )
-    result = _api.check(
+    result = api.check(
         model,
         target,
         inputs or None,
@@ -106,7 +107,7 @@ def check(
         scheduler=scheduler,
         progress=True,
     )
-    if commands := result.to_dict()["environment"].get("commands"):
+    if commands := result.to_dict()["environment"].get("commands"):  # The target made a dry run.
         print("\n".join(commands))
         print(terminal.printable(result.to_dict()["target_output"]), file=sys.stderr)
         return
@@ -127,7 +128,7 @@ def capture(
     seed: Seed = 0,
 ) -> None:
     """Run a target with every tensor tapped, and write a trace."""
-    _api.capture(
+    api.capture(
         model,
         target,
         inputs or None,
@@ -138,11 +139,8 @@ def capture(
         seed=seed,
         progress=True,
     )
-    print(
-        terminal.printable(
-            f"wrote {output}" + ("" if inputs else f", on seeded random inputs (seed {seed})")
-        )
-    )
+    seeded = "" if inputs else f", on seeded random inputs (seed {seed})"
+    print(terminal.printable(f"wrote {output}{seeded}"))
 
 
 def compare(
@@ -163,7 +161,7 @@ def compare(
     """Compare two traces or dumps by thresholds, without a model."""
     reports = Reports(json, html, csv, svg, markdown, junit, redact)
     reports.check(a, b, names, out=out)
-    result = _api.compare(
+    result = api.compare(
         a, b, map=names, threshold=threshold or (), ignore=ignore or (), out=out, progress=True
     )
     reports.write(result, out)
@@ -188,7 +186,7 @@ def report(
     """Show a saved result again, or write it in another form."""
     reports = Reports(json, html, csv, svg, markdown, junit, redact, repro)
     reports.check(run)
-    reports.write(_api.load(run), run if (run / "report.html").is_file() else None)
+    reports.write(api.load(run), run if (run / "report.html").is_file() else None)
 
 
 def save_inputs(
@@ -202,8 +200,8 @@ def save_inputs(
     dim: Dim = None,
     seed: Seed = 0,
 ) -> None:
-    """Write inputs as qnn-net-run reads them: .raw files and an input_list.txt."""
-    file = _api.save_inputs(
+    """Write inputs for a device: .raw files and an input_list.txt."""
+    file = api.save_inputs(
         model,
         inputs or None,
         output=output,
@@ -217,12 +215,14 @@ def save_inputs(
 
 def list_backends() -> None:
     """List the targets that can be named here."""
-    from ..backends.child import variants
+    from ..driving.child import variants  # It imports onnx, which is slow.
 
     rows = {}
-    for name, factory in backends.runtimes().items():
-        rows.update(variants(name, factory))
-    rows.update(backends.DRIVEN)
-    rows.update(backends.SIMULATED)
+    for spec in registry.live_specs():
+        if spec.backend:
+            rows.update(variants(spec))
+        else:
+            rows[spec.name] = spec.summary
+    width = max(map(len, rows))
     for name, description in rows.items():
-        print(terminal.printable(f"{name:{max(map(len, rows))}}  {description}"))
+        print(terminal.printable(f"{name:{width}}  {description}"))

@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from .. import _tickets
+from ..api import following as api
+from ..driving.describing import with_runtimes
 from ..reports import terminal, ticket
 from .shared import (
     Budget,
     Csv,
     Dim,
+    ExitCode,
     Failing,
     FailOn,
     Html,
@@ -53,7 +55,7 @@ def repro(
     ] = False,
 ) -> None:
     """Cut the blamed layer out as a small model that still fails."""
-    made = _tickets.repro(
+    made = api.repro(
         run,
         output=output,
         layer=layer,
@@ -64,7 +66,7 @@ def repro(
         progress=True,
     )
     lines = [
-        *ticket.reproducer(dict(made)),
+        *ticket.reproducer(with_runtimes(made)),
         ("next", shlex.join(["layerdiff", "replay", str(output)])),
     ]
     print(terminal.listing(f"wrote {output}, a reproducer for {made['layer']}", lines))
@@ -94,7 +96,7 @@ def replay(
     """Run a reproducer or a recording again, and diagnose it."""
     reports = Reports(json, html, csv, svg, markdown, junit, redact)
     reports.check(source, target, out=out)
-    result = _tickets.replay(
+    result = api.replay(
         source,
         target,
         options=pairs(option, "-O"),
@@ -125,7 +127,7 @@ def tune(
     seed: Seed = 0,
 ) -> None:
     """Keep a few nodes in fp32, so that the outputs meet the budget."""
-    found = _tickets.tune(
+    found = api.tune(
         model,
         target,
         inputs or None,
@@ -138,5 +140,5 @@ def tune(
         seed=seed,
         progress=True,
     )
-    print(terminal.listing(*ticket.tuning(dict(found))))
-    raise typer.Exit(0 if found["files"] else 1)
+    print(terminal.listing(*ticket.tuning(with_runtimes(found))))
+    raise typer.Exit(ExitCode.MATCH if found["files"] else ExitCode.DIVERGENT)

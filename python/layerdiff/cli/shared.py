@@ -3,7 +3,7 @@
 import shlex
 import sys
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, IntEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -11,10 +11,12 @@ import typer
 from typer import Argument, Option
 
 from .._core import InputError
-from .._files import check_destination
-from .._result import Result, as_json
+from ..common.files import check_destination
+from ..driving.describing import with_runtimes
+from ..models.registry import formats
 from ..reports import terminal
 from ..runs.folder import TRACE
+from ..runs.result import Result, as_json
 
 
 class FailOn(str, Enum):
@@ -22,7 +24,20 @@ class FailOn(str, Enum):
     output = "output"
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model or an ETRecord.")]
+class ExitCode(IntEnum):
+    MATCH = 0
+    DIVERGENT = 1
+    BAD_INPUT = 2
+    INCONCLUSIVE = 3
+    INTERNAL_ERROR = 4
+
+
+def _model_help() -> str:
+    text = " or ".join(known.summary for known in formats())
+    return f"{text[0].upper()}{text[1:]}."
+
+
+Model = Annotated[Path, Argument(metavar="MODEL", help=_model_help())]
 Target = Annotated[
     str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or a dump.")
 ]
@@ -119,12 +134,15 @@ class Reports:
             sys.stdout.write(as_json(result))
         elif self.json:
             result.save_json(self.json)
-        page = self.html or (out and not self.redact and out / "report.html")
+        page = self.html
+        if not page and out and not self.redact:
+            page = out / "report.html"
         closing = [f"report: {page}"] if page else []
         first = result.first_divergent
         if out and first and first.kind != "input" and (out / TRACE).exists() and not self.repro:
             closing.append(f"next: {shlex.join(['layerdiff', 'repro', str(out), '-o', 'repro'])}")
-        terminal.show(result.to_dict(), sys.stderr if self.json == "-" else sys.stdout, closing)
+        stream = sys.stderr if self.json == "-" else sys.stdout
+        terminal.show(with_runtimes(result.to_dict()), stream, closing)
 
 
 def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
@@ -143,10 +161,16 @@ def sizes(items: list[str] | None) -> dict[str, int]:
         ) from None
 
 
+def _code_by_outputs(result: Result) -> ExitCode:
+    within = [output.within_budget for output in result.outputs]
+    if False in within:
+        return ExitCode.DIVERGENT
+    if not within or None in within or result.to_dict()["doubts"]:
+        return ExitCode.INCONCLUSIVE
+    return ExitCode.MATCH
+
+
 def finish(result: Result, fail_on: FailOn = FailOn.finding) -> NoReturn:
-    code = {"match": 0, "divergent": 1, "inconclusive": 3}[result.verdict]
     if fail_on is FailOn.output:
-        within = [output.within_budget for output in result.outputs]
-        unknown = not within or None in within or result.to_dict()["doubts"]
-        code = 1 if False in within else 3 if unknown else 0
-    raise typer.Exit(code)
+        raise typer.Exit(_code_by_outputs(result))
+    raise typer.Exit(ExitCode[result.verdict.upper()])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,45 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import InputError
-from ..importers.onnx_model import InputSpec
-
-
-@dataclass(frozen=True)
-class Form:
-    """How a target holds a tensor, as far as that is known."""
-
-    shape: tuple[int, ...] | None = None
-    order: tuple[int, ...] | None = None
-    """The transposition that gives the model's layout."""
-    dtype: np.dtype[Any] | None = None
-    scale: float | None = None
-    zero_point: float = 0
-
-    def read(self, file: Path, dtype: np.dtype[Any]) -> NDArray[Any]:
-        """Real numbers in the model's layout, or flat if the shape is unknown."""
-        size = file.stat().st_size
-        count = size // dtype.itemsize if self.shape is None else math.prod(self.shape)
-        if size != count * dtype.itemsize or (size == 0 and self.shape is None):
-            wanted = "whole" if self.shape is None else f"{list(self.shape)}"
-            raise InputError(
-                f"{file} has {size} bytes, which are not {wanted} {dtype.name} values; "
-                "it is cut short or from another run, so copy it again"
-            )
-        array = np.fromfile(file, dtype)
-        if self.scale is not None and dtype.kind in "iu":
-            array = ((array - np.float64(self.zero_point)) * self.scale).astype(np.float32)
-        array = array if self.shape is None else array.reshape(self.shape)
-        return array.transpose(self.order) if self.order else array
-
-
-def channel_first(rank: int) -> tuple[int, ...]:
-    """The transposition that undoes NHWC and its like."""
-    return (0, rank - 1, *range(1, rank - 1)) if rank > 2 else tuple(range(rank))
-
-
-def laid_out(shape: tuple[int, ...], order: tuple[int, ...]) -> tuple[int, ...]:
-    """The shape that `order` turns into `shape`."""
-    return tuple(shape[order.index(axis)] for axis in range(len(shape)))
+from ..contracts.model import InputSpec
+from ..contracts.raw_form import RawForm, laid_out
 
 
 class RawInputs:
@@ -60,8 +22,8 @@ class RawInputs:
     def __init__(
         self,
         sizes: Mapping[str, int],
-        forms: Mapping[str, Form],
-        of_lists: Callable[[], Mapping[str, Form]] = dict,
+        forms: Mapping[str, RawForm],
+        of_lists: Callable[[], Mapping[str, RawForm]] = dict,
     ) -> None:
         """`of_lists` gives the forms for the files of an input list, where `forms` has none."""
         self.forms = dict(forms)
@@ -72,9 +34,11 @@ class RawInputs:
     def read(self, file: Path, spec: InputSpec, listed: bool) -> NDArray[Any]:
         """A `listed` file is float32 whatever the input's type, unless its size says otherwise."""
         self.seen.add(spec.name)
-        form = self.forms.get(spec.name) or (listed and self._of_lists().get(spec.name)) or Form()
+        form = self._form(spec.name, listed)
         size = file.stat().st_size
-        types = [spec.dtype, np.dtype(np.float32), *([form.dtype] if form.dtype else [])]
+        types = [spec.dtype, np.dtype(np.float32)]
+        if form.dtype:
+            types.append(form.dtype)
         if listed:
             types = [np.dtype(np.float32), *types]
         shapes = [form.shape or self._shape(file, spec, size // t.itemsize) for t in types]
@@ -91,12 +55,20 @@ class RawInputs:
         dtype, shape = fitting[0]
         if form.shape is None and form.order:
             shape = laid_out(shape, form.order)
-        array = Form(shape, form.order, dtype, form.scale, form.zero_point).read(file, dtype)
+        array = RawForm(shape, form.order, dtype, form.scale, form.zero_point).read(file, dtype)
         if dtype == np.float32 and spec.dtype.kind in "iub" and np.any(array != np.rint(array)):
-            return array.view(np.int32)  # QNN's native form of an integer input.
+            return array.view(np.int32)  # Fractions show that these bytes are no floats.
         return array
 
+    def _form(self, name: str, listed: bool) -> RawForm:
+        if name in self.forms:
+            return self.forms[name]
+        if listed:
+            return self._of_lists().get(name, RawForm())
+        return RawForm()
+
     def _shape(self, file: Path, spec: InputSpec, count: int) -> tuple[int, ...]:
+        """One dynamic dimension is worked out from the `count` of elements, and a batch is 1."""
         shape = [self._sizes.get(d, d) if isinstance(d, str) else d for d in spec.shape or ()]
         free = [d for d in shape if isinstance(d, str)]
         if len(free) > 1 and isinstance(shape[0], str):

@@ -7,6 +7,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,13 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from .._core import InputError
-from .._files import natural, readable
-from ..backends.base import Arrays
-from ..dumps import tensor_files
-from ..dumps.numpy_files import Archive, as_array, read_npy
-from ..importers.onnx_model import InputSpec, Model
-from ..qnn import input_list
+from ..common.files import natural, readable
+from ..contracts.backend import Arrays
+from ..contracts.model import InputSpec, Model
+from ..contracts.raw_form import CHANNEL_LAST_RANK
+from ..tensor_files import polygraphy, safetensors_files
+from ..tensor_files.numpy_files import Archive, as_array, read_npy
+from . import input_list
 from .raw import RawInputs
 
 Read = Callable[[], Arrays]
@@ -89,8 +91,10 @@ def count_samples(source: Any, model: Model) -> int | None:
             return None
         if suffix == ".txt":
             count += len(list(input_list.read(file, model.inputs)))
-        else:
-            count += 1 if suffix in (".npz", ".safetensors") else 1 / max(len(model.inputs), 1)
+        elif suffix in (".npz", ".safetensors"):
+            count += 1
+        else:  # A file of one tensor.
+            count += 1 / max(len(model.inputs), 1)
     return round(count)
 
 
@@ -100,10 +104,11 @@ def conform(array: NDArray[Any], spec: InputSpec, origin: str) -> NDArray[Any]:
         if not _fits(array.shape, spec.shape) and _fits((1, *array.shape), spec.shape):
             array = array[None]
         if not _fits(array.shape, spec.shape):
-            channel_last = array.ndim > 2 and _fits(np.moveaxis(array, -1, 1).shape, spec.shape)
-            hint = (
-                "it looks channel-last, so transpose it" if channel_last else "reshape or resize it"
-            )
+            hint = "reshape or resize it"
+            if array.ndim >= CHANNEL_LAST_RANK and _fits(
+                np.moveaxis(array, -1, 1).shape, spec.shape
+            ):
+                hint = "it looks channel-last, so transpose it"
             raise InputError(f"{origin} has shape {list(array.shape)} for the input {spec}; {hint}")
     with np.errstate(all="ignore"):
         converted = array.astype(spec.dtype, copy=False)
@@ -135,7 +140,7 @@ def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Rea
             if file.suffix.lower() == ".txt":
                 yield from _listed(file, model, raw)
             elif file.suffix.lower() == ".json":
-                for readers in tensor_files.polygraphy(file):
+                for readers in polygraphy.read(file):
                     yield str(file), {key: read() for key, read in readers.items()}.copy, True
             else:
                 yield str(file), partial(_read, file, name, model, raw), False
@@ -202,14 +207,13 @@ def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
     file = readable(path, "input file")
     suffix = file.suffix.lower()
     if suffix == ".npz":
-        with Archive(file) as archive:
+        with closing(Archive(file)) as archive:
             if archive.names == ["arr_0"] or (name and len(archive.names) == 1):
-                return {
-                    name or _input_for(file, file.stem, model).name: archive.read(archive.names[0])
-                }
+                name = name or _input_for(file, file.stem, model).name
+                return {name: archive.read(archive.names[0])}
             return {key: archive.read(key) for key in archive.names}
     if suffix == ".safetensors":
-        return {key: read() for key, read in tensor_files.safetensors(file).items()}
+        return {key: read() for key, read in safetensors_files.read(file).items()}
     if suffix == ".pb":
         try:
             tensor = onnx.TensorProto.FromString(file.read_bytes())
@@ -220,8 +224,11 @@ def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
             raise InputError(
                 f"{file} is not a whole ONNX tensor ({error}); write it again"
             ) from None
-        named = any(spec.name == tensor.name for spec in model.inputs)
-        return {name or (tensor.name if named else _input_for(file, file.stem, model).name): array}
+        if name:
+            return {name: array}
+        if any(spec.name == tensor.name for spec in model.inputs):
+            return {tensor.name: array}
+        return {_input_for(file, file.stem, model).name: array}
     if suffix not in _SUFFIXES:
         raise InputError(
             f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)}, a .txt list or Polygraphy's .json"

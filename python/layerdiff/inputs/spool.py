@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .. import _core
-from ..backends.base import Arrays
+from ..contracts.backend import Arrays
 
 
 class Spool:

@@ -4,21 +4,32 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from .. import _core
-from .._files import scratch_folder
-from ..backends.base import Arrays
-from ..dumps import Dump
-from ..importers.onnx_model import Model
-from ..qnn.lowering import converted_forms
+from ..common.files import scratch_folder
+from ..contracts.backend import Arrays
+from ..contracts.dump import Dump
+from ..contracts.model import Model
+from ..contracts.raw_form import CHANNEL_LAST_RANK, RawForm, channel_first
 from .generated import generate
-from .raw import Form, RawInputs, channel_first
+from .raw import RawInputs
 from .samples import conform, count_samples, read_samples
 from .spool import Spool
+
+
+def _check_dimensions(model: Model, sizes: Mapping[str, int]) -> None:
+    known = sorted({d for spec in model.inputs for d in spec.shape or () if isinstance(d, str)})
+    for name, size in sizes.items():
+        if name not in known:
+            raise _core.InputError(
+                f"the model has no dynamic dimension '{name}'; it has: {', '.join(known) or 'none'}"
+            )
+        if size < 0:
+            raise _core.InputError(f"the dimension '{name}' cannot be {size}")
 
 
 class Supply:
@@ -29,9 +40,12 @@ class Supply:
         sizes: Mapping[str, int],
         seed: int,
         notes: list[str],
-        optional: Collection[str] = (),
+        optional: Collection[str],
+        listed_forms: Callable[[Model], Mapping[str, RawForm]],
     ) -> None:
-        model.check_dimensions(sizes)
+        """A sample may lack the `optional` inputs. `listed_forms` tells how the files of an input
+        list hold each input."""
+        _check_dimensions(model, sizes)
         self._model = copy.copy(model)
         self._model.inputs = [spec for spec in model.inputs if spec.name not in optional]
         self._optional = [spec for spec in model.inputs if spec.name in optional]
@@ -40,7 +54,7 @@ class Supply:
         self._seed = seed
         self._notes = notes
         self._dump: Dump | None = None
-        self._raw = RawInputs(sizes, {}, lambda: converted_forms(model, None))
+        self._raw = RawInputs(sizes, {}, lambda: listed_forms(self._model))
 
     @property
     def reads_once(self) -> bool:
@@ -54,15 +68,17 @@ class Supply:
 
     def expected(self) -> int | None:
         """How many samples there are, as far as that shows without reading them."""
+        if self._dump:
+            return self._dump.count
         if self._inputs is None:
-            return self._dump.count if self._dump else 1
-        return self._dump.count if self._dump else count_samples(self._inputs, self._model)
-
-    def use_net_json(self, option: str | None) -> None:
-        self._raw = RawInputs(self._sizes, {}, lambda: converted_forms(self._model, option))
+            return 1
+        return count_samples(self._inputs, self._model)
 
     def follow(self, dump: Dump, interpreter: _core.Interpreter) -> None:
-        """Read the inputs as the target of `dump` read them. Where nothing states a layout, its values do."""
+        """Read the inputs as the target of `dump` read them.
+
+        Where the dump does not state an input's layout, it is worked out from the dump's values.
+        """
         self._dump = dump
         given = self._inputs if isinstance(self._inputs, list) else [self._inputs]
         if dump.input_forms is None or not all(isinstance(x, str | os.PathLike) for x in given):
@@ -70,8 +86,8 @@ class Supply:
         raw = self._raw = RawInputs(self._sizes, dump.input_forms)
         sample = next(read_samples(self._inputs, self._model, raw))
         graph = dump.graph or self._model.graph
-        for name in sorted(name for name in raw.seen if sample[name].ndim > 2):
-            form, order = raw.forms.get(name, Form()), channel_first(sample[name].ndim)
+        for name in sorted(name for name in raw.seen if sample[name].ndim >= CHANNEL_LAST_RANK):
+            form, order = raw.forms.get(name, RawForm()), channel_first(sample[name].ndim)
             if form.order is None and _core.was_channel_last(
                 interpreter, graph, sample, name, dump.tensors(0)
             ):
@@ -103,7 +119,8 @@ class Supply:
                 yield self._recorded(dump, index)
         else:
             sample, note = generate(self._model, self._sizes, self._seed)
-            self._notes += [note] if sample else []
+            if sample:
+                self._notes.append(note)
             yield sample
 
     def _recorded(self, dump: Dump, index: int) -> Arrays:

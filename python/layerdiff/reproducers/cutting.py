@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ..importers.onnx_editing import QUANTISERS, assemble, constants, producers, reads
-from ..importers.onnx_inlining import rename_within
-from ..importers.onnx_model import Model
+from ..models.onnx.editing import QUANTISERS, assemble, constants, producers, reads
+from ..models.onnx.inlining import rename_within
+from ..models.onnx.model import OnnxModel
 
 _ALL = 1 << 20
 _WIDTHS = [
@@ -38,7 +38,7 @@ def value_info(name: str, array: NDArray[Any]) -> onnx.ValueInfoProto:
 
 
 class Cutter:
-    def __init__(self, model: Model, seen: Collection[str]) -> None:
+    def __init__(self, model: OnnxModel, seen: Collection[str]) -> None:
         """`seen` are the tensors whose values on the target are known."""
         self.model = model
         graph = model.proto.graph
@@ -77,13 +77,19 @@ class Cutter:
     def _grown(
         self, core: set[str], steps: int, neighbours: Callable[[str], list[str]]
     ) -> set[str]:
+        """Each step reaches the next seen tensors, through any unseen ones between."""
         visited, front = set(core), list(core)
-        while front and (steps := steps - 1) >= 0:
+        for _ in range(steps):
+            if not front:
+                break
             walk, front = front, []
-            for tensor in walk:
+            for tensor in walk:  # The list grows.
                 for name in set(neighbours(tensor)) - visited:
                     visited.add(name)
-                    (front if name in self.seen else walk).append(name)
+                    if name in self.seen:
+                        front.append(name)
+                    else:
+                        walk.append(name)
         return core | (visited & self.seen)
 
     def ends(self, region: set[str]) -> tuple[list[str], list[str]]:
@@ -95,7 +101,8 @@ class Cutter:
                 inputs.add(name)
             elif name not in inner:
                 inner.add(name)
-                names += reads(self.makers[name]) if name in self.makers else []
+                if name in self.makers:
+                    names += reads(self.makers[name])
         outputs = (region - inner) | (region & set(self.model.outputs))
         return sorted(inputs), [name for name in self.makers if name in outputs]
 
@@ -145,19 +152,18 @@ def counterpart(
 ) -> tuple[onnx.ModelProto, dict[str, str]]:
     """The same stretch of the target's model, on the same inputs, and what in it was renamed.
 
-    It starts before each input's quantiser, which leaves values that it has rounded as they are.
+    It starts before each input's quantiser. The inputs have been through that quantiser already,
+    so a second pass does not change them.
     """
     forms = {name: target.first_form(anchors[name]) if name in anchors else name for name in inputs}
     outputs = {v.name: target.real_form(anchors.get(v.name, v.name)) for v in cut.graph.output}
     halves = any(
         t.data_type == onnx.TensorProto.FLOAT16 for t in target.model.proto.graph.initializer
     )
-    given = {
-        forms[name]: x.astype(np.float16)
-        if halves and name in anchors and x.dtype == np.float32
-        else x
-        for name, x in inputs.items()
-    }
+    given = {}
+    for name, x in inputs.items():
+        is_halved = halves and name in anchors and x.dtype == np.float32
+        given[forms[name]] = x.astype(np.float16) if is_halved else x
     model = target.cut(
         given,
         list(outputs.values()),

@@ -9,18 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from .. import _core
-from .._files import readable, scratch_folder
-from .._options import Settings
-from .._setup import Setup
-from ..dumps.sessions import read_sessions
-from ..dumps.trace import Trace
-from ..importers.onnx_editing import from_core, producers
-from ..importers.onnx_model import Model
-from ..importers.onnx_weights import Pack
+from ..common.files import readable, scratch_folder
+from ..driving import registry
+from ..models.onnx.editing import from_core, producers
+from ..models.onnx.model import require_onnx
+from ..models.onnx.weights import Pack
 from ..runs import folder as run_folder
 from ..runs.checker import core_options
+from ..runs.sessions import read_sessions
+from ..runs.settings import Settings
+from ..runs.setup import Setup
+from ..tensor_files.trace import Trace
 from .case import Case
 from .cutting import Cutter, counterpart
+
+_MOST_FINDINGS_NAMED = 8
 
 
 def _choose(run: Path, findings: list[dict[str, Any]], layer: str | None) -> dict[str, Any]:
@@ -28,7 +31,7 @@ def _choose(run: Path, findings: list[dict[str, Any]], layer: str | None) -> dic
         raise _core.InputError(f"the run in {run} blames no layer, so there is none to cut out")
     chosen = next((f for f in findings if layer in (None, f["layer"], f["tensor"])), None)
     if chosen is None:
-        names = ", ".join(finding["layer"] for finding in findings[:8])
+        names = ", ".join(finding["layer"] for finding in findings[:_MOST_FINDINGS_NAMED])
         raise _core.InputError(f"the run in {run} has no finding at '{layer}'; it blames {names}")
     if chosen["kind"] == "input":
         raise _core.InputError(
@@ -36,6 +39,14 @@ def _choose(run: Path, findings: list[dict[str, Any]], layer: str | None) -> dic
             "can reproduce; mend that and check again"
         )
     return chosen
+
+
+def _is_verbatim(target: str | None) -> bool:
+    """Whether the trace has the model's own names and layouts. Those of a dump may be any."""
+    if target is None:
+        return False
+    spec = registry.find(target)
+    return spec is None or spec.verbatim
 
 
 class Evidence:
@@ -65,21 +76,21 @@ class Evidence:
         options = core_options(setup, session.settings)
         diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, options)
         observation = setup.observe(setup.target, 0, self._inputs)
-        observation.verbatim = session.target not in (None, "qnn-net-run")
+        observation.verbatim = _is_verbatim(session.target)
         self._seen = _core.Sighting(diagnosis, self._inputs, observation)
-        self._executed: Model = setup.executed
+        self._model = require_onnx(setup.model, "repro")
+        self._executed = require_onnx(setup.executed, "repro")
+        self.has_quantisers_of_ours = setup.target.graph is not None
+        """Whether the target ran a graph to which the core had added quantisers."""
         if setup.target.graph:
-            held = from_core(setup.target.graph, setup.executed, Pack(scratch_folder(stack)))
-            self._executed = setup.model.sibling(held)
+            held = from_core(setup.target.graph, self._executed, Pack(scratch_folder(stack)))
+            self._executed = self._model.sibling(held)
         self._kernel = finding.get("kernel_layer")
         self.nodes: list[str] = (self._kernel or finding)["nodes"]
 
-    @property
-    def is_simulated_in_integers(self) -> bool:
-        return self._executed is not self._setup.executed
-
     def settings(self) -> Settings:
-        """The run's, with what was inferred from the whole model now stated."""
+        """The run's settings. What was inferred from the whole model is stated, since a cut
+        might give another answer."""
         precision, stored = self._result["precision"], self.session.settings
         own_budget = stored.budget is None and "sqnr_db" not in self._result["budget"]
         return replace(
@@ -93,7 +104,7 @@ class Evidence:
     def cuts(self) -> Iterator[Case]:
         """A fault of the target's own kernel needs only the target's model."""
         executed = bool(self._kernel)
-        model = self._executed if executed else self._setup.model
+        model = self._executed if executed else self._model
         cutter = Cutter(model, self._seen.names(executed))
         paired = not executed and self._executed is not model
         target = Cutter(self._executed, self._seen.names(True)) if paired else cutter
@@ -124,9 +135,8 @@ class Evidence:
         if tensor in cutter.makers:
             return tensor
         for name, node in cutter.makers.items():
-            if name in cutter.seen and self.finding["layer"].startswith(
-                (f"{node.name}[", f"{node.name}/")
-            ):
+            is_inside = self.finding["layer"].startswith((f"{node.name}[", f"{node.name}/"))
+            if is_inside and name in cutter.seen:
                 self.nodes = [*self.nodes, node.name]
                 return name
         raise _core.InputError(f"the model has no tensor '{tensor}' at which to cut")

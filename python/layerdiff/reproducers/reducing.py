@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ..importers.onnx_editing import QUANTISERS
+from ..models.onnx.editing import QUANTISERS
 from .case import Case
 from .cutting import value_info
 
@@ -18,6 +18,8 @@ Attempt = Callable[[Case], Case | None]
 """Returns the case with its new outputs, if it fails as before."""
 
 _MOST_ATTEMPTS = 40
+_LONGEST_SHAPE = 8  # A longer vector of int64 is taken for data.
+_DRAWS_OF_ALL = 2  # One draw may miss the fault by chance.
 Axis = tuple[str, int]
 
 
@@ -29,7 +31,8 @@ def _tensors(case: Case) -> dict[str, NDArray[Any]]:
 
 def _is_setting(array: NDArray[Any]) -> bool:
     """A scalar, a shape or a list of axes: a part of the operator, not data."""
-    return array.size <= 1 or (array.ndim == 1 and array.size <= 8 and array.dtype == np.int64)
+    is_shape = array.ndim == 1 and array.size <= _LONGEST_SHAPE and array.dtype == np.int64
+    return array.size <= 1 or is_shape
 
 
 def _with(case: Case, changed: dict[str, NDArray[Any]], groups: dict[int, int]) -> Case:
@@ -50,7 +53,7 @@ def _with(case: Case, changed: dict[str, NDArray[Any]], groups: dict[int, int]) 
         return model
 
     inputs = {name: changed.get(name, x) for name, x in case.inputs.items()}
-    target_model = case.target_model and edited(case.target_model)
+    target_model = edited(case.target_model) if case.target_model else None
     return replace(case, model=edited(case.model), target_model=target_model, inputs=inputs)
 
 
@@ -66,11 +69,17 @@ def _sliced(case: Case, axes: Collection[Axis], extent: int, size: int, tail: bo
 
 
 def _groups(case: Case) -> Iterator[tuple[int, list[Axis]]]:
-    """Axes of one extent, which probably must shrink together: all, then by kind. Longest first."""
+    """Sets of axes to shrink together, the longest first.
+
+    Axes of one extent probably belong together, so all of them are tried first. Then come only
+    those at one position of the inputs.
+    """
     kernels = {n.input[1] for n in case.model.graph.node if n.op_type.startswith("Conv")}
     by_extent: dict[int, list[Axis]] = {}
     for name, array in _tensors(case).items():
-        for axis, extent in enumerate(array.shape[: 2 if name in kernels else None]):
+        # Of a convolution's weights only the channels may shrink, not the window.
+        extents = array.shape[:2] if name in kernels else array.shape
+        for axis, extent in enumerate(extents):
             if extent > 1 and (name in case.inputs or not _is_setting(array)):
                 by_extent.setdefault(extent, []).append((name, axis))
     for extent, axes in sorted(by_extent.items(), reverse=True):
@@ -81,6 +90,20 @@ def _groups(case: Case) -> Iterator[tuple[int, list[Axis]]]:
                 yield extent, part
 
 
+def _slices(extent: int) -> list[tuple[int, bool]]:
+    """The sizes to try, each with whether the end of the axis is kept in place of its start."""
+    # A fault at an edge depends on the extent's remainder, so each size keeps that by 2 or by 4.
+    half = extent // 2
+    if half % 2 != extent % 2:
+        half += 1
+    candidates = {2 - extent % 2, 4 + extent % 4, 16 + extent % 4, half}
+    sizes = sorted(size for size in candidates if size < extent)
+    slices = [(size, False) for size in sizes]
+    if sizes:
+        slices.append((sizes[-1], True))
+    return slices
+
+
 def shrink(case: Case, attempt: Attempt, is_valid: Callable[[Case], bool]) -> Case:
     """`is_valid` is cheap, and keeps cases that are no longer models from the target."""
     attempts = 0
@@ -88,12 +111,7 @@ def shrink(case: Case, attempt: Attempt, is_valid: Callable[[Case], bool]) -> Ca
 
     def smaller(extent: int, axes: list[Axis]) -> Case | None:
         nonlocal attempts
-        # Faults at an edge depend on the remainder of the extent.
-        half = extent // 2 + (extent // 2 + extent) % 2
-        sizes = sorted(
-            {s for s in (2 - extent % 2, 4 + extent % 4, 16 + extent % 4, half) if s < extent}
-        )
-        for size, tail in [*((size, False) for size in sizes), *((s, True) for s in sizes[-1:])]:
+        for size, tail in _slices(extent):
             candidate = _sliced(case, axes, extent, size, tail)
             if attempts < _MOST_ATTEMPTS and is_valid(candidate):
                 attempts += 1
@@ -103,11 +121,12 @@ def shrink(case: Case, attempt: Attempt, is_valid: Callable[[Case], bool]) -> Ca
         return None
 
     while True:
-        untried = (group for group in _groups(case) if (group[0], tuple(group[1])) not in failed)
-        found = next(filter(None, (smaller(*group) for group in untried)), None)
-        if found is None:
+        for extent, axes in _groups(case):
+            if (extent, tuple(axes)) not in failed and (found := smaller(extent, axes)):
+                case = found
+                break
+        else:
             return case
-        case = found
 
 
 def private(case: Case) -> list[str]:
@@ -115,11 +134,9 @@ def private(case: Case) -> list[str]:
     zero_points = {
         name for n in case.executed.graph.node if n.op_type in QUANTISERS for name in n.input[2:]
     }
-    weights = (
-        t
-        for m in {id(x): x for x in (case.model, case.executed)}.values()
-        for t in m.graph.initializer
-    )
+    weights = list(case.model.graph.initializer)
+    if case.target_model:
+        weights += case.target_model.graph.initializer
     data = [
         t.name
         for t in weights
@@ -129,7 +146,7 @@ def private(case: Case) -> list[str]:
 
 
 def _like(array: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
-    """Of the original, only its range shows, to one digit for floats."""
+    """Random values that give away only the range of the original, and of floats only one digit."""
     if "float" not in array.dtype.name:
         low, high = (int(x) for x in (array.min(), array.max()))
         kind = np.uint64 if array.dtype == np.uint64 else np.int64
@@ -143,7 +160,7 @@ def _like(array: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
 
 
 def randomise(case: Case, attempt: Attempt) -> Case:
-    """All tensors at once if the fault survives that, else each that it can spare."""
+    """Replaces all tensors at once if the fault survives that, and otherwise as many as it can."""
     random = np.random.default_rng(0)
     tensors = _tensors(case)
     names = [name for name in private(case) if name in tensors and tensors[name].size]
@@ -153,10 +170,11 @@ def randomise(case: Case, attempt: Attempt) -> Case:
             candidate = _with(case, {name: _like(tensors[name], random) for name in chosen}, {})
         return attempt(replace(candidate, random=case.random | set(chosen)))
 
-    if found := tried(names) or tried(names):
-        return found
-    for name in sorted(names, key=lambda name: -tensors[name].size)[
-        : _MOST_ATTEMPTS * (len(names) > 1)
-    ]:
-        case = tried([name]) or case
+    for _ in range(_DRAWS_OF_ALL):
+        if found := tried(names):
+            return found
+    if len(names) > 1:
+        largest_first = sorted(names, key=lambda name: -tensors[name].size)
+        for name in largest_first[:_MOST_ATTEMPTS]:
+            case = tried([name]) or case
     return case

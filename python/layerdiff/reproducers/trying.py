@@ -10,13 +10,13 @@ from typing import Any
 import onnx
 
 from .. import _core
-from .._options import Settings
-from .._progress import Meter
-from .._setup import Setup
-from ..backends.base import Arrays
-from ..importers.onnx_model import Model
-from ..importers.onnx_outside import OutsideEvaluator
+from ..common.progress import Meter
+from ..contracts.backend import Arrays
+from ..contracts.model_format import OutsideEvaluator
+from ..models.onnx.model import OnnxModel
 from ..runs.checker import Checker
+from ..runs.settings import Settings
+from ..runs.setup import Setup
 from .case import Case
 from .cutting import value_info
 
@@ -24,7 +24,7 @@ from .cutting import value_info
 def _typed(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
     """Gives the outputs their types and shapes, and returns the reference's values."""
     outside = OutsideEvaluator()
-    loaded = Model(model, "reproducer", outside)
+    loaded = OnnxModel(model, "reproducer", outside)
     outputs = loaded.evaluate(_core.Interpreter(outside), inputs, loaded.outputs)
     if len(outputs) < len(loaded.outputs):
         raise _core.InputError("the reference cannot compute the cut")
@@ -90,7 +90,7 @@ class Trier:
                 target_model=case.target_model,
                 accumulator=self.settings.accumulator,
             )
-            checker = Checker(setup, self.settings, Meter(), False)
+            checker = Checker(setup, self.settings, Meter(), keeps_all=False)
             try:
                 taken = checker.add(0, case.inputs)
             except _core.InputError:

@@ -6,14 +6,14 @@ import json
 from typing import Any
 
 from .. import _core
-from .._options import Settings
-from .._progress import Meter
-from .._setup import Setup
-from ..backends.base import Arrays
-from ..backends.live import Live
-from ..dumps import Dump
-from ..dumps.trace import Taken
-from ..flow.inside import Inside, has_control_flow
+from ..common.progress import Meter
+from ..contracts.backend import Arrays
+from ..contracts.dump import Dump
+from ..contracts.live import Live
+from ..tensor_files.trace import Taken
+from .control_flow import Inside, has_control_flow
+from .settings import Settings
+from .setup import Setup
 
 
 def core_options(setup: Setup, settings: Settings) -> _core.Options:
@@ -109,19 +109,19 @@ class Checker:
     def _check_export(self, sample: Arrays) -> _core.Diagnosis | None:
         """The diagnosis of the export against the framework's own run, if that has a finding."""
         setup, model = self.setup, self.setup.model
-        outputs = model.eager(sample, tapped=False)
+        outputs = model.run_in_framework(sample, tapped=False)
         if outputs is None or _core.reproduces(setup.interpreter, model.graph, sample, outputs):
             return None
         diagnosis = _core.Diagnosis(model.graph, setup.interpreter, self._options.for_source())
-        eager = Dump.of_arrays("", model.eager(sample, tapped=True) or {})
+        eager = Dump.of_arrays("", model.run_in_framework(sample, tapped=True) or {})
         diagnosis.add_recorded(sample, eager.observation(0), None)
         if json.loads(diagnosis.json())["findings"]:
             setup.notes.append(
-                "the target was not run, since the export differs from eager PyTorch"
+                f"the target was not run, since the export differs from {model.framework}"
             )
             return diagnosis
         setup.notes.append(
-            "eager PyTorch and the export differ more than usual, though no layer is wrong"
+            f"{model.framework} and the export differ more than usual, though no layer is wrong"
         )
         return None
 
@@ -133,8 +133,7 @@ class Checker:
         for layer in data["layers"]:
             layer["source"] = sources.get(layer["name"])
             layer["attributes"] = attributes.get(layer["name"], {})
-        for finding in filter(
-            None, [*data["findings"], data["first_divergent"], data["most_harmful"]]
-        ):
-            finding["source"] = sources.get(finding["layer"])
+        for finding in (*data["findings"], data["first_divergent"], data["most_harmful"]):
+            if finding:
+                finding["source"] = sources.get(finding["layer"])
         return data

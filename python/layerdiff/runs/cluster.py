@@ -1,7 +1,8 @@
 """Samples on Dask workers, with the result that one process would give.
 
 A worker examines a sample under a briefing: the findings so far. Its statistics are merged in the
-samples' order. If it has news and its briefing has gone stale meanwhile, it is examined again.
+samples' order. If a worker reports a new finding while an earlier sample was adding one, its sample
+is run again.
 """
 
 from __future__ import annotations
@@ -18,15 +19,17 @@ from typing import Any
 import distributed
 
 from .. import _core
-from ..backends import launcher
-from ..backends.base import Arrays
+from ..contracts.backend import Arrays
+from ..driving import launcher
 from .checker import Checker
-from .diagnose import Cluster, Outcome
 from .job import Job, Report, examine_sample
+from .spreading import Cluster, Outcome
 
 _IN_FLIGHT_PER_THREAD = 3
 _SECONDS_WITHOUT_WORKERS = 120
 _SECONDS_TO_CONNECT = 20
+_SECONDS_BETWEEN_COUNTS = 5  # Of the cluster's threads.
+_SECONDS_PER_WAIT = 2
 
 
 def examine(
@@ -50,7 +53,8 @@ def examine(
         task = _Task(job.name, index, sample, briefing)
         return index, sample, briefing, client.submit(task, pure=False, priority=-index)
 
-    room, looked = 1, 0.0  # The first sample settles the precision, which the others need.
+    room = 1  # The first sample goes alone. It settles the precision, which the others need.
+    counted = 0.0
     while not checker.stopped:
         flying.extend(itertools.starmap(submit, itertools.islice(samples, room - len(flying))))
         if not flying:
@@ -58,14 +62,15 @@ def examine(
         index, sample, briefing, future = flying.popleft()
         report = _wait(client, future, index)
         if report.briefing != briefing and briefing != diagnosis.briefing():
-            report = _wait(client, submit(index, sample)[-1], index)
+            *_, again = submit(index, sample)
+            report = _wait(client, again, index)
         diagnosis.merge(report.state)
         checker.setup.notes.extend(set(report.notes) - set(checker.setup.notes))
         checker.setup.facts.update(report.facts)
         checker.stopped = report.stopped
         yield sample, report.tensors
-        if time.monotonic() > looked + 5:
-            looked = time.monotonic()
+        if time.monotonic() > counted + _SECONDS_BETWEEN_COUNTS:
+            counted = time.monotonic()
             room = max(1, len(flying), _IN_FLIGHT_PER_THREAD * sum(client.nthreads().values()))
 
 
@@ -83,7 +88,7 @@ def _wait(client: Any, future: Any, index: int) -> Report:
     while time.monotonic() < seen + _SECONDS_WITHOUT_WORKERS:
         try:
             with suppress(TimeoutError, distributed.TimeoutError):
-                report: Report = future.result(timeout=2)
+                report: Report = future.result(timeout=_SECONDS_PER_WAIT)
                 return report
             if client.nthreads():
                 seen = time.monotonic()
@@ -127,6 +132,5 @@ def _start(stack: ExitStack, workers: int) -> str:
     stack.enter_context(local)
     threads = str(max(1, _core.thread_count() // workers))
     for _ in range(workers):
-        started = launcher.start("layerdiff.runs.job", local.scheduler_address, threads)
-        stack.callback(launcher.end, started)
+        stack.callback(launcher.start(Job.__module__, local.scheduler_address, threads).end)
     return str(local.scheduler_address)

@@ -7,36 +7,24 @@ import inspect
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _extras
-from .._environment import environment
-from .._files import PathLike
-from .._options import Settings
-from .._progress import Meter
-from .._result import Result
-from .._setup import Setup
-from ..backends.base import Arrays, Backend
-from ..dumps.sessions import describe
-from ..dumps.trace import Recorder, Taken
+from ..common import extras
+from ..common.environment import VERSION, environment
+from ..common.files import PathLike
+from ..common.progress import Meter
+from ..contracts.backend import Backend
+from ..contracts.live import Live
+from ..tensor_files.trace import Recorder
 from . import folder as run_folder
 from .checker import Checker
 from .journal import Journal
-
-
-@dataclass(frozen=True)
-class Cluster:
-    """Where samples are examined: on new local workers, a scheduler's, or a client's."""
-
-    workers: int | None = None
-    scheduler: str | None = None
-    client: Any = None
-
-
-Outcome = tuple[Arrays, list[Taken] | bytes]
-"""A sample that is now in the diagnosis, and its tensors."""
+from .result import Result
+from .sessions import store_session
+from .settings import Settings
+from .setup import Setup
+from .spreading import Cluster, Outcome
 
 
 def diagnose(
@@ -70,8 +58,9 @@ def diagnose(
 
     outcomes = examine_here()
     if cluster:
-        sharing = _extras.load("layerdiff.runs.cluster", "dask")
-        outcomes = sharing.examine(stack, cluster, checker, enumerate(samples, done), bool(out))
+        with extras.needed("dask"):
+            from .cluster import examine
+        outcomes = examine(stack, cluster, checker, enumerate(samples, done), bool(out))
     meter.samples(done, setup.samples.expected())
     for sample, tensors in outcomes:
         if journal:
@@ -88,7 +77,7 @@ def diagnose(
         with Recorder(folder.stage / run_folder.TRACE) as recorder:
             journal.write(recorder, checker.diagnosis)
             if data["findings"]:
-                recorder.sessions.append(describe(recorder, setup, settings))
+                store_session(recorder, setup, settings)
             recorder.commit(setup.model.graph, setup.converted, data["environment"])
         folder.publish(result)
     return result
@@ -97,14 +86,15 @@ def diagnose(
 def _identity(setup: Setup, settings: Settings, keep_all: bool) -> str:
     """Changes when the model, the target, a file that they read or a setting does."""
     models = (setup.model, setup.executed)
+    encodings = setup.target.encodings if isinstance(setup.target, Live) else {}
     parts = [
-        environment()["layerdiff"],
+        VERSION,
         {k: v for k, v in setup.environment().items() if isinstance(v, str | int)},
         setup.options,
         settings.stored(),
         keep_all,
         setup.steps,
-        {name: (e.scales, e.zero_points) for name, e in setup.encodings.items()},
+        {name: (e.scales, e.zero_points) for name, e in encodings.items()},
         [model.sha256 for model in models],
         *(_stamp(file) for model in models for file in model.weight_files()),
         *map(_stamp, (*setup.sources, *setup.options.values())),
@@ -118,7 +108,9 @@ def _stamp(source: object) -> object:
         return _code(type(source))
     if not isinstance(source, str | os.PathLike) or not os.path.exists(source):
         return None
-    files = [Path(source), *sorted(Path(source).rglob("*"))] if os.sep != str(source) else []
+    if str(source) == os.sep:  # An option may be "/", and the whole disk is not to be searched.
+        return []
+    files = [Path(source), *sorted(Path(source).rglob("*"))]
     return [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
 
 

@@ -6,7 +6,6 @@ result.json last. Whoever finds that move unfinished finishes it.
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
@@ -16,14 +15,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .._core import InputError
-from .._files import PathLike, check_destination, make_folder, read_json, write_text
-from .._result import Result
+from ..common import system
+from ..common.files import PathLike, check_destination, make_folder, read_json, write_text
+from .result import Result
 
 SCHEMA = 1
 TRACE = "target.h5"
 _RESULT = "result.json"
 _FILES = (TRACE, "report.html", "layers.csv", _RESULT)
 _MANIFEST = ".layerdiff-run"
+_STAMPED_BYTES = 1 << 24
 
 
 class RunFolder:
@@ -79,20 +80,19 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with (self.path / ".layerdiff-lock").open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"another run is writing to {self.path}; wait for it, or pick another folder"
-                ) from None
+        lock = system.lock(self.path / ".layerdiff-lock")
+        if lock is None:
+            raise InputError(
+                f"another run is writing to {self.path}; wait for it, or pick another folder"
+            )
+        with lock:
             yield
 
 
 def _stamp(file: Path) -> str:
     """Tells our files from others, and survives a copy."""
     with file.open("rb") as stream:
-        return f"{file.stat().st_size}:{hashlib.sha256(stream.read(1 << 24)).hexdigest()}"
+        return f"{file.stat().st_size}:{hashlib.sha256(stream.read(_STAMPED_BYTES)).hexdigest()}"
 
 
 @contextmanager
@@ -130,5 +130,5 @@ def load(path: PathLike) -> Result:
             f"{file} has schema {data['schema']} and this release reads up to {SCHEMA}; upgrade layerdiff"
         )
     result = Result(data, file)
-    str(result)  # Damage shows now, if it can.
+    str(result)  # Most damage makes this raise, and it is better found now than later.
     return result

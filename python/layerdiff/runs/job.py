@@ -16,16 +16,16 @@ import distributed
 from google.protobuf.message import EncodeError
 
 from .. import _core
-from .._environment import environment
-from .._files import read_text, scratch_folder
-from .._progress import Meter
-from .._setup import Setup
-from ..backends.base import Arrays, Backend
-from ..backends.encodings import encodings_text
-from ..backends.live import Live
-from ..importers.onnx_model import Held, Model
+from ..common.environment import VERSION
+from ..common.files import scratch_folder
+from ..common.progress import Meter
+from ..contracts.backend import Arrays, Backend
+from ..contracts.live import Live
+from ..driving.registry import DEFAULT_TARGET
+from ..models.onnx.model import Held, OnnxModel
 from .checker import Checker
 from .journal import write_piece
+from .setup import Setup, takes_any_taps
 
 _ONE_AT_A_TIME = threading.Lock()  # A target serves one sample; the core has threads of its own.
 
@@ -41,7 +41,7 @@ class Report:
     stopped: bool
 
 
-def _packed(model: Model) -> Held:
+def _packed(model: OnnxModel) -> Held:
     try:
         model.whole.ByteSize()
     except (EncodeError, ValueError):
@@ -55,21 +55,22 @@ class Job(distributed.WorkerPlugin):  # type: ignore[misc]
     def __init__(self, checker: Checker, wants_tensors: bool) -> None:
         setup = checker.setup
         self.name = f"layerdiff-{secrets.token_hex(8)}"
-        self._version = environment()["layerdiff"]
-        _, self._target, _, self._reference = setup.sources
-        runs = all(isinstance(x, Live) and x.backend for x in filter(None, setup.started))
+        self._version = VERSION
+        self._target, self._reference = setup.sources.target, setup.sources.reference
+        model, executed = setup.model, setup.executed
+        runs = all(takes_any_taps(x) for x in (setup.target, setup.reference) if x)
         named = all(isinstance(x, str | Backend | None) for x in (self._target, self._reference))
-        if not (runs and named and type(setup.model) is type(setup.executed) is Model):
+        # A subclass has an original in another form, which is not sent.
+        if not (runs and named and type(model) is OnnxModel and type(executed) is OnnxModel):
             raise _core.InputError(
-                "workers take an ONNX model and a target that they can run, such as onnxruntime; "
-                "check anything else without them"
+                "workers take an ONNX model and a target that they can run, "
+                f"such as {DEFAULT_TARGET}; check anything else without them"
             )
-        self._model = _packed(setup.model)
-        self._executed = None if setup.executed is setup.model else _packed(setup.executed)
+        assert isinstance(setup.target, Live)
+        self._model = _packed(model)
+        self._executed = None if executed is model else _packed(executed)
         self._options = dict(setup.options)
-        self._encodings = encodings_text(setup.encodings, setup.model) if setup.encodings else ""
-        if "encodings" in self._options and setup.encodings:
-            self._encodings = read_text(self._options["encodings"], "encodings file")
+        self._option_files = setup.target.option_files()
         self._settings, self._steps = checker.settings, setup.steps or None
         self._keeps_all, self._wants_tensors = checker.keeps_all, wants_tensors
         self._stack: ExitStack | None = None
@@ -81,13 +82,13 @@ class Job(distributed.WorkerPlugin):  # type: ignore[misc]
             self._stack.close()
 
     def _open(self) -> Checker:
-        if environment()["layerdiff"] != self._version:
+        if self._version != VERSION:
             raise _core.InputError(f"every worker needs layerdiff {self._version}")
         self._stack = self._stack or ExitStack()
         self._scratch = scratch_folder(self._stack)
-        if self._encodings:
-            self._options["encodings"] = str(self._scratch / "encodings.json")
-            Path(self._options["encodings"]).write_text(self._encodings, "utf-8")
+        for key, text in self._option_files.items():
+            self._options[key] = str(self._scratch / key)
+            Path(self._options[key]).write_text(text, "utf-8")
         setup = Setup(
             self._stack,
             self._model,

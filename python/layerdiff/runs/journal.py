@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from .. import _core
-from .._files import read_json, require_room, write_bytes, write_text
-from ..backends.base import Arrays
-from ..dumps.trace import Recorder, Taken
+from ..common.files import read_json, require_room, write_bytes, write_text
+from ..contracts.backend import Arrays
 from ..inputs.supply import Supply
+from ..tensor_files.trace import Recorder, Taken
 
-_WORK_PER_CHECKPOINT = 20  # Times what a checkpoint takes.
+_WORK_PER_CHECKPOINT = 20  # The time between checkpoints is this multiple of what one takes.
 
 
 def _digest(sample: Arrays, before: str = "") -> str:
@@ -56,12 +56,13 @@ class Journal:
         try:
             saved = read_json(self._file, "checkpoint")
             state = base64.b64decode(saved["state"])
-            usable = saved["identity"] == self._identity
-            usable &= saved["sha256"] == hashlib.sha256(state).hexdigest()
+            is_whole = saved["sha256"] == hashlib.sha256(state).hexdigest()
+            usable = is_whole and saved["identity"] == self._identity
             done, first, every = int(saved["done"]), saved["first"], saved["all"]
         except (ValueError, LookupError, TypeError):
             usable = False
-        head = list(itertools.islice(samples, int(usable)))
+        # The first sample is read ahead. If it differs, even an iterator can still start afresh.
+        head = list(itertools.islice(samples, 1)) if usable else []
         if head and _digest(head[0]) == first:
             digest = first
             for sample in itertools.islice(samples, done - 1):
@@ -139,6 +140,7 @@ class Journal:
         size = len(tensors) if isinstance(tensors, bytes) else sum(run.size() for run in tensors)
         count = self._supply.expected() or 1
         # All but the last are held twice while the trace is put together.
-        needed = size * (2 * count - self.done if self._keeps_all else min(count, 2))
-        flag = "--keep-all" if self._keeps_all else "--out"
-        require_room(self._work.parent, needed, f"leave out {flag}")
+        if self._keeps_all:
+            require_room(self._work.parent, size * (2 * count - self.done), "leave out --keep-all")
+        else:
+            require_room(self._work.parent, size * min(count, 2), "leave out --out")

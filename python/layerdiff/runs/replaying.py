@@ -9,27 +9,28 @@ from pathlib import Path
 from typing import Any
 
 from .. import _core
-from .._files import readable, scratch_folder
-from .._options import Settings
-from .._progress import Meter
-from .._result import Result
-from .._setup import Setup
-from ..backends import trust
-from ..backends.base import Arrays
-from ..dumps.sessions import Session, read_sessions
-from ..dumps.trace import Trace
-from ..importers.onnx_model import Model
-from ..importers.onnx_outside import OutsideEvaluator
-from ..reproducers import case as cases
+from ..common.files import readable, scratch_folder
+from ..common.progress import Meter
+from ..contracts.backend import Arrays
+from ..contracts.model_format import OutsideEvaluator
+from ..driving import trust
+from ..models.onnx.compiled_code import require_no_code
+from ..models.onnx.model import Held, OnnxModel
+from ..tensor_files.trace import Trace
 from . import folder as run_folder
+from . import reproducer_folder as layout
 from .diagnose import diagnose
+from .result import Result
+from .sessions import Session, read_sessions
+from .settings import Settings
+from .setup import Setup
 
 _WORST_FIRST = ("divergent", "inconclusive", "match")
 
 
 @dataclass
 class Request:
-    """What the user says, which goes before what the file says."""
+    """The user's arguments. They override what the file says."""
 
     target: Any
     options: Mapping[str, str]
@@ -68,23 +69,24 @@ def replay(stack: ExitStack, source: Path, request: Request) -> Result:
     results = {index: _replay_session(trace, sessions[index], request) for index in chosen}
     worst = min(results, key=lambda index: _WORST_FIRST.index(results[index].verdict))
     data = results[worst].to_dict()
-    for index, result in results.items() if len(sessions) > 1 else ():
-        which = "this is session" if index == worst else "session"
-        data["notes"].append(f"{which} {index}, {sessions[index].model.name}: {result.verdict}")
+    if len(sessions) > 1:
+        for index, result in results.items():
+            which = "this is session" if index == worst else "session"
+            data["notes"].append(f"{which} {index}, {sessions[index].model.name}: {result.verdict}")
     return Result(data)
 
 
+def _held(file: Path) -> Held:
+    return OnnxModel(file, "model", OutsideEvaluator()).held()
+
+
 def _replay_folder(folder: Path, request: Request) -> Result:
-    manifest, settings = cases.read_manifest(folder)
-    model, converted = (
-        Model(folder / name, "model", OutsideEvaluator()).held()
-        if name == cases.MODEL or (folder / name).exists()
-        else None
-        for name in (cases.MODEL, cases.TARGET_MODEL)
-    )
-    assert model
+    manifest, settings = layout.read_manifest(folder)
+    model, converted = _held(folder / layout.MODEL), None
+    if (folder / layout.TARGET_MODEL).exists():
+        converted = _held(folder / layout.TARGET_MODEL)
     session = Session(model, converted, manifest["target"], manifest["options"], settings, [])
-    return _run(session, folder / cases.INPUTS, folder / cases.ACTUAL, [], request)
+    return _run(session, folder / layout.INPUTS, folder / layout.ACTUAL, [], request)
 
 
 def _replay_session(trace: Trace, session: Session, request: Request) -> Result:
@@ -96,14 +98,13 @@ def _replay_session(trace: Trace, session: Session, request: Request) -> Result:
 def _run(
     session: Session, inputs: Any, recorded: Any, notes: list[str], request: Request
 ) -> Result:
-    for model in filter(None, (session.model, session.target_model)):
-        trust.require_no_code(model.proto.graph)
-        for function in model.proto.functions:
-            trust.require_no_code(function)
+    require_no_code(session.model.proto)
+    if session.target_model:
+        require_no_code(session.target_model.proto)
     target, options, settings = request.target, request.options, session.settings
     if target is None or (target == session.target and trust.is_admitted(target)):
         target, options = trust.admitted(session.target, session.options, options, notes)
-    else:  # The formats and the names were the other target's.
+    else:  # The stored precision and name map describe the file's target, not this one.
         names = settings.map if session.target_model else {}
         settings = Settings(threshold=settings.threshold, ignore=settings.ignore, map=names)
     if target is None:

@@ -10,11 +10,11 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from ..backends.simulated import MIXED
-from ..importers.onnx_editing import assemble, constants, fresh, inputs_of, producers
-from ..importers.onnx_model import Model
-from ..importers.onnx_outside import captures, subgraphs
-from ..importers.onnx_weights import Pack
+from ..contracts.model import MIXED_PRECISION
+from ..models.onnx.editing import assemble, constants, fresh, inputs_of, producers
+from ..models.onnx.model import OnnxModel
+from ..models.onnx.subgraphs import captures, subgraphs
+from ..models.onnx.weights import Pack
 
 
 def _half(array: NDArray[Any]) -> NDArray[np.float16]:
@@ -26,7 +26,7 @@ def _half(array: NDArray[Any]) -> NDArray[np.float16]:
 class Halving:
     float_bits = 32
 
-    def __init__(self, model: Model, floats: set[str], pack: Pack) -> None:
+    def __init__(self, model: OnnxModel, floats: set[str], pack: Pack) -> None:
         """`floats` are the float32 tensors that the model computes or takes."""
         self._model = model
         graph = model.proto.graph
@@ -76,9 +76,9 @@ class Halving:
         ]
         kinds = {kind(schema.inputs, i) for i in operands}
         follows = all(kind(schema.outputs, i) in kinds for i in results)
-        return (
-            operands if operands and follows and not node.op_type.startswith("Sequence") else None
-        )
+        if operands and follows and not node.op_type.startswith("Sequence"):
+            return operands
+        return None
 
     def build(self, promoted: Collection[str]) -> onnx.ModelProto:
         nodes: list[onnx.NodeProto] = []
@@ -87,11 +87,9 @@ class Halving:
         """The name of a tensor in fp16 or in fp32."""
 
         def form(name: str, half: bool) -> str:
-            if (
-                (name, half) not in forms
-                and (half or (name, True) in forms)
-                and name not in weights
-            ):
+            """The tensor's name in one precision. A Cast is added if it exists only in the other."""
+            is_missing = (name, half) not in forms and (half or (name, True) in forms)
+            if is_missing and name not in weights:
                 other = forms.get((name, not half), name)
                 wanted = not half and name in self._pinned
                 new = name if wanted else fresh(f"{name}_fp{16 if half else 32}", self._names)
@@ -107,28 +105,24 @@ class Halving:
             node = onnx.NodeProto()
             node.CopyFrom(original)
             operands = None if node.name in promoted else self._narrowed.get(node.name)
+            takes_any = node.op_type in ("Cast", "Shape", "Size")
             for i, name in enumerate(original.input):
-                takes_any = node.op_type in ("Cast", "Shape", "Size")
-                if name in self._floats:
-                    made_half = forms.get((name, True)) == name
-                    node.input[i] = (
-                        name if takes_any and made_half else form(name, i in (operands or ()))
-                    )
-            results = [i for i, name in enumerate(node.output) if name in self._floats]
-            for i in results if operands is not None else ():
-                name = node.output[i]
-                node.output[i] = (
-                    fresh(f"{name}_fp16", self._names) if name in self._pinned else name
-                )
-                forms[name, True] = node.output[i]
+                made_half = forms.get((name, True)) == name
+                if name in self._floats and not (takes_any and made_half):
+                    node.input[i] = form(name, half=i in (operands or ()))
             if operands is not None:
+                for i, name in enumerate(original.output):
+                    if name in self._floats:
+                        if name in self._pinned:  # Under its own name it must stay in fp32.
+                            node.output[i] = fresh(f"{name}_fp16", self._names)
+                        forms[name, True] = node.output[i]
                 self._narrow_attributes(node)
             nodes.append(node)
             for name in self._pinned.intersection(original.output):
-                form(name, False)
+                form(name, half=False)
         source = self._model.proto
         model = assemble(source, nodes, weights, inputs_of(self._model), source.graph.output)
-        model.metadata_props.add(key=MIXED, value="fp16")
+        model.metadata_props.add(key=MIXED_PRECISION, value="fp16")
         return model
 
     def _narrow_attributes(self, node: onnx.NodeProto) -> None:

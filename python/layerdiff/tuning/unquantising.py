@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import onnx
 
 from .._core import InputError
-from ..importers.onnx_editing import QUANTISERS, assemble, constants, fresh, inputs_of, producers
-from ..importers.onnx_model import Model
-from ..importers.onnx_weights import Pack
+from ..models.onnx.editing import QUANTISERS, assemble, constants, fresh, inputs_of, producers
+from ..models.onnx.model import OnnxModel
+from ..models.onnx.weights import Pack
 
 _BEFORE_QUANTISER = re.compile(r"(_QuantizeLinear_Input|/float)$")
 
@@ -33,9 +33,9 @@ class _Unit:
 
 
 class Unquantising:
-    float_bits = 16  # QNN's HTP has no wider floats.
+    float_bits = 16  # The NPUs that run integers have no wider floats.
 
-    def __init__(self, model: Model, quantised: Model, pack: Pack) -> None:
+    def __init__(self, model: OnnxModel, quantised: OnnxModel, pack: Pack) -> None:
         self._quantised = quantised
         graph = quantised.proto.graph
         self._weights = {n: pack.tensor(n, quantised.array(t)) for n, t in constants(graph).items()}
@@ -70,9 +70,8 @@ class Unquantising:
             activation, own = own, makers.get(own.input[0])
         if own is None or own.op_type != node.op_type:
             return None
-        if activation and not all(
-            not name or name in self._originals for name in activation.input[1:]
-        ):
+        bounds = [name for name in activation.input[1:] if name] if activation else []
+        if any(name not in self._originals for name in bounds):
             return None
         unit = _Unit(position, own, activation)
         for i, (name, original) in enumerate(zip(node.input, own.input, strict=False)):
@@ -107,13 +106,14 @@ class Unquantising:
                     node.input[i] = operand
                 if unit.activation:
                     node.output[0] = fresh(unit.activation.input[0], self._names)
-                    nodes.append(after := onnx.NodeProto())
+                    after = onnx.NodeProto()
                     after.CopyFrom(unit.activation)
                     after.input[:] = [
                         node.output[0],
                         *(self._floats.get(x, x) for x in after.input[1:]),
                     ]
                     after.output[0] = name
+                    nodes.append(after)
         return assemble(
             source, nodes, self._weights, inputs_of(self._quantised), source.graph.output
         )
@@ -123,5 +123,7 @@ class Unquantising:
         found: list[str] = []
         for unit in (self._units[name] for name in promoted):
             found += [unit.own.input[i] for i in unit.operands]
-            found += [*unit.own.output, *(unit.activation.output if unit.activation else ())]
+            found += unit.own.output
+            if unit.activation:
+                found += unit.activation.output
         return found

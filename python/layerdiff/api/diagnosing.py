@@ -1,0 +1,224 @@
+"""The public functions that lead to a verdict."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import _core
+from ..common.environment import environment
+from ..common.files import PathLike, check_destination, empty_folder, require_room
+from ..common.progress import show_progress
+from ..contracts.raw_form import RawForm, channel_first
+from ..contracts.target_spec import REFERENCE
+from ..driving import launcher
+from ..driving.recorded import open_dump
+from ..driving.registry import DEFAULT_TARGET
+from ..inputs import input_list
+from ..runs import folder as run_folder
+from ..runs.result import Result
+from ..runs.settings import Comparator, Settings
+from ..runs.spreading import Cluster
+from ..tensor_files.trace import Recorder, Taken
+
+if TYPE_CHECKING:
+    from ..runs.setup import Inputs, Target
+
+
+_MOST_WORKERS = 1024
+
+
+def _cluster(workers: int | None, scheduler: str | None, client: Any) -> Cluster | None:
+    ways = [way for way in (workers, scheduler, client) if way is not None]
+    if len(ways) > 1 or (workers is not None and not 1 <= workers <= _MOST_WORKERS):
+        raise _core.InputError(f"give 1 to {_MOST_WORKERS} workers, or a scheduler, or a client")
+    return Cluster(workers, scheduler, client) if ways else None
+
+
+def check(
+    model: Any,
+    target: Target = DEFAULT_TARGET,
+    inputs: Inputs = None,
+    *,
+    options: Mapping[str, object] | None = None,
+    target_model: Any = None,
+    reference: Target | None = None,
+    map: PathLike | Mapping[str, str] | None = None,
+    precision: str | None = None,
+    accumulator: str | None = None,
+    budget: str | None = None,
+    threshold: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+    comparators: Iterable[Comparator] = (),
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    out: PathLike | None = None,
+    keep_all: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Any = None,
+    progress: bool = False,
+) -> Result:
+    """Run `model` on the reference and on `target`, and find the layer at which they part.
+
+    `model` is a path, or an object of one of the formats in docs/reference.md.
+    The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
+    `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
+    """
+    formats = {"precision": precision, "accumulator": accumulator, "budget": budget}
+    settings = Settings.of(threshold, ignore, map, comparators, **formats)
+    cluster = _cluster(workers, scheduler, client)
+    if keep_all and not out:
+        raise _core.InputError("--keep-all needs --out, where the tensors go")
+    with ExitStack() as stack:
+        # The target's process imports its runtime while we import onnx.
+        stack.enter_context(launcher.ahead(target))
+        from ..runs.diagnose import diagnose
+        from ..runs.setup import Setup
+
+        meter = stack.enter_context(show_progress(progress))
+        setup = Setup(
+            stack,
+            model,
+            target,
+            inputs,
+            options=options,
+            target_model=target_model,
+            accumulator=accumulator,
+            dim=dim,
+            seed=seed,
+            reference=reference,
+            names=settings.map,
+            steps=steps,
+        )
+        return diagnose(stack, setup, settings, meter, out, keep_all, cluster)
+
+
+def assert_match(
+    model: Any, target: Target = DEFAULT_TARGET, inputs: Inputs = None, **keywords: Any
+) -> Result:
+    """`check`, for a test: raises AssertionError with the summary unless the verdict is "match"."""
+    __tracebackhide__ = True
+    result = check(model, target, inputs, **keywords)
+    if result.verdict != "match":
+        raise AssertionError(str(result))
+    return result
+
+
+def capture(
+    model: Any,
+    target: Target = DEFAULT_TARGET,
+    inputs: Inputs = None,
+    *,
+    output: PathLike,
+    options: Mapping[str, object] | None = None,
+    accumulator: str | None = None,
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Path:
+    """Run `model` on `target` with every tensor tapped, and write the trace to `output`.
+
+    Raises `TargetError` if the target fails; then nothing is written.
+    """
+    from ..runs.sessions import store_session
+    from ..runs.setup import Setup, as_list
+
+    check_destination(output, [model, target, *as_list(inputs)])
+    with ExitStack() as stack:
+        meter = stack.enter_context(show_progress(progress))
+        setup = Setup(
+            stack,
+            model,
+            target,
+            inputs,
+            options=options,
+            accumulator=accumulator,
+            dim=dim,
+            seed=seed,
+        )
+        recorder = stack.enter_context(Recorder(Path(output)))
+        meter.samples(0, setup.samples.expected())
+        for index, sample in enumerate(setup.samples):
+            taken = Taken(sample, setup.observe(setup.target, index, sample), index)
+            if index == 0:
+                require_room(Path(output).parent, taken.size() * (setup.samples.expected() or 1))
+            recorder.add(taken)
+            del taken
+            meter.advance()
+        store_session(recorder, setup, Settings(accumulator=accumulator))
+        recorder.commit(
+            setup.model.graph, setup.converted, {**environment(), **setup.environment()}
+        )
+    return Path(output)
+
+
+def compare(
+    a: PathLike | Mapping[str, Any],
+    b: PathLike | Mapping[str, Any],
+    *,
+    map: PathLike | Mapping[str, str] | None = None,
+    threshold: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+    comparators: Iterable[Comparator] = (),
+    out: PathLike | None = None,
+    progress: bool = False,
+) -> Result:
+    """Compare two traces or dumps by thresholds, without a model. `a` is the trusted one."""
+    settings = Settings.of(threshold, ignore, map, comparators).core()
+    with ExitStack() as stack:
+        settings.set_progress(stack.enter_context(show_progress(progress)))
+        first, second = open_dump(a, stack), open_dump(b, stack)
+        if first.count != second.count:
+            raise _core.InputError(
+                f"{first.name} has {first.count} samples and {second.name} has {second.count}; "
+                "capture both on the same inputs"
+            )
+        folder = stack.enter_context(run_folder.claim(out, [a, b])) if out else None
+        pairs = [(first.tensors(i), second.tensors(i)) for i in range(first.count)]
+        data = json.loads(_core.compare(pairs, first.structure, settings))
+        data["environment"] = {
+            **environment(),
+            "target": second.name,
+            "reference": first.name,
+            "simulated": bool(second.environment.get("simulated")),
+        }
+        data["notes"].append("without a model, only thresholds on the total error were checked")
+        result = Result(data)
+        if folder:
+            folder.publish(result)
+        return result
+
+
+def save_inputs(
+    model: Any,
+    inputs: Inputs = None,
+    *,
+    output: PathLike,
+    channel_last: bool = False,
+    net_json: PathLike | None = None,
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+) -> Path:
+    """Write samples into a new folder as raw files with an input list, and return the list's path."""
+    from ..runs.setup import Setup, listed_forms
+
+    with ExitStack() as stack:
+        setup = Setup(stack, model, REFERENCE, inputs, dim=dim, seed=seed)
+        forms = {}
+        if channel_last:
+            for spec in setup.model.inputs:
+                forms[spec.name] = RawForm(order=channel_first(len(spec.shape or ())))
+        options = {"net_json": os.fspath(net_json)} if net_json else {}
+        forms.update(listed_forms(setup.model, options))
+        return input_list.write(empty_folder(output), setup.samples, forms, {})
+
+
+def load(run: PathLike) -> Result:
+    """Read a result back from an `out` folder or a JSON file."""
+    return run_folder.load(run)

@@ -1,0 +1,131 @@
+"""The public functions that follow a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import _core
+from ..common.files import PathLike, check_destination
+from ..common.progress import show_progress
+from ..contracts.backend import Backend
+from ..contracts.target_spec import REFERENCE
+from ..driving import registry
+from ..runs.result import Record, Result
+
+if TYPE_CHECKING:
+    from ..runs.setup import Inputs, Target
+
+
+def _texts(options: Mapping[str, object] | None) -> dict[str, str]:
+    return {key: str(value) for key, value in (options or {}).items()}
+
+
+def _require_live(target: object, command: str) -> None:
+    if not (isinstance(target, Backend) or registry.find(str(target))):
+        raise _core.InputError(
+            f"{command} needs a target that can be run, and '{target!s:.60}' is none; "
+            "see `layerdiff backends`"
+        )
+
+
+def repro(
+    run: PathLike,
+    *,
+    output: PathLike,
+    layer: str | None = None,
+    target: Target | None = None,
+    options: Mapping[str, object] | None = None,
+    shrink: bool = True,
+    random: bool = False,
+    progress: bool = False,
+) -> Mapping[str, Any]:
+    """Cut the first finding of an `out` folder into a new folder, and return its repro.json.
+
+    Raises `TargetError` if no cut shows the finding again.
+    """
+    from ..reproducers.making import make
+
+    if target is not None:
+        _require_live(target, "repro")
+    with ExitStack() as stack:
+        manifest = make(
+            stack,
+            Path(run),
+            Path(output),
+            layer=layer,
+            target=target,
+            options=_texts(options),
+            shrink=shrink,
+            random=random,
+            meter=stack.enter_context(show_progress(progress)),
+        )
+        return Record(manifest)
+
+
+def record(output: PathLike) -> AbstractContextManager[None]:
+    """Within the `with` block, write each call to a runtime to a trace that `replay` can run."""
+    from ..runs.recording import recording
+
+    check_destination(output)
+    return recording(Path(output).absolute())
+
+
+def replay(
+    source: PathLike,
+    target: Target | None = None,
+    *,
+    options: Mapping[str, object] | None = None,
+    precision: str | None = None,
+    budget: str | None = None,
+    session: int | None = None,
+    out: PathLike | None = None,
+    progress: bool = False,
+) -> Result:
+    """`check` a reproducer's folder or a trace, by default on the target that it was made on.
+
+    Of a trace with several sessions, the result with the worst verdict is returned.
+    """
+    from ..runs import replaying
+
+    with ExitStack() as stack:
+        meter = stack.enter_context(show_progress(progress))
+        folder = Path(out) if out else None
+        request = replaying.Request(
+            target, _texts(options), precision, budget, session, folder, meter
+        )
+        return replaying.replay(stack, Path(source), request)
+
+
+def tune(
+    model: Any,
+    target: Target,
+    inputs: Inputs = None,
+    *,
+    output: PathLike,
+    options: Mapping[str, object] | None = None,
+    target_model: Any = None,
+    precision: str | None = None,
+    budget: str | None = None,
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Mapping[str, Any]:
+    """Write a model in low precision, with as few nodes in fp32 as the budget needs.
+
+    Returns the content of the list of nodes, with the `files` written: none if it failed.
+    """
+    from ..runs.setup import Setup, as_list
+    from ..tuning.tuner import Tuner, companions, generated
+
+    _require_live(target, "tune")
+    sources = [model, target_model, *as_list(inputs), *(options or {}).values()]
+    listing, overrides = companions(Path(output), sources)
+    with ExitStack() as stack:
+        meter = stack.enter_context(show_progress(progress))
+        setup = Setup(stack, model, REFERENCE, inputs, target_model=target_model, dim=dim)
+        samples = generated(setup, dim or {}, seed) if inputs is None else setup.samples
+        tuner = Tuner(stack, setup, target, _texts(options), precision, budget, samples, meter)
+        return Record(tuner.run(Path(output), listing, overrides))

@@ -1,0 +1,110 @@
+"""A model is a graph for the core, plus the original that a target runs."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .backend import Arrays
+
+MIXED_PRECISION = "layerdiff.mixed_precision"
+"""The key in `Model.metadata` of a model that says itself which of its nodes are in fp16."""
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...] | None
+    """A dynamic dimension is its name. None if even the rank is unknown."""
+
+    def __str__(self) -> str:
+        shape = "" if self.shape is None else f"[{','.join(map(str, self.shape))}]"
+        return f"'{self.name}' ({self.dtype.name}{shape})"
+
+
+class Model(ABC):
+    """A format's subclass sets `name`, `graph` and `inputs`. Most methods have a default."""
+
+    name: str
+    graph: _core.Graph
+    """The model in the reference's operators, under its own names."""
+    inputs: list[InputSpec]
+    path: Path | None = None
+    """The file that it was read from."""
+    forms: tuple[str, ...] = ()
+    """The forms in which a target can be given the original, such as "onnx"."""
+    framework = "its framework"
+    """What messages call the one that computes `run_in_framework`."""
+
+    @property
+    @abstractmethod
+    def sha256(self) -> str:
+        """Of the original."""
+
+    @abstractmethod
+    def original(self, form: str, scratch: Path) -> Path:
+        """The file of the original in one of `forms`. If there is none yet, it goes in `scratch`."""
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(self.graph.document()[0])
+        return document
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self._document["outputs"])
+
+    @property
+    def computed(self) -> list[str]:
+        """The result of every node, in order."""
+        return [name for node in self._document["nodes"] for name in node["outputs"] if name]
+
+    @property
+    def weights(self) -> set[str]:
+        return set(self._document["constants"])
+
+    @property
+    def metadata(self) -> Mapping[str, str]:
+        return {}
+
+    @cached_property
+    def sources(self) -> dict[str, dict[str, Any] | None]:
+        """The module and the line that each node came from, by the node's name."""
+        return {}
+
+    def attributes(self) -> dict[str, dict[str, str]]:
+        """The attributes of each node as short texts, by the node's name."""
+        return {}
+
+    def weight_files(self) -> list[Path]:
+        """The files that the weights are read from, while the model is in use."""
+        return []
+
+    def table_rows(self, name: str) -> int | None:
+        """The size of the smallest table in which the values of an input are looked up."""
+        return None
+
+    def worth_tapping(self, names: list[str]) -> list[str]:
+        """Leaves out the tensors that only the graph has, and the original lacks."""
+        return names
+
+    def run_in_framework(self, sample: Arrays, tapped: bool) -> dict[str, NDArray[Any]] | None:
+        """What the framework that the model came from computes, if that is at hand."""
+        return None
+
+    def evaluate(
+        self, interpreter: _core.Interpreter, sample: Arrays, names: list[str]
+    ) -> dict[str, NDArray[Any]]:
+        """The reference's values of those of `names` that it can compute."""
+        found = _core.simulator(interpreter, "", "").record(self.graph, sample, names)
+        return {name: found.read(name) for name in found.names()}

@@ -1,0 +1,1 @@
+"""PyTorch modules, exported programs and ETRecords, expressed in ONNX's operators."""

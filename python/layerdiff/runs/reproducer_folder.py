@@ -1,0 +1,61 @@
+"""A reproducer's folder, as `replay` and the HTML report read it. docs/formats.md gives the layout."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from .._core import InputError
+from ..common.files import read_json, readable
+from ..driving import registry
+from .settings import Settings
+
+FORMAT, VERSION = "layerdiff-reproducer", 1
+MANIFEST = "repro.json"
+MODEL, TARGET_MODEL = "model.onnx", "target_model.onnx"
+INPUTS, EXPECTED, ACTUAL = "inputs.npz", "expected.npz", "actual.npz"
+SCRIPT, README = "run.py", "README.md"
+
+
+def files(attachments: Iterable[str]) -> list[str]:
+    """All that a reproducer may have. The manifest is written last, and marks the folder as whole."""
+    return [MODEL, TARGET_MODEL, INPUTS, EXPECTED, ACTUAL, SCRIPT, README, *attachments, MANIFEST]
+
+
+def read_manifest(folder: Path) -> tuple[dict[str, Any], Settings]:
+    file = folder / MANIFEST
+    if not file.exists():
+        raise InputError(f"{folder} has no {MANIFEST}; make a reproducer with `layerdiff repro`")
+    manifest = read_json(readable(file, "reproducer"), "reproducer")
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise InputError(f"{file} is not a layerdiff reproducer")
+    try:
+        if manifest["version"] > VERSION:
+            raise InputError(
+                f"{file} has format version {manifest['version']} and this release reads up to "
+                f"{VERSION}; upgrade layerdiff"
+            )
+        manifest["target"] = str(manifest["target"]) if manifest["target"] else None
+        manifest["options"] = {key: str(value) for key, value in manifest["options"].items()}
+        manifest["private"] = list(manifest["private"])
+        return manifest, Settings.from_stored(manifest["settings"])
+    except (TypeError, AttributeError, KeyError) as error:
+        raise InputError(f"{file} is damaged ({error!r}); copy it again") from None
+
+
+def zipped(folder: Path, redacted: bool) -> bytes:
+    private = read_manifest(folder)[0]["private"]
+    if redacted and private:
+        raise InputError(
+            f"{folder} has your own values in '{private[0]}', so a redacted report cannot hold it; "
+            "try `layerdiff repro --random`"
+        )
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in files(registry.attachments()):
+            if (folder / name).is_file() and not (folder / name).is_symlink():
+                archive.writestr(f"reproducer/{name}", (folder / name).read_bytes())
+    return content.getvalue()

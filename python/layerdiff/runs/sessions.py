@@ -1,0 +1,105 @@
+"""What a trace holds so that it can be run again: models, with their targets, options and samples."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from .. import _core
+from ..contracts.live import Live
+from ..models.onnx.model import Held, OnnxModel
+from ..models.onnx.weights import Files, Pack, is_external, tensors_of
+from ..tensor_files.trace import Recorder, Trace
+from .settings import Settings
+from .setup import Setup
+
+
+@dataclass
+class Session:
+    model: Held
+    target_model: Held | None
+    target: str | None
+    """None if it was recorded tensors, or an object."""
+    options: dict[str, str]
+    settings: Settings
+    samples: list[int]
+
+
+def store_model(recorder: Recorder, model: Held) -> dict[str, Any]:
+    """Large weights are stored one by one, so that a model may exceed 2 GB."""
+    group = f"models/{recorder.models}"
+    recorder.models += 1
+    content = np.frombuffer(model.proto.SerializeToString(), np.uint8)
+    recorder.writer.write(group, "onnx", content)
+    for position, tensor in enumerate(filter(is_external, tensors_of(model.proto.graph))):
+        assert model.files
+        recorder.writer.write(group, str(position), model.files.content(tensor))
+    return {"group": group, "name": model.name, "sha256": model.sha256}
+
+
+def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
+    """Makes all the samples in `recorder` one session.
+
+    A trace holds its models as ONNX. For a model that is not expressed so, it has only tensors.
+    """
+    model, executed = setup.model, setup.executed
+    if not (isinstance(model, OnnxModel) and isinstance(executed, OnnxModel)):
+        return
+    named = isinstance(setup.target, Live) and isinstance(setup.sources.target, str)
+    precision = settings.precision or None
+    if not named:  # It cannot be started again to say this itself.
+        precision = precision or setup.target.precision
+    recorder.sessions.append(
+        {
+            "model": store_model(recorder, model.held()),
+            "target_model": None if executed is model else store_model(recorder, executed.held()),
+            "target": setup.target.name if named else None,
+            "options": setup.options if named else {},
+            "settings": {**settings.stored(), "map": setup.names, "precision": precision},
+            "samples": list(range(len(recorder))),
+        }
+    )
+
+
+def _restore(trace: Trace, entry: dict[str, Any], pack: Pack) -> Held:
+    group = trace.group(entry["group"])
+    proto = onnx.ModelProto.FromString(group.read("onnx").tobytes())
+    for position, tensor in enumerate(filter(is_external, tensors_of(proto.graph))):
+        pack.place(tensor, group.read(str(position)))
+    return Held(proto, Files(pack.file), str(entry["name"]), str(entry["sha256"]))
+
+
+def read_sessions(trace: Trace, scratch: Path) -> list[Session]:
+    pack = Pack(scratch)
+    models: dict[str, Held] = {}
+    samples = range(trace.count)  # Looking an index up in it fails for one that the trace lacks.
+
+    def model(entry: dict[str, Any]) -> Held:
+        if entry["group"] not in models:
+            models[entry["group"]] = _restore(trace, entry, pack)
+        return models[entry["group"]]
+
+    try:
+        sessions = [
+            Session(
+                model(entry["model"]),
+                model(entry["target_model"]) if entry["target_model"] else None,
+                str(entry["target"]) if entry["target"] else None,
+                {key: str(value) for key, value in entry["options"].items()},
+                Settings.from_stored(entry["settings"]),
+                [samples[index] for index in entry["samples"]],
+            )
+            for entry in trace.document("sessions") or ()
+        ]
+    except (ValueError, TypeError, LookupError, AttributeError, DecodeError) as error:
+        raise trace.damaged(error) from None
+    if not sessions:
+        raise _core.InputError(
+            f"the trace {trace.file} holds no model; give it to `layerdiff check MODEL` as the target"
+        )
+    return sessions

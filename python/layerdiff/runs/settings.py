@@ -1,0 +1,108 @@
+"""The user's keywords, as the core's options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .. import _core
+from ..common.files import PathLike, read_json
+
+
+@dataclass(frozen=True)
+class Comparator:
+    """A metric of your own: `function(reference, target)` scores two arrays of one shape.
+
+    Its name then works in thresholds, budgets and `Result.rank`. Over several samples the worst
+    score is kept.
+    """
+
+    name: str
+    function: Callable[[NDArray[Any], NDArray[Any]], float]
+    higher_is_better: bool = False
+
+
+@dataclass
+class Settings:
+    """How a target is judged."""
+
+    precision: str | None = None
+    accumulator: str | None = None
+    budget: str | None = None
+    threshold: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+    map: dict[str, str] = field(default_factory=dict)
+    comparators: list[Comparator] = field(default_factory=list)
+
+    @staticmethod
+    def of(
+        threshold: str | Iterable[str],
+        ignore: str | Iterable[str],
+        names: PathLike | Mapping[str, str] | None,
+        comparators: Iterable[Comparator],
+        **formats: str | None,
+    ) -> Settings:
+        return Settings(
+            **formats,
+            threshold=[threshold] if isinstance(threshold, str) else list(threshold),
+            ignore=[ignore] if isinstance(ignore, str) else list(ignore),
+            map=_name_map(names),
+            comparators=list(comparators),
+        )
+
+    def stored(self) -> dict[str, Any]:
+        """As JSON. The user's own comparators cannot be stored, so conditions on them are left out."""
+        own = {comparator.name for comparator in self.comparators}
+
+        def usable(condition: str) -> bool:
+            return re.split("[<>]", condition)[0].strip() not in own
+
+        return {
+            "precision": self.precision,
+            "accumulator": self.accumulator,
+            "budget": self.budget if usable(self.budget or "") else None,
+            "threshold": list(filter(usable, self.threshold)),
+            "ignore": self.ignore,
+            "map": self.map,
+        }
+
+    @staticmethod
+    def from_stored(stored: Any) -> Settings:
+        """Raises TypeError, AttributeError or KeyError if it is damaged."""
+        formats = {key: stored.get(key) for key in ("precision", "accumulator", "budget")}
+        lists = stored.get("threshold", ()), stored.get("ignore", ())
+        settings = Settings.of(*lists, dict(stored.get("map", {})), (), **formats)
+        settings.core()
+        return settings
+
+    def core(self) -> _core.Options:
+        options = _core.Options()
+        options.precision = self.precision or ""
+        options.accumulator = self.accumulator or ""
+        options.budget = self.budget or ""
+        options.thresholds, options.ignore, options.map = self.threshold, self.ignore, self.map
+        for comparator in self.comparators:
+            if comparator.name == "worst" or not comparator.name.isidentifier():
+                raise _core.InputError(
+                    f"'{comparator.name}' cannot name a comparator; use another identifier"
+                )
+            options.add_comparator(
+                comparator.name, comparator.higher_is_better, comparator.function
+            )
+        return options
+
+
+def _name_map(source: PathLike | Mapping[str, str] | None) -> dict[str, str]:
+    if source is None:
+        return {}
+    pairs = source if isinstance(source, Mapping) else read_json(source, "name map")
+    if not isinstance(pairs, Mapping) or not all(isinstance(name, str) for name in pairs.values()):
+        where = "" if isinstance(source, Mapping) else f" {source}"
+        raise _core.InputError(
+            f'the name map{where} must be like {{"name on the target": "name in the model"}}'
+        )
+    return dict(pairs)

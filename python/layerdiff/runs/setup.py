@@ -1,0 +1,218 @@
+"""From the user's arguments to a model, a target and samples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple, TypeAlias
+
+import onnx
+
+from .. import _core
+from ..common.files import PathLike
+from ..contracts.backend import Arrays, Backend
+from ..contracts.dump import Dump
+from ..contracts.live import Context, Live
+from ..contracts.model import Model
+from ..contracts.model_format import ModelRequest, OutsideEvaluator
+from ..contracts.raw_form import RawForm
+from ..driving import recorded, registry, starting
+from ..inputs.supply import Supply
+from ..models import registry as model_formats
+from .decoding import Decoder
+
+Target: TypeAlias = "PathLike | Backend | Mapping[str, Any] | Any"
+Inputs: TypeAlias = "PathLike | Mapping[str, Any] | Iterable[Any] | None"
+
+
+class Sources(NamedTuple):
+    """The arguments as the user gave them."""
+
+    model: Any
+    target: Any
+    target_model: Any
+    reference: Any
+
+
+def as_list(inputs: Inputs) -> list[Any]:
+    """Each part of the inputs that may be a path. An iterator is not read."""
+    return inputs if isinstance(inputs, list) else [inputs]
+
+
+def listed_forms(model: Model, options: Mapping[str, str]) -> dict[str, RawForm]:
+    """How the files of an input list hold each input.
+
+    Every spec is asked, since a list that was written for one target may be given to another.
+    """
+    forms: dict[str, RawForm] = {}
+    for spec in registry.specs():
+        if spec.input_forms:
+            forms.update(spec.input_forms(model, options))
+    return forms
+
+
+class Setup:
+    """Everything that one run needs. What must be closed goes on `stack`."""
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        model: Any,
+        target: Target,
+        inputs: Inputs,
+        *,
+        options: Mapping[str, object] | None = None,
+        target_model: Any = None,
+        accumulator: str | None = None,
+        dim: Mapping[str, int] | None = None,
+        seed: int = 0,
+        reference: Target | None = None,
+        names: Mapping[str, str] | None = None,
+        steps: int | None = None,
+    ) -> None:
+        self._stack = stack
+        self._accumulator = accumulator
+        self.sources = Sources(model, target, target_model, reference)
+        self.options = {key: str(value) for key, value in (options or {}).items()}
+        self.names = dict(names or {})
+        self.notes: list[str] = []
+        self.protected: list[object] = [*self.sources, *as_list(inputs)]
+        """What this run reads, and so must not replace."""
+        self.facts: dict[str, Any] = {}
+        """What workers have said of their target."""
+
+        outside = OutsideEvaluator()
+        self.interpreter = _core.Interpreter(outside)
+        self._target_options = dict(self.options)
+        """Those that the model's format has not taken."""
+        if isinstance(inputs, Iterator) and model_formats.needs_example(target_model):
+            inputs = list(inputs)  # Both the export and the run read them.
+        self.model, adapted = model_formats.load(
+            ModelRequest(model, inputs, self._target_options, outside)
+        )
+        self.executed = self.model
+        """The model that the target runs."""
+        if target_model is not None:
+            self.executed, _ = model_formats.load(
+                ModelRequest(target_model, inputs, self._target_options, outside, like=self.model)
+            )
+
+        if steps is not None and (steps < 1 or reference is not None):
+            raise _core.InputError(
+                "steps must be 1 or more, and take the interpreter as the reference"
+            )
+        self.steps = steps or 0
+        self.decoder = Decoder(self.model) if steps else None
+        self.samples = Supply(
+            self.model,
+            adapted,
+            dict(dim or {}),
+            seed,
+            self.notes,
+            self.decoder.optional if self.decoder else (),
+            lambda listed: listed_forms(listed, self.options),
+        )
+
+        self.target = self._start(
+            target, self.executed, self._target_options, accumulator, self.names
+        )
+        self.reference = None
+        if reference is not None:
+            self.reference = self._start(reference, self.model, {}, None, {})
+        self.converted = self.target.graph
+        """The graph that the target runs, if that is not the model's."""
+        if self.converted is None and target_model is not None:
+            self.converted = self.executed.graph
+        if steps and not takes_any_taps(self.target):
+            raise _core.InputError(
+                f"steps need a target that can be run, such as {registry.DEFAULT_TARGET}"
+            )
+        if isinstance(self.target, Dump):
+            self._follow(self.target)
+
+    def _follow(self, dump: Dump) -> None:
+        self.samples.follow(dump, self.interpreter)
+        traced = dump.environment.get("model_sha256")
+        if traced and traced not in (self.model.sha256, self.executed.sha256):
+            self.notes.append("the trace was captured from another model file than this one")
+
+    def _start(
+        self,
+        target: Any,
+        model: Model,
+        options: Mapping[str, str],
+        accumulator: str | None,
+        names: dict[str, str],
+    ) -> Live | Dump:
+        context = Context(
+            model=model,
+            source=self.model,
+            interpreter=self.interpreter,
+            options=dict(options),
+            accumulator=accumulator,
+            samples=lambda: self.samples.rereadable(self._stack),
+            stack=self._stack,
+            names=names,
+            notes=self.notes,
+        )
+        if recorded.is_recorded(target):
+            return recorded.open_dump(target, self._stack, context)
+        return starting.start(target, context)
+
+    def start_again(self, model: Model) -> Live:
+        """The same target on another model."""
+        target = self.sources.target
+        started = self._start(target, model, self._target_options, self._accumulator, {})
+        if not isinstance(started, Live) or not started.backend or started.graph:
+            raise _core.InputError(f"{self.target.name} cannot run a changed model")
+        return started
+
+    def observe(self, target: Live | Dump, index: int, sample: Arrays) -> _core.Observation:
+        if isinstance(target, Dump):
+            return target.observation(index)
+        if target.backend is None:
+            assert target.observe
+            return target.observe(sample)
+        return _core.observe(target.backend, target.graph or self.executed.graph, sample)
+
+    def reference_run(self, index: int, sample: Arrays) -> _core.Recording | None:
+        reference = self.reference
+        if reference is None:
+            return None
+        if isinstance(reference, Live) and reference.backend:
+            graph = reference.graph or self.model.graph
+            observation = _core.observe(reference.backend, graph, sample)
+        else:
+            observation = self.observe(reference, index, sample)
+        return Dump.merged([batch.recording for batch in observation.tapped])
+
+    def environment(self) -> dict[str, Any]:
+        target = self.target
+        found = {
+            "model": self.model.name,
+            "model_sha256": self.model.sha256,
+            "target": target.name,
+            "reference": self.reference.name if self.reference else "layerdiff's interpreter",
+            "onnx": onnx.__version__,
+        }
+        if self.executed is not self.model:
+            found["target_model"] = self.executed.name
+        if isinstance(target, Dump):
+            return {
+                **found,
+                "simulated": bool(target.environment.get("simulated")),
+                "recorded_on": target.environment.get("target"),
+            }
+        return {
+            **found,
+            "simulated": target.simulated,
+            "precision": target.precision,
+            "accumulator": target.accumulator,
+            **target.describe(),
+            **self.facts,
+        }
+
+
+def takes_any_taps(target: Live | Dump) -> bool:
+    """Whether the core can run it as often as it likes, with the taps that it chooses."""
+    return isinstance(target, Live) and target.backend is not None

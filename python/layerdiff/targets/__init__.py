@@ -1,0 +1,1 @@
+"""What a model is checked on. Each folder here is one target, and has a spec.py."""

@@ -1,0 +1,1 @@
+"""Recorded tensors in files that belong to no one runtime."""

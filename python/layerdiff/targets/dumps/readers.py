@@ -1,0 +1,75 @@
+"""Each reader returns None for a path that is not of its kind."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+from ... import _core
+from ...common.files import first_bytes, natural
+from ...contracts.dump import Dump, Readers
+from ...contracts.live import Context
+from ...tensor_files import polygraphy, safetensors_files
+from ...tensor_files.numpy_files import Archive, read_npy
+from ...tensor_files.trace import Trace
+
+_HDF5_SIGNATURE = b"\x89HDF"
+_ZIP_SIGNATURE = b"PK"
+
+
+def read_trace(file: Path, context: Context | None) -> Dump | None:
+    if first_bytes(file).startswith(_HDF5_SIGNATURE) or file.suffix.lower() in (".h5", ".hdf5"):
+        return Trace(file).dump()
+    return None
+
+
+def read_npz(file: Path, context: Context | None) -> Dump | None:
+    if not first_bytes(file).startswith(_ZIP_SIGNATURE) and file.suffix.lower() != ".npz":
+        return None
+    archive = Archive(file)
+    dump = Dump.of(file.name, [_core.Recording(archive.names, archive.read)])
+    dump.close = archive.close
+    return dump
+
+
+def read_safetensors(file: Path, context: Context | None) -> Dump | None:
+    if file.suffix.lower() != ".safetensors":
+        return None
+    return Dump.of_readers(file.name, [safetensors_files.read(file)])
+
+
+def read_polygraphy(file: Path, context: Context | None) -> Dump | None:
+    if file.suffix.lower() != ".json":
+        return None
+    runner = context.options.get("runner") if context else None
+    dump = Dump.of_readers(file.name, polygraphy.read(file, runner))
+    dump.options = ("runner",)
+    return dump
+
+
+def read_npy_folder(folder: Path, context: Context | None) -> Dump | None:
+    """A file's path is its tensor's name. Numbered subfolders with the same files are samples."""
+    whole = _npy_files(folder)
+    if not whole:
+        return None
+    subfolders = sorted((path for path in folder.iterdir() if path.is_dir()), key=natural)
+    parts = [_npy_files(path) for path in subfolders]
+    are_samples = (
+        all(path.name[-1].isdigit() and "." not in path.name for path in subfolders)
+        and sum(map(len, parts)) == len(whole)
+        and all(part.keys() == parts[0].keys() for part in parts)
+    )
+    return Dump.of_readers(f"{folder.resolve().name}/", parts if are_samples else [whole])
+
+
+def _npy_files(root: Path) -> Readers:
+    # macOS leaves a file named ._NAME beside each that it copies.
+    files = [
+        file
+        for file in root.rglob("*")
+        if file.suffix.lower() == ".npy" and not file.name.startswith("._")
+    ]
+    return {
+        file.relative_to(root).with_suffix("").as_posix(): partial(read_npy, file)
+        for file in sorted(files, key=natural)
+    }

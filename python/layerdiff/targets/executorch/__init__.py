@@ -1,0 +1,1 @@
+"""ExecuTorch: its runtime, and the ETDump that a device writes."""

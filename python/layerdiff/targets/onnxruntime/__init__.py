@@ -1,0 +1,1 @@
+"""ONNX Runtime, with any installed execution provider."""

@@ -1,0 +1,1 @@
+"""OpenVINO, on any of its devices."""

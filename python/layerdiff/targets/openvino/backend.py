@@ -1,0 +1,92 @@
+"""OpenVINO, on any of its devices."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ..._core import InputError
+from ...common import extras
+from ...common.recent import COMPILED_MODELS, Recent
+from ...contracts.backend import Arrays, Backend, Sink
+from ...models.onnx.tapping import with_outputs
+from .options import PRECISION_HINT, properties
+
+
+class OpenVino(Backend, optimising=True):
+    """Options: `precision`, and the device's own properties."""
+
+    def __init__(self, variant: str, options: dict[str, str]) -> None:
+        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # So that it sends nothing.
+        self._openvino = extras.load("openvino", "openvino")
+        self._core = self._openvino.Core()
+        self._device = variant.upper() or "CPU"
+        devices = self._core.available_devices
+        family = self._device.partition(":")[0].partition(".")[0]
+        if family not in ("AUTO", "HETERO", "MULTI", *(name.partition(".")[0] for name in devices)):
+            raise InputError(
+                f"OpenVINO has no device '{variant}' here; it has {', '.join(devices)}"
+            )
+        self._config = properties(options)
+        known = self._core.get_property(self._device, "SUPPORTED_PROPERTIES")
+        if unknown := self._config.keys() - {*known, PRECISION_HINT}:
+            raise InputError(
+                f"OpenVINO's {self._device} has no option '{min(unknown).lower()}'; "
+                "it takes precision and its properties"
+            )
+        self._compiled: Recent[Any] = Recent(COMPILED_MODELS)
+        self._facts = {
+            "openvino": self._openvino.get_version().partition("-")[0],
+            "variants": " ".join(devices),
+        }
+
+    def describe(self) -> dict[str, Any]:
+        return self._facts
+
+    def prepare(self, model: onnx.ModelProto) -> None:
+        """Reads the precision from the compiled kernels. OpenVINO may ignore a hint, and its
+        default depends on the CPU."""
+        if not model.graph.output:
+            return
+        compiled = self._compile(model, [value.name for value in model.graph.output])
+        used = set()
+        if self._device != "AUTO":
+            used.add(str(compiled.get_property(PRECISION_HINT).get_type_name()))
+        for node in compiled.get_runtime_model().get_ops():
+            info = node.get_rt_info()
+            if "runtimePrecision" in info:
+                used.add(info["runtimePrecision"].astype(str).lower())
+        if "bf16" in used:
+            self.precision = "bf16"
+        elif used & {"f16", "fp16"}:
+            self.precision = "fp16"
+        else:
+            self.precision = "model"
+        self._facts["devices"] = " ".join(compiled.get_property("EXECUTION_DEVICES"))
+
+    def run(self, model: onnx.ModelProto, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
+        compiled = self._compile(model, taps)
+        feeds = {
+            name: inputs[name]
+            for port in compiled.inputs
+            for name in port.get_names()
+            if name in inputs
+        }
+        results = compiled(feeds)
+        outputs = [value.name for value in model.graph.output]
+        for index, name in enumerate([*outputs, *(name for name in taps if name not in outputs)]):
+            array = results[index]
+            if compiled.output(index).get_element_type() == self._openvino.Type.bf16:
+                array = array.view(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))
+            sink(name, np.asarray(array))
+
+    def _compile(self, model: onnx.ModelProto, taps: Sequence[str]) -> Any:
+        def make() -> Any:
+            read = self._core.read_model(with_outputs(model, taps))
+            return self._core.compile_model(read, self._device, self._config)
+
+        return self._compiled.get(tuple(taps), make)

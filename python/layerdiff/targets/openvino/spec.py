@@ -1,0 +1,19 @@
+"""Registers OpenVINO."""
+
+from pathlib import Path
+
+from ...contracts.target_spec import TargetSpec
+from .options import SAFE_OPTIONS, properties
+
+SPECS = [
+    TargetSpec(
+        name="openvino",
+        summary="OpenVINO, on the CPU or as :DEVICE",
+        position=20,
+        backend=f"{__package__}.backend:OpenVino",
+        version_key="openvino",
+        safe_options=SAFE_OPTIONS,
+        script=(Path(__file__).with_name("script.py"),),
+        script_arguments=lambda target, options, facts: (target, properties(options)),
+    )
+]

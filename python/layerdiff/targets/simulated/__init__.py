@@ -1,0 +1,1 @@
+"""The core's interpreter, exact or rounding to a narrower format."""

@@ -1,0 +1,60 @@
+"""Starting the core's interpreter as a target."""
+
+from __future__ import annotations
+
+from ... import _core
+from ...common.files import read_text
+from ...contracts.live import Context, Live
+from ...contracts.model import MIXED_PRECISION
+from ...models.encodings import encodings_text, read_encodings
+
+
+def start_reference(name: str, context: Context) -> Live:
+    context.allow_only(name)
+    return Live(name, _core.simulator(context.interpreter, "", ""), "model")
+
+
+def start_floats(storage: str, name: str, context: Context) -> Live:
+    context.allow_only(name, "accumulator")
+    accumulator = context.options.get("accumulator") or context.accumulator or "fp32"
+    possible = ("fp32", "fp16") if storage == "fp16" else ("fp32",)
+    if accumulator not in possible:
+        raise _core.InputError(
+            f"{name} cannot accumulate in '{accumulator}': use fp32, or fp16 with sim:fp16"
+        )
+    precision = storage
+    if storage == "fp16" and MIXED_PRECISION in context.model.metadata:
+        context.notes.append("the model is from `layerdiff tune`, so its fp32 nodes stay in fp32")
+        storage, precision = "fp32", "model"
+    backend = _core.simulator(context.interpreter, storage, accumulator)
+    return Live(name, backend, precision, accumulator, simulated=True)
+
+
+def start_integers(weight_bits: int, activation_bits: int, name: str, context: Context) -> Live:
+    context.allow_only(name, "encodings")
+    model, file = context.model, context.options.get("encodings")
+    if file is not None:
+        encodings = read_encodings(file, model)
+    else:
+        calibrator = _core.Calibrator(model.graph, context.interpreter)
+        for sample in context.samples():
+            calibrator.observe(sample)
+        encodings = calibrator.encodings(weight_bits, activation_bits)
+
+    def option_files() -> dict[str, str]:
+        """A worker sees only some of the samples, so it must not calibrate for itself."""
+        if not encodings:
+            return {}
+        if file is not None:
+            return {"encodings": read_text(file, "encodings file")}
+        return {"encodings": encodings_text(encodings, model)}
+
+    return Live(
+        name,
+        _core.simulator(context.interpreter, "", ""),
+        "model",
+        graph=_core.quantised(model.graph, encodings),
+        simulated=True,
+        encodings=encodings,
+        option_files=option_files,
+    )

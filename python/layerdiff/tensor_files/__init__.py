@@ -1,0 +1,1 @@
+"""Files of named tensors. They serve as inputs and as recorded targets."""

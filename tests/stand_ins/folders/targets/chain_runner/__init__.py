@@ -1,0 +1,1 @@
+"""A toy target that runs .chain files. Its Abs is wrong."""
