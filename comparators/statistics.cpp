@@ -110,11 +110,15 @@ class Accumulator {
   /// False if the block has a NaN or an infinity, an integer that a double would round, or squares
   /// outside a double's range.
   [[nodiscard]] bool trustworthy(const Sums& sums) const {
+    constexpr double kExactSquares = 0x1p104;  // A double holds every integer up to its root.
+    // A double spans 1e-308 to 1e308. These leave room for the terms of a sum.
+    constexpr double kLargestSquares = 1e300;
+    constexpr double kSmallestSquares = 1e-250;
     const double squares = sums.reference_squares + sums.target_squares;
-    if (!(squares < (integers_ ? 0x1p104 : 1e300))) return false;
+    if (!(squares < (integers_ ? kExactSquares : kLargestSquares))) return false;
     if (!wide_) return true;
-    return std::min(sums.reference_squares, sums.target_squares) > 1e-250 &&
-           (sums.different == 0 || sums.error_squares > 1e-250);
+    return std::min(sums.reference_squares, sums.target_squares) > kSmallestSquares &&
+           (sums.different == 0 || sums.error_squares > kSmallestSquares);
   }
 
   static __int128 exact(const Tensor& tensor, int64_t offset) {

@@ -22,7 +22,7 @@ auto translating(const char* name, const Function& function) {
   }
 }
 
-/// Calls a `layerdiff.backends.live.Runner`.
+/// Calls a `Runner` of the Python package.
 class PythonBackend : public Backend {
  public:
   explicit PythonBackend(py::object runner) : runner_(std::move(runner)) {}

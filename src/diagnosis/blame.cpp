@@ -44,7 +44,7 @@ std::string summarise(const Suspect& suspect) {
                 suspect.actual.size());
   }
   return text("own error is ", roughly(excess.score()), " times what ",
-              suspect.replayer.arithmetic.format(expected.type).name, " rounding allows");
+              suspect.replayer.arithmetic.formats.of(expected.type).name, " rounding allows");
 }
 
 double squared_error(const Value& reference, const Tensor& target) {
@@ -133,7 +133,7 @@ bool Examination::tapping_changed_the_result() {
     const Statistics between =
         compare(tapped, comparable(exact, shipped_outputs_[output.name]).second);
     const Statistics rounding = compare(ours, tapped);
-    const double least = 2 * source().arithmetic.format(exact.type).unit;
+    const double least = 2 * source().arithmetic.formats.of(exact.type).unit;
     const double usual = any_fault_ ? 8 * least : std::max(relative_l2(rounding), least);
     changed |= !output.within_budget || !(relative_l2(between) <= kBeyondRounding * usual) ||
                (!any_fault_ && max_abs(between) > 2 * kBeyondRounding * max_abs(rounding) &&

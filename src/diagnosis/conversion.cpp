@@ -52,7 +52,8 @@ void Conversion::rebuild() {
                                   : tap.declared;
   }
   Arithmetic arithmetic = kernels_.arithmetic;
-  if (arithmetic.storage == nullptr) arithmetic.storage = narrowest_float(kernels_.graph);
+  if (arithmetic.formats.storage == nullptr)
+    arithmetic.formats.storage = narrowest_float(kernels_.graph);
   replayer_ = std::make_unique<Replayer>(kernels_.interpreter, source_, *taps_, arithmetic);
   layers_ = cut_into_layers(source_, taps_->tensors());
 }
@@ -77,9 +78,9 @@ Layer Conversion::stretch(const Layer& layer) const {
 Value Conversion::compute(const Layer& layer, Quantisers quantisers, bool track) const {
   Arithmetic how = kernels_.arithmetic;
   how.track = track;
-  how.quantisers = quantisers;
+  how.emulation.quantisers = quantisers;
   Arithmetic lossless = how;
-  if (quantisers != Quantisers::real) lossless.quantisers = Quantisers::bypassed;
+  if (quantisers != Quantisers::real) lossless.emulation.quantisers = Quantisers::bypassed;
   const Layer target = stretch(layer);
   Alteration given;
   for (const std::string& form : target.inputs) {
@@ -104,7 +105,7 @@ Translation Conversion::translate(const Layer& layer) const {
     // A quantiser drops a Relu or a Clip, and leaves the clamping to its range.
     if (expected.shape() == ideal.shape()) {
       Arithmetic clipping = replayer_->arithmetic;
-      clipping.quantisers = Quantisers::clip_only;
+      clipping.emulation.quantisers = Quantisers::clip_only;
       const Coding coding(kernels_.graph, anchors_.at(layer.tensor).tap);
       const Value at_zero = compute(layer, Quantisers::clip_at_zero_only);
       const Value clipped = compute(layer, Quantisers::clip_only);

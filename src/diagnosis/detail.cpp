@@ -89,8 +89,8 @@ void add_maps(Detail& detail, const std::vector<Element>& elements, Shape shape)
 }  // namespace
 
 Detail detail_of(const Tensor& expected, const Tensor& actual, bool whole) {
-  constexpr int64_t kMostElements = 1 << 22;
-  const int64_t stride = stride_for(actual.size(), whole ? kMostElements : kSamples);
+  constexpr int64_t kMostOfWhole = 1 << 22;
+  const int64_t stride = stride_for(actual.size(), whole ? kMostOfWhole : kSamples);
   std::vector<Element> elements;
   for (int64_t i = 0; i < actual.size(); i += stride)
     elements.push_back({i, expected.at(i), actual.at(i)});

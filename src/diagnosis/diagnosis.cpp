@@ -22,7 +22,7 @@ Diagnosis::Diagnosis(GraphPtr graph, Interpreter interpreter, Options options)
   if (!options_.accumulator.empty()) {
     require(options_.accumulator == "fp32" || options_.accumulator == "fp16",
             "unknown accumulator '", options_.accumulator, "': use fp32 or fp16");
-    arithmetic_.accumulator = &format_named(options_.accumulator);
+    arithmetic_.formats.accumulator = &format_named(options_.accumulator);
   }
   for (const Node& node : graph_->nodes()) result_.nodes += node.op != "Constant" ? 1 : 0;
   require(!graph_->outputs().empty(), "the model has no outputs");
@@ -41,17 +41,17 @@ void Diagnosis::settle_precision(Taps& taps, bool recorded) {
         stated.empty() || recorded ? survey(interpreter_, executed(), taps) : Survey();
     settled_ = found.telling || !stated.empty();
     unreadable_ = found.unreadable;
-    if (stated.empty()) arithmetic_.storage = found.storage;
-    if (given && !integers) arithmetic_.storage = &format_named(stated);
+    if (stated.empty()) arithmetic_.formats.storage = found.storage;
+    if (given && !integers) arithmetic_.formats.storage = &format_named(stated);
     encodings_unknown_ = (integers || (stated.empty() && found.quantised)) &&
                          std::ranges::none_of(executed().nodes(), is_quantised);
 
     result_.precision =
-        precision_of(executed(), arithmetic_.storage, options_.target_graph != nullptr);
+        precision_of(executed(), arithmetic_.formats.storage, options_.target_graph != nullptr);
     if (integers || encodings_unknown_) result_.precision = integers ? stated : "int8";
     result_.precision_source =
         given ? "stated"
-              : (arithmetic_.storage != nullptr || encodings_unknown_ ? "values" : "model");
+              : (arithmetic_.formats.storage != nullptr || encodings_unknown_ ? "values" : "model");
     if (options_.budget.empty())
       budget_.emplace(default_budget(result_.precision), options_.comparators);
     result_.budget = budget_->condition();

@@ -113,7 +113,7 @@ std::optional<Liberty> without_inner_quantisers(const Replayer& replayer, const 
   if (!replayer.graph.producer(real)) return std::nullopt;
   Arithmetic ideal = how;
   ideal.track = false;
-  ideal.quantisers = Quantisers::bypassed;
+  ideal.emulation.quantisers = Quantisers::bypassed;
   const Layer above = layer_above(replayer.graph, real, {layer.inputs.begin(), layer.inputs.end()});
   Liberty fused{"fused without its inner quantisers", how, {}, true};
   fused.alteration.values[real] = how.tapped(replayer.replay(above, ideal).data, DType::float32);
@@ -158,13 +158,14 @@ bool any_fixed_point_liberty(const Replayer& replayer, const Layer& layer, const
   const Graph& graph = replayer.graph;
   if (!any_node(graph, layer, is_quantised)) return false;
   Liberty base{"fixed-point requantisation", plain};
-  base.how.requantisation = kMultiplier;
-  if (any_node(graph, layer, is_tabled)) base.how.requantisation.unit = kTableUnit;
+  base.how.tolerances.requantisation = kMultiplier;
+  if (any_node(graph, layer, is_tabled)) base.how.tolerances.requantisation.unit = kTableUnit;
   // A normalisation adds its bias in whole steps.
-  if (any_node(graph, layer, normalises)) base.how.requantisation.steps += 0.5;
-  base.how.requantisation.steps += error_from_zero_points(graph, layer);
+  if (any_node(graph, layer, normalises)) base.how.tolerances.requantisation.steps += 0.5;
+  base.how.tolerances.requantisation.steps += error_from_zero_points(graph, layer);
   // The HTP turns codes into floats in fp16.
-  if (is_dequantiser(graph.node(layer.nodes.back()))) base.how.storage = &format_of(DType::float16);
+  if (is_dequantiser(graph.node(layer.nodes.back())))
+    base.how.formats.storage = &format_of(DType::float16);
   if (holds(base)) return true;
   try {
     requantise_weights(replayer, layer, base);
@@ -198,11 +199,11 @@ double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
   if (identical(expected, actual)) return 0;
   try {
     Arithmetic unrounded;
-    unrounded.quantisers = Quantisers::clip_only;
+    unrounded.emulation.quantisers = Quantisers::clip_only;
     const Statistics noise = compare(expected, replayer.replay(layer, unrounded).data);
     // Without noise to speak of, the allowance is the better judge.
     if (noise.incomparable() ||
-        relative_l2(noise) < 32 * replayer.arithmetic.format(DType::float32).unit)
+        relative_l2(noise) < 32 * replayer.arithmetic.formats.of(DType::float32).unit)
       return 0;
     const double margin = (1 + 8 / static_cast<double>(actual.size())) *
                           (has_16_bit_codes(replayer.graph, layer) ? kMarginOf16Bits : 1);

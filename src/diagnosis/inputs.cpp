@@ -91,7 +91,7 @@ std::optional<InputFault> compare_input(const std::string& name, const Tensor& g
   Arithmetic how = arithmetic;
   how.track = true;
   if (is_float(recorded.type()) && bits_of(recorded.type()) == 16)
-    how.storage = &format_of(recorded.type());
+    how.formats.storage = &format_of(recorded.type());
   const auto fits = [&](const Tensor& wanted, const Tensor& seen) {
     return judge(how.tapped(wanted, given.type()), seen, how).passes();
   };

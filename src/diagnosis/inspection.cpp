@@ -52,7 +52,7 @@ class Recheck {
     plain_.wide = true;
     result_.expected = replay(plain_);
     result_.excess = judge(result_.expected, actual_, plain_);
-    const Format& format = plain_.format(result_.expected.type);
+    const Format& format = plain_.formats.of(result_.expected.type);
     narrow_ = bits_of(format.type) == 16 || has_narrow_inputs();
     plain_.wide = !narrow_;
   }
@@ -70,7 +70,7 @@ class Recheck {
   [[nodiscard]] bool has_narrow_inputs() const {
     return std::ranges::any_of(layer_.inputs, [&](const std::string& name) {
       const DType type = replayer_.input(layer_, name, {}).type;
-      return is_float(type) && bits_of(plain_.format(type).type) == 16;
+      return is_float(type) && bits_of(plain_.formats.of(type).type) == 16;
     });
   }
 
@@ -130,28 +130,28 @@ class Recheck {
   }
 
   bool by_looser_kernel() {
-    const auto with = [&](bool Arithmetic::* flag) {
+    const auto with = [&](bool Tolerances::* flag) {
       Arithmetic how = plain_;
-      how.*flag = true;
+      how.tolerances.*flag = true;
       return passes(how);
     };
-    if (narrow_ && accept(with(&Arithmetic::flush_to_zero), "subnormals flushed to zero"))
+    if (narrow_ && accept(with(&Tolerances::flushed_subnormals), "subnormals flushed to zero"))
       return true;
-    if (accept(with(&Arithmetic::one_pass_variance), "one-pass variance")) return true;
+    if (accept(with(&Tolerances::one_pass_variance), "one-pass variance")) return true;
     // ONNX itself gives these float32 constants or statistics, whatever the tensors' type.
     const auto mixed = [&](size_t id) {
       const Node& node = replayer_.graph.node(id);
       return node.op == "Gelu" || node.op.ends_with("Normalization");
     };
     Arithmetic single = plain_;
-    single.storage = &format_of(DType::float32);
+    single.formats.storage = &format_of(DType::float32);
     if (result_.expected.type == DType::float64 && !narrow_ &&
         std::ranges::any_of(layer_.nodes, mixed) &&
         accept(passes(single), "float32 inside the kernel")) {
       return true;
     }
     return !result_.expected.step && is_noise_like({.spread = 0.2}) &&
-           accept(with(&Arithmetic::winograd), "Winograd convolution");
+           accept(with(&Tolerances::winograd), "Winograd convolution");
   }
 
   /// A runtime can fuse Gelu or SiLU although its parts are tapped. The taps then come from a
@@ -160,7 +160,7 @@ class Recheck {
     const auto whole = gated_activation(replayer_.graph, layer_, replayer_.taps.tensors());
     if (!whole) return false;
     Arithmetic single = plain_;
-    single.storage = &format_of(DType::float32);
+    single.formats.storage = &format_of(DType::float32);
     try {
       const Excess excess = judge(replayer_.replay(*whole, single), actual_, plain_);
       return excess.passes() && excess.unjudged == result_.excess.unjudged &&
@@ -174,10 +174,10 @@ class Recheck {
   /// have the size and the look of that of a real running sum on the same data.
   bool by_running_sums() {
     Arithmetic coherent = plain_;
-    coherent.coherent_sums = true;
+    coherent.tolerances.coherent_sums = true;
     if (as_running_sum(coherent, "sums whose errors share a sign")) return true;
-    if (!narrow_ || plain_.accumulator != nullptr) return false;
-    coherent.accumulator = &format_of(DType::float16);
+    if (!narrow_ || plain_.formats.accumulator != nullptr) return false;
+    coherent.formats.accumulator = &format_of(DType::float16);
     result_.half_sums = as_running_sum(coherent, "fp16 accumulation");
     return result_.half_sums;
   }
@@ -187,8 +187,8 @@ class Recheck {
     if (result_.excess.mismatch != Excess::Mismatch::none || !passes(loose)) return false;
     Arithmetic emulated = loose;
     emulated.track = false;
-    emulated.round_sums = emulated.round_nodes = true;
-    emulated.constant_limit = format_of(DType::float16).largest;
+    emulated.emulation.round_sums = emulated.emulation.round_nodes = true;
+    emulated.emulation.constant_limit = format_of(DType::float16).largest;
     const Tensor sums = replayer_.replay(layer_, emulated).data;
     const Excess theirs = judge(result_.expected, sums, plain_);
     if (result_.excess.score() > kOtherOrder * theirs.score() ||
@@ -213,19 +213,19 @@ class Recheck {
   /// Rounds as the target would, so that constants and inner results overflow or vanish.
   bool by_range() {
     Arithmetic how = plain_;
-    how.round_nodes = true;
+    how.emulation.round_nodes = true;
     for (const double limit : {format_of(DType::float16).largest, kConverterLimit}) {
       Arithmetic clamped = plain_;
-      clamped.constant_limit = limit;
+      clamped.emulation.constant_limit = limit;
       if (narrow_ &&
           accept(passes(clamped), "a constant is clamped to the format's range", Status::overflow))
         return true;
     }
     for (const int depth : {0, 1, 2}) {
-      how.round_steps = depth > 0;
-      how.round_sums = depth > 1;
-      if (depth > 1 && narrow_ && how.accumulator == nullptr)
-        how.accumulator = &format_of(DType::float16);
+      how.emulation.round_steps = depth > 0;
+      how.emulation.round_sums = depth > 1;
+      if (depth > 1 && narrow_ && how.formats.accumulator == nullptr)
+        how.formats.accumulator = &format_of(DType::float16);
       if (by_emulation(how, depth > 0)) return true;
     }
     return false;
@@ -234,8 +234,8 @@ class Recheck {
   bool by_emulation(const Arithmetic& how, bool inside) {
     const auto emulate = [&](bool saturate, bool flush) {
       Arithmetic variant = how;
-      variant.saturate = saturate;
-      variant.flush_to_zero = flush;
+      variant.emulation.saturate = saturate;
+      variant.emulation.flush_to_zero = flush;
       variant.track = false;
       return replayer_.replay(layer_, variant).data;
     };
@@ -245,20 +245,21 @@ class Recheck {
       const bool overflows = !identical(unlimited, emulate(true, false));
       const char* note = inside ? "overflow inside the kernel" : "overflow inside the layer";
       Arithmetic variant = how;
-      variant.round_sums = overflows && how.round_sums;
+      variant.emulation.round_sums = overflows && how.emulation.round_sums;
       if (overflows) {
         for (const auto& [saturate, limit] :
              {std::pair(false, kInfinity), std::pair(true, kInfinity),
               std::pair(false, format_of(DType::float16).largest)}) {
-          variant.saturate = saturate;
-          variant.constant_limit = limit;
+          variant.emulation.saturate = saturate;
+          variant.emulation.constant_limit = limit;
           if (accept(passes(variant), note, Status::overflow)) return true;
         }
         return false;
       }
-      if (how.round_sums || result_.excess.mismatch != Excess::Mismatch::non_finite) return false;
+      if (how.emulation.round_sums || result_.excess.mismatch != Excess::Mismatch::non_finite)
+        return false;
       for (const bool flush : {false, true}) {
-        variant.flush_to_zero = flush;
+        variant.emulation.flush_to_zero = variant.tolerances.flushed_subnormals = flush;
         if (accept(passes(variant), "a small number becomes zero", Status::underflow)) return true;
       }
     } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): then it explains nothing.

@@ -59,7 +59,7 @@ LAYERDIFF_VECTORISED Sums sum_plain(const Rounding rounding, const Block<>& expe
 class Judge {
  public:
   Judge(const Value& expected, const Arithmetic& arithmetic)
-      : format_(arithmetic.format(expected.type)),
+      : format_(arithmetic.formats.of(expected.type)),
         rounding_(is_float(expected.type) && bits_of(expected.type) > 8
                       ? arithmetic.rounding(expected.type)
                       : Rounding()) {}

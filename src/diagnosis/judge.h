@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ops/value.h"
+#include "ops/number_rules.h"
 
 namespace layerdiff {
 

@@ -13,7 +13,7 @@ Replayer::Replayer(const Interpreter& interpreter, const Graph& graph, Taps& tap
 Value Replayer::input(const Layer& layer, const std::string& name, const Arithmetic& how) const {
   if (graph.is_input(name)) {
     Arithmetic unclamped = how;
-    unclamped.constant_limit = kInfinity;
+    unclamped.emulation.constant_limit = kInfinity;
     const Tensor& given = taps.inputs().at(name);
     return unclamped.stored(
         given,

@@ -71,16 +71,17 @@ constexpr int64_t kBriefed = -2;
 }  // namespace
 
 std::string Diagnosis::saved(const Result& result, int64_t searched_sample) const {
-  const Json json{{"settled", settled_},
-                  {"storage", arithmetic_.storage != nullptr ? arithmetic_.storage->name : ""},
-                  {"encodings_unknown", encodings_unknown_},
-                  {"unreadable", unreadable_},
-                  {"precision", result_.precision},
-                  {"precision_source", result_.precision_source},
-                  {"budget", result_.budget},
-                  {"worst_searched", worst_searched_},
-                  {"searched_sample", searched_sample},
-                  {"result", result}};
+  const Json json{
+      {"settled", settled_},
+      {"storage", arithmetic_.formats.storage != nullptr ? arithmetic_.formats.storage->name : ""},
+      {"encodings_unknown", encodings_unknown_},
+      {"unreadable", unreadable_},
+      {"precision", result_.precision},
+      {"precision_source", result_.precision_source},
+      {"budget", result_.budget},
+      {"worst_searched", worst_searched_},
+      {"searched_sample", searched_sample},
+      {"result", result}};
   std::string bytes;
   Json::to_cbor(json, bytes);
   return bytes;
@@ -102,7 +103,7 @@ void Diagnosis::load(const std::string& state, bool continues) {
     if (!settled_) {
       json.at("settled").get_to(settled_);
       const auto storage = json.at("storage").get<std::string>();
-      arithmetic_.storage = storage.empty() ? nullptr : &format_named(storage);
+      arithmetic_.formats.storage = storage.empty() ? nullptr : &format_named(storage);
       json.at("encodings_unknown").get_to(encodings_unknown_);
       json.at("unreadable").get_to(unreadable_);
       json.at("precision").get_to(result_.precision);

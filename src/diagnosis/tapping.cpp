@@ -53,14 +53,6 @@ bool ends_unit(const Graph& graph, const std::string& tensor, const NameSet& ava
 
 }  // namespace
 
-bool is_clamp(const Node& node) { return node.op == "Relu" || node.op == "Clip"; }
-bool is_quantiser(const Node& node) { return node.op == "QuantizeLinear"; }
-bool is_dequantiser(const Node& node) { return node.op == "DequantizeLinear"; }
-
-bool is_quantised(const Node& node) {
-  return node.op.ends_with("uantizeLinear") || node.op.starts_with("QLinear") || node.op == "QGemm";
-}
-
 NameSet outside_units(const Graph& graph, const NameSet& available) {
   NameSet kept;
   for (const std::string& name : available) {

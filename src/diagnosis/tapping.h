@@ -4,15 +4,10 @@
 #include <vector>
 
 #include "diagnosis/taps.h"
+#include "graph/quantisers.h"
 #include "runtime/backend.h"
 
 namespace layerdiff {
-
-bool is_clamp(const Node& node);
-bool is_quantiser(const Node& node);
-bool is_dequantiser(const Node& node);
-/// Whether the node makes or reads codes.
-bool is_quantised(const Node& node);
 
 /// Everything computed, except constants and the insides of DequantizeLinear, operator,
 /// QuantizeLinear: a tap there would turn the integer kernel into a float one.

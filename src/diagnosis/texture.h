@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "ops/value.h"
+#include "ops/number_rules.h"
 
 namespace layerdiff {
 

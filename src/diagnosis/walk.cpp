@@ -18,7 +18,7 @@ std::optional<Inspection> reproduced_exactly(const Replayer& replayer, const Lay
   static const NameSet kOps{"Add",     "Sub",       "Mul",     "Div",    "Relu", "Clip",
                             "MaxPool", "Transpose", "Reshape", "Concat", "Slice"};
   constexpr int64_t kWorthTrying = 4096;
-  if (replayer.arithmetic.storage != nullptr || layer.nodes.size() > 1 ||
+  if (replayer.arithmetic.formats.storage != nullptr || layer.nodes.size() > 1 ||
       !kOps.contains(replayer.graph.node(layer.nodes[0]).op))
     return std::nullopt;
   const Tensor actual = replayer.actual(layer);
@@ -36,7 +36,7 @@ bool reads_beyond_fp16(const Replayer& replayer, const Layer& layer) {
   const Format& half = format_of(DType::float16);
   return std::ranges::any_of(layer.inputs, [&](const std::string& name) {
     const Value x = replayer.input(layer, name, {});
-    if (!is_float(x.type) || replayer.arithmetic.format(x.type).type != half.type) return false;
+    if (!is_float(x.type) || replayer.arithmetic.formats.of(x.type).type != half.type) return false;
     const double most = largest_finite(
         transform(DType::float32, [](double v) { return std::max(v, 0.0); }, x.data));
     return most > half.largest && most < 0x1p17;

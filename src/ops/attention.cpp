@@ -190,7 +190,8 @@ Values group_query(const Call& c) {
     throw Unsupported("GroupQueryAttention with a sink or a quantised cache");
   const int64_t heads = c.node.get<int64_t>("num_heads");
   const int64_t shared = c.node.get<int64_t>("kv_num_heads");
-  require(heads > 0 && shared > 0 && heads < 1 << 20 && shared <= heads,
+  constexpr int64_t kMostHeads = 1 << 20;  // Chosen to refuse nonsense before it overflows.
+  require(heads > 0 && shared > 0 && heads < kMostHeads && shared <= heads,
           "num_heads or kv_num_heads is not possible");
   const Value packed = by_head(c[0], c.has(1) ? heads : heads + 2 * shared);
   Value q = sliced(packed, 1, 0, heads);

@@ -145,8 +145,9 @@ Values conv(const Call& c) {
     return x.type() == DType::float32 ? convolve<float>(window, groups, x, w, summation)
                                       : convolve<double>(window, groups, x, w, summation);
   };
-  const bool winograd =
-      window.kernel == Shape{3, 3} && window.strides == Ints{1, 1} && c[1].dim(1) >= 8;
+  constexpr int64_t kFewestWinogradChannels = 8;  // Chosen: with fewer it saves no work.
+  const bool winograd = window.kernel == Shape{3, 3} && window.strides == Ints{1, 1} &&
+                        c[1].dim(1) >= kFewestWinogradChannels;
   return {dot(c.arithmetic, {apply, count_of(c[1].shape(), 1, c[1].rank()), winograd}, c[0], c[1],
               bias_of(c))};
 }

@@ -83,7 +83,7 @@ Value cast_to(const Call& c, DType type) {
   // A runtime may drop a pair of casts, so the rounding is allowed for rather than demanded.
   Value y = apply(c.arithmetic, {x}, real_kernel<1>([](double v) { return v; }), kRounded, type);
   y.data = transform(y.data.type(), narrow, x.data);
-  if (format.unit <= c.arithmetic.format(x.type).unit && is_float(x.type)) y.reach = x.reach;
+  if (format.unit <= c.arithmetic.formats.of(x.type).unit && is_float(x.type)) y.reach = x.reach;
   return y;
 }
 

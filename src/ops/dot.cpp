@@ -43,12 +43,12 @@ bool only_rounded(const Value& w) { return !w.allowance || w.reach <= 1; }
 
 Tensor allowance(const Arithmetic& arithmetic, const Bilinear& map, const Value& x, const Value& w,
                  const Value& bias, const Tensor& y) {
-  const double u = arithmetic.format(x.type).unit;
-  const double u_sum = arithmetic.sum_format(x.type).unit;
+  const double u = arithmetic.formats.of(x.type).unit;
+  const double u_sum = arithmetic.formats.of_sums(x.type).unit;
   const auto k = static_cast<double>(map.length);
   // Products of one sign have partial sums of up to sqrt(K S), and errors that need not cancel.
-  const double walk = arithmetic.coherent_sums ? k * k * k / 64 + k : 1 + k / 6;
-  const double growth = arithmetic.winograd && map.winograd ? kWinogradGrowth : 1;
+  const double walk = arithmetic.tolerances.coherent_sums ? k * k * k / 64 + k : 1 + k / 6;
+  const double growth = arithmetic.tolerances.winograd && map.winograd ? kWinogradGrowth : 1;
   // In units of u^2. The 1 is for weights, which a target may rescale and round again.
   const double own = (1 + walk * (u_sum / u) * (u_sum / u)) * growth * growth;
 
@@ -68,10 +68,10 @@ Tensor allowance(const Arithmetic& arithmetic, const Bilinear& map, const Value&
                       Summation::blocked);
 
   const double scale = u * x_scale * w_scale;
-  const double partial = u_sum * u_sum * (arithmetic.coherent_sums ? k * k / 16 : k / 3);
+  const double partial = u_sum * u_sum * (arithmetic.tolerances.coherent_sums ? k * k / 16 : k / 3);
   const Rounding rounding = arithmetic.rounding(x.type);
   const double subnormal_sums =
-      u_sum >= u ? std::sqrt(k) * arithmetic.format(x.type).underflow() : 0;
+      u_sum >= u ? std::sqrt(k) * arithmetic.formats.of(x.type).underflow() : 0;
   const auto of_bias = [=](double b, double a_b) {
     return std::sqrt(a_b * a_b + (partial + u * u) * b * b);
   };
@@ -103,7 +103,8 @@ void add_in_place(Tensor& y, const Tensor& bias) {
 Value integer_dot(const Bilinear& map, const Value& x, const Value& w, const Value& bias) {
   const Tensor a = x.data.as(DType::float64);
   const Tensor b = w.data.as(DType::float64);
-  if (largest_finite(a) * largest_finite(b) * static_cast<double>(map.length) >= 0x1p53) {
+  constexpr double kExactInDouble = 0x1p53;
+  if (largest_finite(a) * largest_finite(b) * static_cast<double>(map.length) >= kExactInDouble) {
     throw Unsupported("integer products beyond 2^53");
   }
   Tensor y = map.apply(a, b, Summation::blocked);
@@ -135,8 +136,8 @@ Value dot(const Arithmetic& arithmetic, const Bilinear& map, const Value& x, con
   Value result;
   result.type = x.type;
   Summation summation = Summation::blocked;
-  if (arithmetic.round_sums && x.type != DType::float64) {
-    const bool half = arithmetic.sum_format(x.type).type == DType::float16;
+  if (arithmetic.emulation.round_sums && x.type != DType::float64) {
+    const bool half = arithmetic.formats.of_sums(x.type).type == DType::float16;
     summation = half ? Summation::fp16_in_order : Summation::fp32_in_order;
   }
   result.data = map.apply(x.data, w.data, summation);

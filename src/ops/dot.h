@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "ops/gemm.h"
-#include "ops/value.h"
+#include "ops/number_rules.h"
 
 namespace layerdiff {
 

@@ -31,7 +31,8 @@ struct Term {
 std::string spelt_out(std::string labels, int64_t ellipsis) {
   const size_t at = labels.find("...");
   if (at == std::string::npos) return labels;
-  require(ellipsis >= 0 && ellipsis < 32, "the equation does not fit the operands");
+  constexpr int64_t kMostAxes = 32;  // As in NumPy 1.
+  require(ellipsis >= 0 && ellipsis < kMostAxes, "the equation does not fit the operands");
   std::string axes;
   for (int64_t i = ellipsis; i > 0; --i) axes += static_cast<char>(i);
   return labels.replace(at, 3, axes);

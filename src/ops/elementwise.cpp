@@ -109,7 +109,7 @@ Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& ke
     result.allowance = Tensor(is_float(result.type) ? result.data.type() : DType::float32, shape);
   }
   if (accuracy.kind == Accuracy::Kind::jumps) result.reach = 1;
-  const Format& format = arithmetic.format(result.type);
+  const Format& format = arithmetic.formats.of(result.type);
   const Rounding rounding = arithmetic.rounding(result.type);
   const auto& exact = inputs.front().type == DType::uint64 ? kernel.unsigned64 : kernel.integer;
 

@@ -28,7 +28,7 @@ Value real_bias(const Call& c, size_t i, const Value& x_scale, const Value& w_sc
 }
 
 Value centred(const Call& c, const Value& codes, const Value& zero_point, int64_t axis) {
-  if (c.arithmetic.quantisers != Quantisers::real) {
+  if (c.arithmetic.emulation.quantisers != Quantisers::real) {
     const Value one = c.arithmetic.exact(Tensor::scalar(DType::float32, 1));
     return c.op("DequantizeLinear", {codes, one, zero_point}, {{"axis", axis}});
   }
@@ -68,7 +68,8 @@ Values matmul_n_bits(const Call& c) {
   const int64_t columns = c.node.get<int64_t>("N");
   const int64_t bits = c.integer("bits", 4);
   const int64_t block = c.node.get<int64_t>("block_size");
-  require((bits == 2 || bits == 4 || bits == 8) && block > 0 && depth > 0 && depth < 1 << 30,
+  constexpr int64_t kDeepest = 1 << 30;  // Chosen to refuse nonsense before it overflows.
+  require((bits == 2 || bits == 4 || bits == 8) && block > 0 && depth > 0 && depth < kDeepest,
           "bits, K or block_size is not possible");
   if (c.has(4)) throw Unsupported("MatMulNBits with g_idx");
   const Shape shape{columns, (depth - 1) / block + 1};

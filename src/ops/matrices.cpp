@@ -93,7 +93,7 @@ Values determinant(const Call& c) {
   const int64_t n = c[0].dim(-1);
   require(c[0].dim(-2) == n, "the matrices are not square");
   Value y = result_like(c.arithmetic, c[0], {c[0].shape().begin(), c[0].shape().end() - 2});
-  const double unit = static_cast<double>(n) * c.arithmetic.format(c[0].type).unit;
+  const double unit = static_cast<double>(n) * c.arithmetic.formats.of(c[0].type).unit;
   std::vector<double> m(n * n);
   std::vector<double> a(n * n);
   for (int64_t i = 0; i < y.data.size(); ++i) {

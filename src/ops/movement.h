@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "ops/value.h"
+#include "ops/number_rules.h"
 
 namespace layerdiff {
 

@@ -38,7 +38,7 @@ Standardised standardise(const Call& c, const Value& x, const Ints& axes) {
   const Value mean = c.op("ReduceMean", {x}, {{"axes", axes}});
   const Value centred = c.op("Sub", {x, mean});
   Value variance = mean_square(c, centred, axes);
-  if (c.arithmetic.one_pass_variance && variance.allowance) {
+  if (c.arithmetic.tolerances.one_pass_variance && variance.allowance) {
     const auto loosened = [](double a, double v, double square, double a_square) {
       return square > 0 ? a + 2 * a_square * std::min(1.0, kOnePassRatio * v / square) : a;
     };
@@ -162,7 +162,7 @@ Values softmax(const Call& c, bool logarithm) {
   const Value sum = c.op("ReduceSum", {exponentials}, axes);
   if (!logarithm) return {c.op("Div", {exponentials, sum})};
   Value y = c.op("Sub", {shifted, c.op("Log", {sum})});
-  if (c.arithmetic.round_steps) return {y};
+  if (c.arithmetic.emulation.round_steps) return {y};
   // Without the largest term's 1, the sum keeps the digits of a result near zero.
   const Value one = c.constant(1, sum);
   const Value largest =

@@ -25,7 +25,7 @@ Value spread_parameter(const Call& c, const Value& parameter) {
 /// The quantiser without its rounding. The codes stay floats, for the DequantizeLinear to undo.
 Value idealised(const Call& c, const Encoding& e, const Value& quotient) {
   const Range range = range_of(e.type);
-  const Quantisers mode = c.arithmetic.quantisers;
+  const Quantisers mode = c.arithmetic.emulation.quantisers;
   const auto clip = [=](double x, double zero) {
     if (mode == Quantisers::clip_only) return std::clamp(x + zero, range.low, range.high);
     return (mode == Quantisers::clip_at_zero_only && zero == range.low ? std::max(x, 0.0) : x) +
@@ -49,8 +49,8 @@ Values quantize(const Call& c) {
       apply(c.arithmetic, {x, e.scale}, real_kernel<2>([](double a, double b) { return a / b; }),
             {.relative = 1, .exact_if_possible = true}, type);
   quotient.data = apply({}, {x, e.scale}, real_kernel<2>(divide), {}, DType::float32).data;
-  if (c.arithmetic.quantisers != Quantisers::real) return {idealised(c, e, quotient)};
-  if (const Requantisation slack = c.arithmetic.requantisation;
+  if (c.arithmetic.emulation.quantisers != Quantisers::real) return {idealised(c, e, quotient)};
+  if (const Requantisation slack = c.arithmetic.tolerances.requantisation;
       slack.steps > 0 && quotient.allowance) {
     const double wide = bits_of(e.type) == 16 ? 1 : 0;
     const auto loosened = [=](double a, double q) {
@@ -94,7 +94,7 @@ Values dequantize(const Call& c) {
   Value codes = c[0];
   // With ideal quantisers the question is whether the graph still means what its float source did.
   // Codes that are left are weights, which stand for anything within half a step.
-  if (c.arithmetic.quantisers != Quantisers::real &&
+  if (c.arithmetic.emulation.quantisers != Quantisers::real &&
       (!is_float(codes.type) || bits_of(codes.type) == 8)) {
     const Format* format = is_float(codes.type) ? &format_of(codes.type) : nullptr;
     const auto half_step = [=](double q) {

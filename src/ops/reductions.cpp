@@ -100,7 +100,7 @@ Values cumulative_sum(const Call& c) {
   const int64_t length = c[0].dim(axis);
   const bool exclusive = c.integer("exclusive", 0) != 0;
   const bool reverse = c.integer("reverse", 0) != 0;
-  const double unit = is_float(rows.type) ? c.arithmetic.format(rows.type).unit : 0;
+  const double unit = is_float(rows.type) ? c.arithmetic.formats.of(rows.type).unit : 0;
   Value result = result_like(c.arithmetic, rows, rows.shape());
   const std::vector<double> x = rows.data.doubles();
   const std::vector<double> a =

@@ -74,13 +74,13 @@ Value Call::op(const std::string& name, const Values& operands, Attributes attri
   const auto found = operators().find(name);
   if (found == operators().end()) throw Unsupported(text("the reference lacks ", name));
   const Value result = found->second(Call{inner, operands, arithmetic}).front();
-  return arithmetic.round_steps ? arithmetic.rounded(result) : result;
+  return arithmetic.emulation.round_steps ? arithmetic.rounded(result) : result;
 }
 
 Value Call::constant(double x, const Value& like) const {
   if (!is_float(like.type)) return arithmetic.exact(Tensor::scalar(like.type, x));
   Arithmetic inside = arithmetic;
-  inside.round_nodes = arithmetic.round_steps;
+  inside.emulation.round_nodes = arithmetic.emulation.round_steps;
   return inside.stored(Tensor::scalar(DType::float64, x), like.type);
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "graph/graph.h"
-#include "ops/value.h"
+#include "ops/number_rules.h"
 
 namespace layerdiff {
 

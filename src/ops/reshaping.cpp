@@ -160,9 +160,8 @@ Values pad(const Call& c) {
     const int64_t before = pads[i];
     const int64_t after = pads[i + axes.size()];
     if (before == 0 && after == 0) continue;
-    constexpr int64_t kWidest = int64_t{1} << 40;
-    require(std::min(before, after) > -kWidest && std::max(before, after) < kWidest, "pads of ",
-            before, " and ", after, " are not possible");
+    require(std::min(before, after) > -kMostElements && std::max(before, after) < kMostElements,
+            "pads of ", before, " and ", after, " are not possible");
     // Negative pads crop, and the cropped elements are no source for the rest.
     const int64_t cropped = std::max<int64_t>(-before, 0);
     const int64_t kept = result.dim(axis) - cropped + std::min<int64_t>(after, 0);
@@ -180,7 +179,8 @@ Values pad(const Call& c) {
 /// Shared by DepthToSpace and SpaceToDepth.
 int64_t block_size(const Call& c) {
   const int64_t size = c.node.get<int64_t>("blocksize");
-  require(c[0].rank() == 4 && size > 0 && size < (1 << 20),
+  constexpr int64_t kLargestBlock = 1 << 20;  // Its square is kMostElements.
+  require(c[0].rank() == 4 && size > 0 && size < kLargestBlock,
           "needs rank 4 and a positive blocksize");
   return size;
 }

@@ -131,7 +131,7 @@ class Resizer {
     const std::vector<double> x = rows.data.doubles();
     const std::vector<double> a =
         rows.allowance ? rows.allowance.doubles() : std::vector<double>(x.size());
-    const double unit = c_.arithmetic.format(rows.type).unit;
+    const double unit = c_.arithmetic.formats.of(rows.type).unit;
     for (int64_t i = 0; i < axis.to; ++i) {
       const double position = coordinate<double>(coordinates_, axis, i);
       const std::vector<Weighted> weights = taps(axis, position);
@@ -169,7 +169,8 @@ std::vector<Axis> geometry(const Call& c, const Ints& axes) {
     const auto from = static_cast<double>(c[0].dim(axes[i]));
     // Runtimes multiply in fp32, where 10 * 0.7 is 7.
     const double to = by_size ? given[i] : std::floor(static_cast<float>(from * given[i]));
-    require(given[i] > 0 && to < 0x1p32, "cannot resize an axis by ", given[i]);
+    constexpr double kLongestAxis = 0x1p32;  // Chosen to refuse nonsense before it overflows.
+    require(given[i] > 0 && to < kLongestAxis, "cannot resize an axis by ", given[i]);
     scales.push_back(by_size ? to / from : given[i]);
     result.push_back({c[0].dim(axes[i]), std::llround(to), scales.back()});
   }
@@ -189,7 +190,8 @@ Values resize(const Call& c) {
       c.word("coordinate_transformation_mode", "") == "tf_crop_and_resize" && c.has(1);
   if (crops) {
     const std::vector<double> region = c[1].data.doubles();
-    require(region.size() == 2 * axes.size() && largest_finite(c[1].data) < 1e6 &&
+    constexpr double kFarOutside = 1e6;  // The input spans 0 to 1.
+    require(region.size() == 2 * axes.size() && largest_finite(c[1].data) < kFarOutside &&
                 all_finite(c[1].data),
             "the region needs a start and an end for each axis");
     for (size_t i = 0; i < axes.size(); ++i) sizes[i].region = {region[i], region[axes.size() + i]};

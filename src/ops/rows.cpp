@@ -6,8 +6,8 @@ namespace layerdiff {
 
 RowRules::RowRules(const Arithmetic& arithmetic, DType type)
     : rounding_(arithmetic.rounding(type)),
-      sum_format_(arithmetic.sum_format(type)),
-      round_sums_(arithmetic.round_sums && is_float(type)) {}
+      sum_format_(arithmetic.formats.of_sums(type)),
+      round_sums_(arithmetic.emulation.round_sums && is_float(type)) {}
 
 // On flat data every addition rounds the same way, so the bound is linear in the length, and the
 // inputs' errors are added as if they shared a sign too.

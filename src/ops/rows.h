@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "ops/value.h"
+#include "ops/number_rules.h"
 
 namespace layerdiff {
 

@@ -38,7 +38,7 @@ class Sampler {
         extents_(c[0].shape().begin() + 2, c[0].shape().end()),
         area_(count_of(extents_)),
         rule_(std::move(rule)),
-        unit_(c.arithmetic.format(c[0].type).unit),
+        unit_(c.arithmetic.formats.of(c[0].type).unit),
         track_(c.arithmetic.track),
         largest_(largest) {}
 
@@ -64,7 +64,7 @@ class Sampler {
                             const std::vector<Coordinate>& point) const {
     if (axis == point.size()) return {x_.values[offset], x_.allowances[offset]};
     Reduced y;
-    if (size == 0 || !(std::abs(point[axis].at) < 0x1p40)) return y;
+    if (size == 0 || !(std::abs(point[axis].at) < kMostElements)) return y;
     const int64_t stride = size / extents_[axis];
     const std::vector<Weighted> parts = rule_(point[axis].at, extents_[axis]);
     y.value = largest_ ? -kInfinity : 0;

@@ -58,7 +58,7 @@ Value fourier(const Call& c, const Value& x, const Transform& t) {
         c.op("Expand", {c.op("ReduceL2", {rows}, {{"axes", Ints{1}}}), c.constant(y.shape())});
     const auto length = static_cast<double>(t.length);
     const double unit =
-        c.arithmetic.format(x.type).unit * (4 + 2 * length) / (t.inverse ? length : 1);
+        c.arithmetic.formats.of(x.type).unit * (4 + 2 * length) / (t.inverse ? length : 1);
     y.allowance = transform(
         y.data.type(), [=](double a, double n) { return a + unit * n; }, y.allowance, norm.data);
   }

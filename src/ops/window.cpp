@@ -43,9 +43,10 @@ Window window_attributes(const Node& node, const Shape& x, const Shape& kernel) 
            node.get("pads", Ints(2 * rank, 0))};
   require(w.strides.size() == rank && w.dilations.size() == rank && w.pads.size() == 2 * rank,
           "strides, dilations or pads do not fit ", rank, " spatial axes");
+  constexpr int64_t kLargest = 1 << 30;  // So that the product of two cannot overflow.
   for (const Ints* list : {&w.kernel, &w.strides, &w.dilations, &w.pads}) {
     const auto [least, most] = std::ranges::minmax(*list);
-    require(least >= (list == &w.pads ? 0 : 1) && most < (1 << 30), show(*list),
+    require(least >= (list == &w.pads ? 0 : 1) && most < kLargest, show(*list),
             " is not a possible kernel, stride, dilation or padding");
   }
   return w;

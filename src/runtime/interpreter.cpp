@@ -38,7 +38,7 @@ Values Interpreter::run(const Node& node, const Values& inputs,
   }
   outputs.resize(node.outputs.size());
   for (Value& output : outputs) {
-    if (arithmetic.round_nodes) output = arithmetic.rounded(output);
+    if (arithmetic.emulation.round_nodes) output = arithmetic.rounded(output);
   }
   return outputs;
 }
@@ -51,7 +51,7 @@ Values Interpreter::dispatch(const Node& node, const Values& inputs,
     if (!node.graphs.empty()) return run_control_flow(*this, node, inputs, arithmetic);
     if (node.body) {
       Arithmetic inside = arithmetic;
-      inside.round_nodes = arithmetic.round_steps;
+      inside.emulation.round_nodes = arithmetic.emulation.round_steps;
       return run(*node.body, inputs, inside);
     }
   } catch (const Unsupported&) {
@@ -125,8 +125,8 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs,
         return std::isfinite(a - b) ? std::abs(a - b) : 0;
       };
       const Tensor moved = transform(y.data.type(), distance, y.data, shaken[i]);
-      const double unit = arithmetic.format(y.type).unit *
-                          (bits_of(arithmetic.format(y.type).type) < 32 ? 2 : kRoundings);
+      const double unit = arithmetic.formats.of(y.type).unit *
+                          (bits_of(arithmetic.formats.of(y.type).type) < 32 ? 2 : kRoundings);
       const double floor = root_mean_square(moved) + unit * root_mean_square(y.data);
       const auto allowance = [=](double v, double m) {
         return std::isfinite(v) ? m + floor + unit * std::abs(v) : 0;
@@ -189,7 +189,7 @@ Run::Run(const Interpreter& interpreter, const Graph& graph, const TensorMap& in
          const Arithmetic& arithmetic)
     : interpreter_(interpreter), graph_(graph), arithmetic_(arithmetic), frame_(graph, arithmetic) {
   Arithmetic unclamped = arithmetic;
-  unclamped.constant_limit = kInfinity;
+  unclamped.emulation.constant_limit = kInfinity;
   for (const Graph::Input& input : graph.inputs()) {
     const auto given = inputs.find(input.name);
     require(given != inputs.end(), "no value was given for the input '", input.name, "'");

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "graph/cut.h"
-#include "ops/value.h"
+#include "ops/number_rules.h"
 
 namespace layerdiff {
 

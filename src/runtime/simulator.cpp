@@ -7,11 +7,11 @@ namespace layerdiff {
 Simulator::Simulator(Interpreter interpreter, const Format* storage, const Format* accumulator)
     : interpreter_(std::move(interpreter)) {
   if (storage == nullptr) return;
-  arithmetic_.storage = storage;
-  arithmetic_.accumulator = accumulator;
-  arithmetic_.round_nodes = true;
-  arithmetic_.round_sums = accumulator != nullptr && accumulator->type == DType::float16;
-  arithmetic_.constant_limit = storage->largest;
+  arithmetic_.formats.storage = storage;
+  arithmetic_.formats.accumulator = accumulator;
+  arithmetic_.emulation.round_nodes = true;
+  arithmetic_.emulation.round_sums = accumulator != nullptr && accumulator->type == DType::float16;
+  arithmetic_.emulation.constant_limit = storage->largest;
 }
 
 void Simulator::run(const Graph& graph, const Request& request, const Sink& sink) {
@@ -21,8 +21,8 @@ void Simulator::run(const Graph& graph, const Request& request, const Sink& sink
     if (!wanted.contains(name)) continue;
     const Value value = run.value_of(name);
     if (value && !value.items)
-      sink(name,
-           value.data.as(is_float(value.type) ? arithmetic_.format(value.type).type : value.type));
+      sink(name, value.data.as(is_float(value.type) ? arithmetic_.formats.of(value.type).type
+                                                    : value.type));
   }
 }
 

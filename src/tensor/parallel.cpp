@@ -21,8 +21,9 @@ int thread_count() {
   if (const char* setting = std::getenv("LAYERDIFF_THREADS")) {
     char* end = nullptr;
     const long count = std::strtol(setting, &end, 10);
-    require(*end == '\0' && count >= 1 && count <= 1024, "LAYERDIFF_THREADS is '", setting,
-            "': set it to a whole number from 1 to 1024");
+    constexpr long kMostThreads = 1024;
+    require(*end == '\0' && count >= 1 && count <= kMostThreads, "LAYERDIFF_THREADS is '", setting,
+            "': set it to a whole number from 1 to ", kMostThreads);
     return static_cast<int>(count);
   }
 #ifdef __linux__

@@ -8,7 +8,6 @@
 namespace layerdiff {
 
 int64_t count_of(std::span<const int64_t> shape) {
-  constexpr int64_t kMostElements = int64_t{1} << 40;
   int64_t count = 1;
   bool empty = false;
   for (const int64_t extent : shape) {

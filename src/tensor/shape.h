@@ -10,6 +10,9 @@ namespace layerdiff {
 using Ints = std::vector<int64_t>;
 using Shape = Ints;
 
+/// More than any memory holds, yet far from overflowing when it is multiplied by an element's size.
+inline constexpr int64_t kMostElements = int64_t{1} << 40;
+
 /// The number of elements. Throws on a negative or absurd extent.
 int64_t count_of(std::span<const int64_t> shape);
 /// The product of the extents in [begin, end).

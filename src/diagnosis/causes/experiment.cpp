@@ -20,7 +20,8 @@ class Experiment {
 
   explicit Experiment(const Suspect& suspect)
       : suspect(suspect), tracked_(suspect.replayer.arithmetic) {
-    tracked_.constant_limit = format_of(DType::float16).largest;  // As converters have it.
+    tracked_.emulation.constant_limit =
+        format_of(DType::float16).largest;  // As converters have it.
     Alteration watching;
     watching.observe = [&](size_t id, const Values& inputs, const Values& outputs) {
       observed[id] = {inputs, outputs};
@@ -99,9 +100,9 @@ class Experiment {
  private:
   bool reproduces(size_t id, const Site::Guess& guess) {
     const auto holds = [&](const Requantisation& slack) {
-      const Requantisation before = std::exchange(tracked_.requantisation, slack);
+      const Requantisation before = std::exchange(tracked_.tolerances.requantisation, slack);
       const Value expected = outcome(id, guess, true);
-      tracked_.requantisation = before;
+      tracked_.tolerances.requantisation = before;
       if (!expected) return false;
       const Excess excess = judge(with_slack(expected, suspect.slack), suspect.actual, tracked_);
       return excess.unjudged == 0 &&
@@ -209,9 +210,9 @@ Cause conjecture(const Suspect& suspect) {
   const Texture texture = texture_of(expected, suspect.actual);
   if (texture.gain < 0.25 && texture.offsets < 0.25 && texture.spread > 0.2) {
     Arithmetic half = replayer.arithmetic;
-    half.storage = &format_of(DType::float16);
+    half.formats.storage = &format_of(DType::float16);
     for (const DType sums : {DType::float32, DType::float16}) {
-      half.accumulator = &format_of(sums);
+      half.formats.accumulator = &format_of(sums);
       const Excess excess = judge(replayer.replay(suspect.layer, half), suspect.actual, half);
       if (!excess.passes() || excess.norm < 0.05) continue;
       return sums == DType::float16

@@ -157,7 +157,7 @@ void suspect_second_operand(Site& site) {
   site.test(
       "low_precision", "the second operand is narrowed from 16 to 8 bits", [&](const Call& c) {
         Arithmetic inexact = c.arithmetic;
-        inexact.requantisation = kMultiplier;
+        inexact.tolerances.requantisation = kMultiplier;
         const Call converter{c.node, c.inputs, inexact};
         const Value scale = c.constant(257 * step, c[1]);
         const Value zero = c.arithmetic.exact(Tensor::scalar(DType::int32, 0));

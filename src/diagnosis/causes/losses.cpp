@@ -76,7 +76,7 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
   const Inspection& inspection = suspect.inspection;
   const Replayer& replayer = suspect.replayer;
   if (!inspection.expected) return {"unknown", inspection.note};
-  const Format& format = replayer.arithmetic.format(inspection.expected.type);
+  const Format& format = replayer.arithmetic.formats.of(inspection.expected.type);
   if (inspection.status == Status::overflow) {
     const double size = largest_finite(inspection.expected.data);
     return {"overflow",
@@ -102,7 +102,7 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
   const double own = relative_l2(compare(inspection.expected.data, suspect.actual));
   Arithmetic how = replayer.arithmetic;
   how.track = false;
-  how.round_nodes = true;
+  how.emulation.round_nodes = true;
   const auto reproduces = [&](const Arithmetic& arithmetic) {
     const Statistics left =
         compare(replayer.replay(suspect.layer, arithmetic).data, suspect.actual);
@@ -111,7 +111,7 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
                0.1L * compare(inspection.expected.data, suspect.actual).error_squares;
   };
   Arithmetic flushing = how;
-  flushing.flush_to_zero = true;
+  flushing.emulation.flush_to_zero = true;
   int64_t errors = 0;
   int64_t tiny = 0;
   each(
@@ -131,9 +131,9 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
     return {"rounding",
             text("its rounding to ", format.name, " is magnified by the layers after it"), true};
   if (inspection.half_sums ||
-      (how.accumulator != nullptr && how.accumulator->type == DType::float16)) {
-    how.accumulator = &format_of(DType::float16);
-    how.round_sums = true;
+      (how.formats.accumulator != nullptr && how.formats.accumulator->type == DType::float16)) {
+    how.formats.accumulator = &format_of(DType::float16);
+    how.emulation.round_sums = true;
     return {"accumulation", "the running sums are rounded to fp16", reproduces(how)};
   }
   Cause cause = explain_fault(suspect);

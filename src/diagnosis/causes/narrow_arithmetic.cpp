@@ -27,7 +27,7 @@ Value narrowed(const Call& c, const Value& y, const Format& format) {
 
 void suspect_format(Site& site, const Format& format) {
   Arithmetic how = site.suspect().replayer.arithmetic;
-  how.storage = &format;
+  how.formats.storage = &format;
   const std::string name(format.name);
   const bool overflows = site.suspect().inspection.excess.mismatch == Excess::Mismatch::non_finite;
   const char* id = overflows ? "overflow" : "low_precision";
@@ -41,9 +41,9 @@ void suspect_format(Site& site, const Format& format) {
     return;
   site.test("overflow", "squares inside the kernel overflow in fp16", [&](const Call& c) {
     Arithmetic inside = how;
-    inside.round_steps = inside.round_nodes = true;
+    inside.emulation.round_steps = inside.emulation.round_nodes = true;
     Arithmetic saturating = inside;
-    saturating.saturate = true;
+    saturating.emulation.saturate = true;
     const Value y = site.run(Call{c.node, c.inputs, inside}, c.inputs);
     const Value kept = site.run(Call{c.node, c.inputs, saturating}, c.inputs);
     return identical(y.data, kept.data) ? site.result() : y;
@@ -52,13 +52,13 @@ void suspect_format(Site& site, const Format& format) {
 
 void suspect_half_sums(Site& site) {
   Arithmetic how = site.suspect().replayer.arithmetic;
-  how.storage = how.accumulator = &format_of(DType::float16);
-  how.round_sums = true;
+  how.formats.storage = how.formats.accumulator = &format_of(DType::float16);
+  how.emulation.round_sums = true;
   for (const bool round_operands : {true, false}) {
     for (const bool round_result : {true, false}) {
       site.test("accumulation", "the running sum is rounded to fp16", [&](const Call& c) {
         const Value y = emulated(site, c, how, round_operands);
-        return round_result ? narrowed(c, y, *how.storage) : y;
+        return round_result ? narrowed(c, y, *how.formats.storage) : y;
       });
     }
   }
@@ -86,7 +86,7 @@ Value with_cancelled_variance(const Site& site, const Call& c) {
   const double epsilon = c.real("epsilon", 1e-5);
   const double length =
       static_cast<double>(c[0].data.size()) / static_cast<double>(inverse.data.size());
-  const double reach = c.arithmetic.format(c[0].type).unit * (4 + 2 * std::sqrt(length));
+  const double reach = c.arithmetic.formats.of(c[0].type).unit * (4 + 2 * std::sqrt(length));
   const auto plausible = [=](double fitted, double variance, double square) {
     // A variance that came out negative gives NaN.
     const double implied = std::isfinite(fitted) ? 1 / (fitted * fitted) - epsilon : 0;
@@ -114,7 +114,8 @@ void suspect_narrow_arithmetic(Site& site) {
         [&](const Call& c) { return with_cancelled_variance(site, c); });
   }
   for (const DType type : {DType::float16, DType::bfloat16}) {
-    if (format_of(type).unit > site.suspect().replayer.arithmetic.format(site.result().type).unit)
+    if (format_of(type).unit >
+        site.suspect().replayer.arithmetic.formats.of(site.result().type).unit)
       suspect_format(site, format_of(type));
   }
   if (site.is({"Conv", "MatMul", "Gemm", "ReduceSum", "ReduceMean", "AveragePool",
