@@ -14,12 +14,14 @@ def check(bits, folder):
     return layerdiff.check(MODEL, "sim:int8", options={"encodings": folder / "e.json"})
 
 
-@pytest.mark.parametrize("bits", [0, 33])
+@pytest.mark.parametrize("bits", [0, 1, 6, 12, 32, 33])
 def test_the_message_names_the_widths_that_are_read(bits, tmp_path):
-    with pytest.raises(layerdiff.InputError, match=r"'y'.*the width must be from 1 to 32 bits"):
+    with pytest.raises(
+        layerdiff.InputError, match=r"'y' in .*e\.json: the width must be 4, 8 or 16 bits"
+    ):
         check(bits, tmp_path)
 
 
-@pytest.mark.parametrize("bits", [1, 4, 6, 8, 12, 16, 32])
+@pytest.mark.parametrize("bits", [4, 8, 16])
 def test_each_of_those_widths_is_simulated(bits, tmp_path):
     assert check(bits, tmp_path).outputs[0].total.max_abs <= 2 / (2**bits - 1) + 1e-6

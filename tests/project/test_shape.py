@@ -5,7 +5,8 @@ import re
 from paths import ROOT
 
 VENDORS = re.compile(r"qnn|\bhtp|executorch|openvino|onnxruntime|torch|sim:", re.IGNORECASE)
-DEFAULT_TARGET = 'DEFAULT_TARGET = "onnxruntime"'
+# The public functions' default, and a message about what Polygraphy's files can hold.
+ALLOWED = ('DEFAULT_TARGET = "onnxruntime"', "is a pickled PyTorch tensor")
 
 
 def test_generic_code_names_no_vendor():
@@ -22,4 +23,5 @@ def test_generic_code_names_no_vendor():
         for line in file.read_text().splitlines()
         if VENDORS.search(line)
     ]
-    assert found == [DEFAULT_TARGET]
+    assert found
+    assert [line for line in found if not any(text in line for text in ALLOWED)] == []

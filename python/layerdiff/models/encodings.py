@@ -14,7 +14,7 @@ from .. import _core
 from ..common.files import read_json
 from ..contracts.model import Model
 
-_MOST_BITS = 32
+_WIDTHS = (4, 8, 16)  # The core has quantisers of these only.
 
 
 def read_encodings(path: str, model: Model) -> dict[str, _core.TensorEncoding]:
@@ -93,8 +93,8 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, Any
 
 def _channel(entry: dict[str, Any]) -> tuple[float, float]:
     """The scale and the zero point."""
-    if not 1 <= int(entry["bitwidth"]) <= _MOST_BITS:
-        raise ValueError(f"the width must be from 1 to {_MOST_BITS} bits")
+    if int(entry["bitwidth"]) not in _WIDTHS:
+        raise ValueError("the width must be 4, 8 or 16 bits")
     top = 2 ** int(entry["bitwidth"]) - 1
     if "scale" in entry:
         scale, zero_point = float(entry["scale"]), -float(entry["offset"])

@@ -19,7 +19,9 @@ class Chain(Model):
             {
                 "name": f"line {number}",
                 "op": op,
+                "domain": "",
                 "opset": 17,
+                "attributes": {},
                 "inputs": [f"t{number - 1}"],
                 "outputs": [f"t{number}"],
             }
