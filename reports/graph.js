@@ -2,22 +2,34 @@
 const openAt = (() => {
   const ROW = 30;
   const MOST_CHILDREN = 60;
+  const PARTS_PER_RANGE = 25;
+  const LANES = 7;
+  const LANE_WIDTH = 7;
   const opened = new Set();
   let current = null;
-  const pathOf = (layer) => (layer.module === undefined ? layer.name.split("/").filter(Boolean).slice(0, -1) : layer.module.split(".").filter(Boolean));
+
+  // The modules that hold a layer, outermost first: from its source, or else from its name.
+  function pathOf(layer) {
+    if (layer.module !== undefined) return layer.module.split(".").filter(Boolean);
+    return layer.name.split("/").filter(Boolean).slice(0, -1);
+  }
   const paths = layers.map(pathOf);
 
   // Neighbours with the same path so far are one module. A long list is cut into ranges.
   function group(begin, end, depth) {
     let parts = [];
-    for (let row = begin, next; row < end; row = next) {
+    let row = begin;
+    while (row < end) {
       const name = paths[row][depth];
-      for (next = row + 1; name !== undefined && next < end && paths[next][depth] === name; ) next++;
-      parts.push(next - row > 1 ? { name, begin: row, end: next, parts: group(row, next, depth + 1) } : { begin: row, end: next });
+      let next = row + 1;
+      while (name !== undefined && next < end && paths[next][depth] === name) next++;
+      if (next - row > 1) parts.push({ name, begin: row, end: next, parts: group(row, next, depth + 1) });
+      else parts.push({ begin: row, end: next });
+      row = next;
     }
     while (parts.length > MOST_CHILDREN) {
-      parts = Array.from({ length: Math.ceil(parts.length / 25) }, (_, i) => {
-        const some = parts.slice(25 * i, 25 * i + 25);
+      parts = Array.from({ length: Math.ceil(parts.length / PARTS_PER_RANGE) }, (_, i) => {
+        const some = parts.slice(PARTS_PER_RANGE * i, PARTS_PER_RANGE * (i + 1));
         return { name: `layers ${some[0].begin + 1} to ${some.at(-1).end}`, begin: some[0].begin, end: some.at(-1).end, parts: some };
       });
     }
@@ -38,10 +50,13 @@ const openAt = (() => {
     const busy = [];
     return [...readers].sort(([a], [b]) => a - b).map(([from, tos]) => {
       const last = Math.max(...tos);
-      let lane = last === from + 1 ? -1 : busy.findIndex((until) => until <= from);
-      if (lane < 0 && last > from + 1) lane = busy.length;
-      busy[lane] = last;
-      const x = 50 - 7 * ((lane + 1) % 7);
+      let lane = -1; // An edge to the next row needs no lane.
+      if (last > from + 1) {
+        lane = busy.findIndex((until) => until <= from);
+        if (lane < 0) lane = busy.length;
+        busy[lane] = last;
+      }
+      const x = 50 - LANE_WIDTH * ((lane + 1) % LANES);
       return [...tos].map((to) => `M58 ${from * ROW + 20}H${x}V${to * ROW + 10}H58`).join("");
     }).join("");
   }
@@ -54,12 +69,13 @@ const openAt = (() => {
       const label = (...texts) => [make("span", {}, ...texts), make("small", {}, status(worst))];
       if (!part.parts) {
         const here = part.begin === current ? { "aria-current": "true" } : {};
-        const name = worst.name.split("/").slice(depth ? -1 : 0).join("/");
+        const name = depth > 0 ? worst.name.split("/").at(-1) : worst.name;
         const op = worst.op && !name.startsWith(worst.op) ? ` ${worst.op}` : "";
         return make("a", { ...look, ...here, href: `#layer-${part.begin + 1}`, title: worst.name }, label(name, make("i", {}, op)));
       }
       const toggle = () => {
-        if (!opened.delete(part)) opened.add(part);
+        if (opened.has(part)) opened.delete(part);
+        else opened.add(part);
         draw(part);
       };
       return make("button", { ...look, onclick: toggle, "aria-expanded": opened.has(part) }, label(`${opened.has(part) ? "▾" : "▸"} ${part.name}`, make("i", {}, ` ${part.end - part.begin} layers`)));

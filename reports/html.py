@@ -57,7 +57,8 @@ def _data(result: Json) -> Json:
             entry["source"] = wording.source(layer)
             entry["module"] = layer["source"]["module"]
         if layer["tensor"] in findings:
-            entry["finding"] = wording.explanation(findings[layer["tensor"]])
+            # The page shows the layer's source by itself.
+            entry["finding"] = wording.explanation({**findings[layer["tensor"]], "source": None})
         layers.append(entry)
     first = result["first_divergent"]
     return {

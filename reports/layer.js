@@ -11,7 +11,14 @@
     return make("figure", {}, make("figcaption", {}, title), make("svg", { viewBox: `-3 -3 ${WIDTH + 6} ${HEIGHT + 22}`, role: "img", "aria-label": title }, axis, ...marks));
   }
 
-  const stairs = (heights, top) => `M0 ${HEIGHT}${heights.map((h, i) => `V${HEIGHT * (1 - Math.min(h / top || 0, 1))}H${(WIDTH * (i + 1)) / heights.length}`).join("")}V${HEIGHT}`;
+  // The outline of a bar chart, in which a bar of `top` has the full height.
+  function stairs(heights, top) {
+    const steps = heights.map((height, i) => {
+      const share = Math.min(height / top || 0, 1);
+      return `V${HEIGHT * (1 - share)}H${(WIDTH * (i + 1)) / heights.length}`;
+    });
+    return `M0 ${HEIGHT}${steps.join("")}V${HEIGHT}`;
+  }
 
   function figures({ detail, shape = [] }) {
     const [low, high] = detail.range.map(Number);
@@ -19,7 +26,11 @@
     const counts = detail.histograms.map((side) => side.map(Math.log1p));
     const top = Math.max(...counts.flat());
     const share = (x) => Math.min(Math.max((Number(x) - low) / (high - low || 1), 0), 1) || 0;
-    const dots = detail.pairs.map((x, i) => (i % 2 ? ` ${HEIGHT * (1 - share(x))}h0` : `M${WIDTH * share(x)}`)).join("");
+    let dots = "";
+    for (let i = 0; i < detail.pairs.length; i += 2) {
+      const [reference, target] = detail.pairs.slice(i, i + 2);
+      dots += `M${WIDTH * share(reference)} ${HEIGHT * (1 - share(target))}h0`;
+    }
     const errors = detail.by_channel.map(Number);
     const largest = Math.max(0, ...errors.filter(Number.isFinite));
     const [across, down] = [WIDTH / detail.heat[0].length, HEIGHT / detail.heat.length];
@@ -38,22 +49,31 @@
     return rows.length ? make("table", { class: "numbers" }, line("th", "Worst elements", "Reference", "Target", "Error"), rows) : null;
   }
 
+  const percent = (x) => `${shown(100 * x)}%`;
+
+  function encoding(code) {
+    let text = `${code.type}, scale ${shown(code.scale)}`;
+    if (code.scales > 1) text += ` (first of ${code.scales})`;
+    text += `, zero point ${code.zero_point}`;
+    if (code.clipped !== null) text += `; ${percent(code.clipped)} clipped`;
+    return text;
+  }
+
   function show(row) {
     const layer = layers[row];
     const code = layer.detail?.encoding;
-    const percent = (x) => `${shown(100 * x)}%`;
     const error = (name) => layer[name] && `${shown(score(layer, name, "sqnr_db"), "sqnr_db")} dB, cosine ${shown(score(layer, name, "cosine"), "cosine")}, max abs ${shown(score(layer, name, "max_abs"))}`;
     byId("layer").replaceChildren(
       make("h3", {}, layer.name),
       facts([
         ["status", status(layer) + (layer.note ? `: ${layer.note}` : "")],
-        ...(row === data.culprit ? [] : (layer.finding ?? []).filter(([label]) => label !== "source")),
+        ...(row === data.culprit ? [] : (layer.finding ?? [])), // The culprit's is at the top of the page.
         ["result", `${layer.tensor} [${layer.shape ?? ""}], by ${layer.op ?? "an unknown operator"}`],
         ["attributes", Object.entries(layer.attributes ?? {}).map(([key, value]) => `${key}=${value}`).join("  ")],
         ["source", layer.source],
         ["own error", error("own")],
         ["total error", error("total")],
-        ["encoding", code && `${code.type}, scale ${shown(code.scale)}${code.scales > 1 ? ` (first of ${code.scales})` : ""}, zero point ${code.zero_point}${code.clipped === null ? "" : `; ${percent(code.clipped)} clipped`}`],
+        ["encoding", code && encoding(code)],
         ["loss", Object.entries(layer.loss ?? {}).map(([part, share]) => `${part} ${percent(share)}`).join(", ")],
       ]),
     );
@@ -62,6 +82,14 @@
       byId("layer").append(make("div", { class: "figures" }, figures(layer)), worst(layer) ?? "", make("p", { class: "aside" }, about));
     }
     openAt(row);
+  }
+
+  function nearestToItsLimit() {
+    let best = 0;
+    layers.forEach((layer, row) => {
+      if (Number(layer.used) > Number(layers[best].used)) best = row;
+    });
+    return best;
   }
 
   function follow() {
@@ -73,5 +101,5 @@
   }
 
   addEventListener("hashchange", follow);
-  if (!follow()) show(data.culprit ?? layers.reduce((best, layer, row) => (Number(layer.used) > Number(layers[best].used) ? row : best), 0));
+  if (!follow()) show(data.culprit ?? nearestToItsLimit());
 }

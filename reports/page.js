@@ -3,6 +3,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const layers = data.layers;
 const byId = (id) => document.getElementById(id);
 const SVG = new Set(["svg", "path", "rect", "circle", "text"]);
+const [LEAST_PLAIN, MOST_PLAIN] = [1e-3, 1e7]; // Numbers beyond these are shown with an exponent.
 const MARKS = { ok: "", underflow: "△", overflow: "△", unchecked: "?", inherited: "↳" };
 
 function make(tag, attributes = {}, ...children) {
@@ -16,7 +17,11 @@ function make(tag, attributes = {}, ...children) {
 }
 
 // 0 for a healthy layer, 1 for one that is in doubt, 2 for a finding.
-const severity = (layer) => (layer.status === "ok" ? 0 : layer.status in MARKS ? 1 : 2);
+function severity(layer) {
+  if (layer.status === "ok") return 0;
+  return layer.status in MARKS ? 1 : 2;
+}
+
 const status = (layer) => `${MARKS[layer.status] ?? "✖"} ${layer.status}`.trim();
 
 function score(layer, error, metric) {
@@ -29,7 +34,9 @@ function shown(value, metric) {
   if (metric === "sqnr_db") return value === Infinity ? "exact" : value.toFixed(1);
   if (metric === "cosine") return value.toFixed(6);
   const rounded = Number(Number(value).toPrecision(metric === "value" ? 8 : 3));
-  return rounded && (Math.abs(rounded) < 1e-3 || Math.abs(rounded) >= 1e7) ? rounded.toExponential() : String(rounded);
+  const size = Math.abs(rounded);
+  const needsExponent = size > 0 && (size < LEAST_PLAIN || size >= MOST_PLAIN);
+  return needsExponent ? rounded.toExponential() : String(rounded);
 }
 
 const facts = (lines) => make("dl", {}, lines.filter(([, text]) => text).flatMap(([label, text]) => [make("dt", {}, label), make("dd", {}, text)]));

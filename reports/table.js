@@ -7,8 +7,11 @@
   const badness = (error) => (layer) => {
     const value = score(layer, error, metric());
     const higherIsBetter = data.metrics.find(([name]) => name === metric())[1];
-    return value === undefined ? Infinity : Number.isNaN(value) ? -Infinity : higherIsBetter ? value : -value;
+    if (value === undefined) return Infinity;
+    if (Number.isNaN(value)) return -Infinity;
+    return higherIsBetter ? value : -value;
   };
+  // Each has a title, what its cells show, and the key that it is sorted by.
   const columns = () => [
     ["#", (_, row) => String(row + 1), (_, row) => row],
     ["Layer", (layer, row) => link(row, layer.name), (layer) => layer.name],
@@ -17,6 +20,14 @@
     ["× allowed", (layer) => shown(layer.used), (layer) => -Number(layer.used ?? -1)],
     ...["own", "total"].map((error) => [`${error} ${metric()}`, (layer) => shown(score(layer, error, metric()), metric()), badness(error)]),
   ];
+
+  function order(a, b) {
+    for (const [i, key] of a.keys.entries()) {
+      if (key < b.keys[i]) return -1;
+      if (key > b.keys[i]) return 1;
+    }
+    return 0;
+  }
 
   function draw() {
     const wanted = byId("search").value.toLowerCase();
@@ -27,8 +38,7 @@
     const rows = layers
       .map((layer, row) => ({ layer, row, keys: keys.map((key) => key(layer, row)) }))
       .filter(({ layer }) => severity(layer) >= least && [layer.name, layer.op, layer.tensor, layer.source].join("\n").toLowerCase().includes(wanted));
-    const order = (a, b) => a.keys.map((key, i) => (key < b.keys[i] ? -1 : key > b.keys[i] ? 1 : 0)).find(Boolean) ?? 0;
-    rows.sort((a, b) => order(a, b) * (sorting?.reversed ? -1 : 1));
+    rows.sort((a, b) => (sorting?.reversed ? order(b, a) : order(a, b)));
     const heading = ([title], column) => {
       const sort = () => {
         sorting = { column, reversed: sorting?.column === column && !sorting.reversed };
