@@ -7,6 +7,33 @@ import pytest
 
 import networks
 
+# Every test in these files is slow. `-m "not slow"` does not even import them, since some take
+# seconds to load PyTorch or Dask.
+SLOW_FILES = {
+    "test_cluster.py",
+    "test_docs.py",
+    "test_examples.py",
+    "test_executorch.py",
+    "test_fuzz.py",
+    "test_openvino.py",
+    "test_pytorch.py",
+    "test_qnn_emulator.py",
+    "test_released_command.py",
+    "test_released_cpp.py",
+    "test_released_targets.py",
+}
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.option.markexpr == "not slow" and collection_path.name in SLOW_FILES:
+        return True
+    return None
+
+
+def pytest_itemcollected(item):
+    if item.path.name in SLOW_FILES:
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture
 def cli(tmp_path):

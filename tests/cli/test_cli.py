@@ -15,6 +15,7 @@ from paths import ROOT
 CHECK = "check model.onnx --inputs x.npz --target"
 
 
+@pytest.mark.slow
 def test_a_match_on_onnx_runtime(cli, tmp_path):
     done = cli(f"{CHECK} onnxruntime:cpu -O threads=1 --html report.html --csv layers.csv")
     assert (done.returncode, done.stdout.split()[0]) == (0, "MATCH")
@@ -29,6 +30,7 @@ def test_the_verdict_comes_first_and_fits_a_screen(cli):
     assert len(done.stdout.splitlines()) <= 24
 
 
+@pytest.mark.slow
 def test_standard_output_holds_only_strict_json(cli, tmp_path):
     np.savez(tmp_path / "nan.npz", **planted(*cnn(), "C2", lambda y: y * np.nan))
     result = json.loads(cli(f"{CHECK} nan.npz --json -").stdout, parse_constant=pytest.fail)
@@ -37,12 +39,14 @@ def test_standard_output_holds_only_strict_json(cli, tmp_path):
     assert result["layers"][2]["total"]["max_abs"] == "Infinity"
 
 
+@pytest.mark.slow
 def test_fail_on_output_minds_only_the_budget(cli, tmp_path):
     np.savez(tmp_path / "slight.npz", **planted(*cnn(), "R1", lambda y: y * np.float32(1.00001)))
     runs = ["slight.npz", "slight.npz --fail-on output", "bad.npz --fail-on output"]
     assert [cli(f"{CHECK} {run}").returncode for run in runs] == [1, 0, 1]
 
 
+@pytest.mark.slow
 def test_capture_then_compare_or_check(cli):
     for target, trace in (("reference", "a.h5"), ("sim:fp16", "b.h5"), ("sim:int8", "c.h5")):
         assert (
@@ -57,6 +61,7 @@ def test_capture_then_compare_or_check(cli):
         assert f"(simulated), judged as {precision}" in done.stdout
 
 
+@pytest.mark.slow
 def test_report_shows_a_saved_run_again(cli, tmp_path):
     first = cli(f"{CHECK} bad.npz --out run")
     again = cli("report run")
@@ -65,6 +70,7 @@ def test_report_shows_a_saved_run_again(cli, tmp_path):
     assert (tmp_path / "again.html").read_text() == (tmp_path / "run/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_backends_are_listed(cli):
     names = [line.split()[0] for line in cli("backends").stdout.splitlines()]
     assert {"onnxruntime", "onnxruntime:CPUExecutionProvider", "sim:fp16", "sim:int8"} <= set(names)
@@ -93,6 +99,7 @@ def test_backends_are_listed(cli):
         ("report .", "no finished run"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_message(cli, tmp_path, arguments, message):
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "model.onnx").read_bytes()[:900])
     (tmp_path / "cut.npz").write_bytes((tmp_path / "x.npz").read_bytes()[:300])
@@ -103,6 +110,7 @@ def test_bad_input_gets_one_message(cli, tmp_path, arguments, message):
     assert (tmp_path / "report.html").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_backend_from_another_package_that_crashes(cli, tmp_path):
     (tmp_path / "fragile.py").write_text(
         "import os, layerdiff\n"
@@ -128,6 +136,7 @@ def test_importing_loads_no_runtime():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path):
     demo = ROOT / "examples/fp16_overflow.py"
     output = subprocess.check_output([sys.executable, demo, tmp_path], text=True)
@@ -141,6 +150,7 @@ def test_help_loads_no_runtime_and_no_onnx():
     assert not re.search(r"\| +(onnx|onnxruntime|torch|openvino)\b", imported)
 
 
+@pytest.mark.slow
 def test_the_verdict_depends_on_neither_threads_nor_instruction_set(cli, monkeypatch):
     def verdict(**environment):
         with monkeypatch.context() as patch:

@@ -34,6 +34,7 @@ def test_recorded(case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda c: c.name)
+@pytest.mark.slow
 def test_live(case):
     """Whether the bug is still there depends on the installed runtime and the CPU."""
     expected = dict(np.load(case / "expected.npz"))

@@ -58,6 +58,7 @@ class WrongSigmoid(layerdiff.Backend):
 
 @pytest.mark.parametrize("text", [LOOP, SCAN, FUNCTION])
 @pytest.mark.parametrize("target", ["onnxruntime", "sim:fp16"])
+@pytest.mark.slow
 def test_healthy_control_flow_matches_with_taps_inside(text, target):
     model, inputs = model_of(text)
     result = layerdiff.check(model, target, [inputs, {"x": -inputs["x"]}])
@@ -74,6 +75,7 @@ def test_healthy_control_flow_matches_with_taps_inside(text, target):
         (FUNCTION, ["H/squash", "Y/squash"]),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_named_with_its_branch_and_iteration(text, layers):
     model, inputs = model_of(text)
     assert blamed(layerdiff.check(model, WrongSigmoid(), [inputs] * 2)) == [

@@ -65,6 +65,7 @@ CONVERTERS = {
 
 @pytest.mark.parametrize("network", [cnn, transformer])
 @pytest.mark.parametrize("converter", CONVERTERS)
+@pytest.mark.slow
 def test_faithful_conversions_match(network, converter, tmp_path):
     model, inputs = network()
     # By default ONNX Runtime may round 16-bit activations to 8 bits inside a MatMul, which is a defect.
@@ -81,6 +82,7 @@ def test_faithful_conversions_match(network, converter, tmp_path):
 
 
 @pytest.mark.parametrize("converter", ["fp16", "optimised", "qdq", "qoperator"])
+@pytest.mark.slow
 def test_other_weights_are_a_conversion_finding(converter, tmp_path):
     model, inputs = cnn()
     converted = CONVERTERS[converter](
@@ -91,6 +93,7 @@ def test_other_weights_are_a_conversion_finding(converter, tmp_path):
     assert "C2" in finding.nodes
 
 
+@pytest.mark.slow
 def test_a_folded_batch_norm_may_keep_the_name_of_its_conv():
     w, gain, mean = weights(4, 3, 1, 1), noise(4) + 3, noise(4, seed=1)
     head = "g (float[1,3,5,5] x) => (float[1,4,5,5] y)"
@@ -120,6 +123,7 @@ def test_a_folded_batch_norm_may_keep_the_name_of_its_conv():
     assert "C" in finding.nodes
 
 
+@pytest.mark.slow
 def test_layers_rescaled_against_each_other_still_match():
     model, inputs = cnn()
     equalised = edited(
@@ -128,6 +132,7 @@ def test_layers_rescaled_against_each_other_still_match():
     assert layerdiff.check(model, "onnxruntime", inputs, target_model=equalised).verdict == "match"
 
 
+@pytest.mark.slow
 def test_a_dropped_relu_that_nothing_replaces():
     model, inputs = cnn()
     broken = edited(quantise(model, [inputs]), "r1_zero_point", lambda z: 0)
@@ -234,6 +239,7 @@ def test_encodings_files(version, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, np.int8, np.int16, ml_dtypes.float8_e4m3fn])
+@pytest.mark.slow
 def test_each_type_of_code_on_onnx_runtime(dtype):
     model = build(
         """g (float[4,8] x) => (float[4,8] y) { q = QuantizeLinear<block_size = 4>(x, scale, zero)
@@ -276,6 +282,7 @@ def test_rare_even_steps_are_healthy(down, up, verdict):
     )
 
 
+@pytest.mark.slow
 def test_onnx_runtimes_fused_encoder_operators():
     model = build(
         """g (int32[2,6] ids, int32[2,6] mask) => (float[2,6,8] y) {

@@ -23,6 +23,7 @@ def trials(request):
     return trials_of(*request.param)
 
 
+@pytest.mark.slow
 def test_planted_faults_meet_the_benchmarks_targets():
     outcomes = [
         o for setting in SETTINGS for o in trials_of(*setting).faults(36, np.random.default_rng(0))

@@ -11,6 +11,7 @@ from node_tests import numeric_cases, outcome
 from random_nodes import KINDS
 
 
+@pytest.mark.slow
 def test_the_node_tests_pass_or_are_declined():
     outcomes = {case.name: outcome(case) for case in numeric_cases()}
     assert [name for name, found in outcomes.items() if found == "wrong"] == []

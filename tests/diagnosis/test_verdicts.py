@@ -199,6 +199,7 @@ def test_the_walk_goes_on_past_an_unknown_operator():
     assert blamed(layerdiff.check(model, {**dump, "y": -dump["y"]}, inputs)) == [("Y", "defect")]
 
 
+@pytest.mark.slow
 def test_random_operators_are_unchecked():
     model = build("g (float[8] x) => (float[8] y) { r = RandomNormalLike(x)\n y = Add(x, r) }")
     result = layerdiff.check(model, "onnxruntime")
@@ -228,6 +229,7 @@ def test_a_fault_on_one_sample_of_many_is_found():
 
 
 @pytest.mark.parametrize("network", [cnn, transformer])
+@pytest.mark.slow
 def test_a_model_declared_in_fp16_matches_on_onnx_runtime(network):
     model, inputs = network()
     result = layerdiff.check(convert_float_to_float16(model), "onnxruntime", inputs)

@@ -48,6 +48,7 @@ def test_the_help_has_it_beside_ours(install, cli):
     assert ["sim:bf16", "simulated: bf16 storage, sums in fp32"] in rows
 
 
+@pytest.mark.slow
 def test_its_options_reach_it_and_its_version_is_reported(install):
     install()
     result = layerdiff.check(MODEL, "toy:v2", INPUTS, options={"gain": 2})
@@ -77,6 +78,7 @@ def test_a_trace_may_set_only_its_safe_options(install, tmp_path):
 
 
 @pytest.mark.parametrize("value", ["toy_target:DISTRUSTED_SPEC", "toy_target:Toy"])
+@pytest.mark.slow
 def test_a_trace_cannot_start_it_unless_its_spec_says_so(value, install, tmp_path):
     install(value)
     layerdiff.capture(MODEL, "toy", INPUTS, output=tmp_path / "t.h5")
@@ -117,6 +119,7 @@ def test_its_dumps_are_read(install, tmp_path):
         layerdiff.check(MODEL, tmp_path / "run.other", INPUTS)
 
 
+@pytest.mark.slow
 def test_a_backends_module_is_imported_only_in_the_child(install, cli, tmp_path):
     site = install("aborting:Backend")
     (site / "aborting.py").write_text("import os\nos.abort()\n")
@@ -133,6 +136,7 @@ def test_a_broken_spec_spoils_only_its_own_target(install):
         layerdiff.check(MODEL, "toy", INPUTS)
 
 
+@pytest.mark.slow
 def test_a_spec_under_another_name_is_explained(install):
     install("toy_target:MISNAMED")
     with pytest.raises(layerdiff.InputError, match="its name must end in SPEC"):

@@ -78,6 +78,7 @@ def test_made_up_inputs_suit_the_graph_and_are_declared(seen):
         ({"ids": "hello"}, "not real numbers"),
     ],
 )
+@pytest.mark.slow
 def test_wrong_inputs_are_not_blamed_on_the_target(change, message):
     model, inputs = transformer()
     with pytest.raises(layerdiff.InputError, match=message):

@@ -26,6 +26,7 @@ def external(folder):
 
 
 @pytest.mark.parametrize("padding", range(4))
+@pytest.mark.slow
 def test_weights_are_read_wherever_they_lie_in_the_file(tmp_path, padding):
     path = saved(tmp_path)
     model = onnx.load(path)
@@ -36,6 +37,7 @@ def test_weights_are_read_wherever_they_lie_in_the_file(tmp_path, padding):
     assert layerdiff.check(path, "onnxruntime", x).verdict == "match"
 
 
+@pytest.mark.slow
 def test_the_links_of_the_hugging_face_cache_are_followed(tmp_path):
     external(tmp_path / "blobs")
     (tmp_path / "snapshots/main").mkdir(parents=True)
@@ -69,6 +71,7 @@ def test_missing_or_short_data_is_named(tmp_path, harm, message):
         layerdiff.check(path)
 
 
+@pytest.mark.slow
 def test_a_model_over_2_gb_is_mapped_and_not_copied(tmp_path):
     rows = 1_200_000
     model = build("g (int64[3] ids) => (float[3,512] y) { e = Gather(table, ids) \n y = Tanh(e) }")

@@ -59,6 +59,7 @@ def visit(browser):
     assert trouble == []
 
 
+@pytest.mark.slow
 def test_the_verdict_reads_without_scripts(run, visit):
     page = visit(run[1] / "report.html", java_script_enabled=False)
     top = page.inner_text("header")
@@ -66,6 +67,7 @@ def test_the_verdict_reads_without_scripts(run, visit):
     assert not page.is_visible("#copy")
 
 
+@pytest.mark.slow
 def test_it_opens_at_the_culprit_and_names_stay_text(run, visit):
     page = visit(run[1] / "report.html")
     assert "/block1/C3" in page.inner_text("#layer") and "C3" in page.inner_text("#graph")
@@ -75,6 +77,7 @@ def test_it_opens_at_the_culprit_and_names_stay_text(run, visit):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.slow
 def test_the_table_by_keyboard(run, visit):
     page = visit(run[1] / "report.html")
     page.select_option("#metric", "max_abs")
@@ -88,6 +91,7 @@ def test_the_table_by_keyboard(run, visit):
     assert page.locator("#table tbody tr").count() == 1 and "✖ defect" in page.inner_text("#table")
 
 
+@pytest.mark.slow
 def test_the_summary_is_copied_and_the_reproducer_downloaded(run, visit):
     page = visit(run[1] / "report.html", permissions=["clipboard-read", "clipboard-write"])
     page.click("#copy")
@@ -101,6 +105,7 @@ def test_the_summary_is_copied_and_the_reproducer_downloaded(run, visit):
     assert layerdiff.replay(run[1] / "unzipped/reproducer").verdict == "divergent"
 
 
+@pytest.mark.slow
 def test_dark_and_print(run, visit):
     page = visit(run[1] / "report.html", color_scheme="dark")
     ink = "getComputedStyle(document.body).color.match(/\\d+/)[0] * 1"
@@ -109,6 +114,7 @@ def test_dark_and_print(run, visit):
     assert page.evaluate(ink) < 80
 
 
+@pytest.mark.slow
 def test_ten_thousand_layers(visit, tmp_path):
     body = " ".join(f"t{i + 1} = {('Sin', 'Tan')[i % 2]}(t{i})" for i in range(10_000))
     result = layerdiff.check(
@@ -137,6 +143,7 @@ def test_junit_markdown_and_svg(run):
     assert "<img" not in (folder / "markdown").read_text().replace("\\<", "")
 
 
+@pytest.mark.slow
 def test_a_redacted_report_has_no_values_and_no_paths(cli, tmp_path):
     x = noise(64)
     x[7] = 1234.5678

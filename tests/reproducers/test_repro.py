@@ -38,6 +38,7 @@ def operators(file):
 @pytest.mark.parametrize(
     "case", [c for c in CASES if (c / "target.npz").exists()], ids=lambda c: c.name
 )
+@pytest.mark.slow
 def test_a_recorded_bug_gives_an_unverified_reproducer_that_fails(case, tmp_path):
     made = reproduced(tmp_path, case / "model.onnx", case / "target.npz", case / "inputs.npz")
     culprits = json.loads((case / "case.json").read_text())["culprit_nodes"]
@@ -50,6 +51,7 @@ def test_a_recorded_bug_gives_an_unverified_reproducer_that_fails(case, tmp_path
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda c: c.name)
+@pytest.mark.slow
 def test_a_live_bug_gives_a_reproducer_that_fails(case, tmp_path):
     result = layerdiff.check(
         case / "model.onnx", "onnxruntime", case / "inputs.npz", out=tmp_path / "run"
@@ -124,6 +126,7 @@ def test_the_cut_is_widened_when_cutting_cures_it(tmp_path):
     assert operators(tmp_path / "r/model.onnx") == ["Relu", "Conv"]
 
 
+@pytest.mark.slow
 def test_a_fault_that_is_gone_is_not_called_verified(tmp_path):
     model, inputs = cnn()
     made = reproduced(
@@ -141,6 +144,7 @@ def test_a_loss_of_precision(target, tmp_path):
 
 
 @pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.slow
 def test_a_wrong_conversion_comes_with_both_models(recorded, tmp_path):
     from trials import quantise
 
@@ -179,6 +183,7 @@ def test_a_wrong_integer_kernel_needs_only_the_quantised_model(tmp_path):
     assert blamed(layerdiff.replay(tmp_path / "r")) == [("C2", "defect")]
 
 
+@pytest.mark.slow
 def test_qnn_comes_with_savers_files(tmp_path):
     pytest.importorskip("onnxruntime_qnn")
     text = "g (float[4,32] x) => (float[4,32] y) { a = Mul(x, x) b = Mul(a, w) y = Sqrt(b) }"
@@ -189,6 +194,7 @@ def test_qnn_comes_with_savers_files(tmp_path):
     assert (tmp_path / "r/params.bin").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_the_commands(cli, tmp_path):
     done = cli("check model.onnx --target bad.npz --inputs x.npz --out run")
     assert "next: layerdiff repro run -o repro" in done.stdout

@@ -16,10 +16,12 @@ import layerdiff
 from networks import Faulty, build, cnn, noise, planted
 
 
+@pytest.mark.slow
 def test_killed_at_random_moments(tmp_path):
     assert kills.trials(6, tmp_path).total() == 6
 
 
+@pytest.mark.slow
 def test_killed_before_each_change_to_the_folder(tmp_path):
     """Random moments seldom fall between two renames, so here each such moment is tried."""
     model, _inputs = cnn()
@@ -66,6 +68,7 @@ def limited(folder, kind, limit, arguments):
 
 @pytest.mark.parametrize("target", ["sim:fp16", "onnxruntime"])
 @pytest.mark.parametrize("room", [100, 30_000])
+@pytest.mark.slow
 def test_a_write_that_fails_leaves_the_earlier_run(cli, tmp_path, target, room):
     layerdiff.check(
         tmp_path / "model.onnx", tmp_path / "bad.npz", tmp_path / "x.npz", out=tmp_path / "run"
@@ -78,6 +81,7 @@ def test_a_write_that_fails_leaves_the_earlier_run(cli, tmp_path, target, room):
     assert {file.name: file.read_bytes() for file in (tmp_path / "run").iterdir()} == before
 
 
+@pytest.mark.slow
 def test_two_runs_cannot_share_a_folder(cli, tmp_path):
     others = []
 
@@ -168,6 +172,7 @@ MALFORMED = {
 @pytest.mark.parametrize(
     ("cause", "target"), [*((c, "onnxruntime") for c in MALFORMED), ("no memory", "sim:int8")]
 )
+@pytest.mark.slow
 def test_a_malformed_graph_is_refused_under_a_memory_cap(cause, target, tmp_path):
     (tmp_path / "m.onnx").write_bytes(MALFORMED[cause]().SerializeToString())
     done = limited(tmp_path, resource.RLIMIT_AS, 3 << 30, f"check m.onnx --target {target}")

@@ -78,6 +78,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 @pytest.mark.parametrize("target", ["sim:fp16", "sim:int8", "onnxruntime"])
+@pytest.mark.slow
 def test_memory_is_flat(target, tmp_path):
     onnx.save(
         build("g (float[n] a, float[n] b) => (float[n] y) { s = Add(a, b) y = Neg(s) }"),

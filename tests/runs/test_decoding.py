@@ -67,6 +67,7 @@ def test_the_first_divergent_step_and_layer_are_named():
         assert step["top1"] == (p.argmax() == q.argmax())
 
 
+@pytest.mark.slow
 def test_a_model_without_a_cache_is_refused(cli):
     done = cli("check model.onnx --target onnxruntime --steps 3")
     assert done.returncode == 2 and "cache" in done.stderr

@@ -70,6 +70,7 @@ def test_what_cannot_be_recorded_is_warned_of_and_still_runs(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_capture_replays_with_large_weights(cli, tmp_path):
     model = build(
         "g (float[2,256] x) => (float[2,128] y) { m = MatMul(x, w) y = Mul(m, m) }",

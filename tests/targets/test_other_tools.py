@@ -44,6 +44,7 @@ def test_safetensors(tmp_path, spoilt):
         layerdiff.check(model, file, inputs)
 
 
+@pytest.mark.slow
 def test_what_polygraphy_saved(cli, tmp_path):
     pytest.importorskip("polygraphy")
     program = "import sys; from polygraphy.tools import main; sys.exit(main())"
@@ -63,6 +64,7 @@ def test_what_polygraphy_saved(cli, tmp_path):
 @pytest.mark.parametrize(
     ("target", "module"), [("openvino", "openvino"), ("qnn:htp", "onnxruntime_qnn")]
 )
+@pytest.mark.slow
 def test_a_missing_extra_gets_its_install_command(tmp_path, monkeypatch, target, module):
     (tmp_path / f"{module}.py").write_text(
         f"raise ModuleNotFoundError(\"No module named '{module}'\")"

@@ -61,6 +61,7 @@ def test_a_model_that_needs_nothing_is_converted_whole(network, tmp_path):
 
 
 @pytest.mark.parametrize("way", ["given", "calibrated", "simulated"])
+@pytest.mark.slow
 def test_a_coarse_scale_in_int8_is_cured(way, tmp_path):
     """One channel of `r` is huge and unused, so the others fall below one step."""
     wide = np.where(np.arange(16) == 0, 500, 1)
@@ -113,6 +114,7 @@ def test_nothing_is_written_unless_the_budget_is_met(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_command(cli, tmp_path):
     onnx.save(rms_norm()[0], tmp_path / "norm.onnx")
     (tmp_path / "mine.nodes.json").write_text("mine")

@@ -260,6 +260,7 @@ def test_a_wrong_input_list_is_refused(tmp_path, text, message):
         layerdiff.check(build(TWO_INPUTS), "reference", tmp_path / "list.txt")
 
 
+@pytest.mark.slow
 def test_inputs_are_written_as_qnn_reads_them(cli, tmp_path):
     assert cli("inputs model.onnx --inputs x.npz --channel-last -o raws").returncode == 0
     name, _, file = (tmp_path / "raws/input_list.txt").read_text().strip().partition(":=")

@@ -23,6 +23,7 @@ def bench(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("net_json", [True, False])
+@pytest.mark.slow
 def test_a_fault_is_found_on_the_host(bench, net_json):
     result = bench.check(story={"spoil": "c2"}, backend="cpu", net_json=net_json)
     assert blamed(result) == [("C2", "defect")]
@@ -56,6 +57,7 @@ def test_a_fault_is_found_on_the_host(bench, net_json):
         ),
     ],
 )
+@pytest.mark.slow
 def test_each_backend_gets_its_libraries_and_settings(bench, options, libraries, settings):
     assert bench.check(device="serial", **options).verdict == "match"
     last = bench.runs()[-1]
@@ -67,6 +69,7 @@ def test_each_backend_gets_its_libraries_and_settings(bench, options, libraries,
     assert [file.name for file in bench.device_dir.iterdir()] == ["theirs"]
 
 
+@pytest.mark.slow
 def test_direct_mode_keeps_the_binary_on_the_dsp(bench):
     story = {"built_with_taps": True, "spoil": "c4"}
     result = bench.check(
@@ -79,6 +82,7 @@ def test_direct_mode_keeps_the_binary_on_the_dsp(bench):
     assert not any("without taps" in note for note in result.to_dict()["notes"])
 
 
+@pytest.mark.slow
 def test_a_context_binary_without_taps_is_explained(bench):
     result = bench.check("cnn.bin", {"spoil": "c4"})
     assert result.verdict == "divergent"
@@ -86,6 +90,7 @@ def test_a_context_binary_without_taps_is_explained(bench):
 
 
 @pytest.mark.parametrize("options", [{"batch": 6}, {}])
+@pytest.mark.slow
 def test_taps_go_in_batches_when_asked_or_needed(bench, options):
     result = bench.check(story={"most_taps": 7, "spoil": "c4", "quantised": True}, **options)
     assert blamed(result) == [("C4", "defect")]
@@ -93,6 +98,7 @@ def test_taps_go_in_batches_when_asked_or_needed(bench, options):
 
 
 @pytest.mark.parametrize("trouble", ["hang", "unplug"])
+@pytest.mark.slow
 def test_a_lost_device_is_inconclusive_and_keeps_what_was_pulled(bench, trouble):
     story = {trouble: str(bench.root / "unplugged")}
     result = bench.check(
@@ -104,6 +110,7 @@ def test_a_lost_device_is_inconclusive_and_keeps_what_was_pulled(bench, trouble)
     assert (kept / "run0/output/Result_0/y.raw").is_file()
 
 
+@pytest.mark.slow
 def test_the_commands_of_a_dry_run_work_as_printed(bench):
     options = bench.options(
         device="serial", soc_model="SM8650", dry_run=1, keep=bench.root / "kept"

@@ -16,15 +16,15 @@ def _start(target: Any, context: Context) -> Live:
     return eager.start(target, context)
 
 
-SPECS = [
-    TargetSpec(
-        name="torch",
-        summary="eager PyTorch in another format or on another device, for a module",
-        position=60,
-        start=_start,
-        adopts=is_module,
-        model_forms=(MODULE,),
-        wrong_form="an eager target needs a torch.nn.Module as the model, and no target model",
-        version_key="torch",
-    )
-]
+_EAGER = TargetSpec(
+    name="torch",
+    summary="eager PyTorch in another format or on another device, for a module",
+    position=60,
+    adopts=is_module,
+    start=_start,
+    model_forms=(MODULE,),
+    wrong_form="an eager target needs a torch.nn.Module as the model, and no target model",
+    version_key="torch",
+)
+
+SPECS = [_EAGER]
