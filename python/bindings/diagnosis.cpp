@@ -1,11 +1,10 @@
 #include "diagnosis/diagnosis.h"
 
-#include "diagnosis/layouts.h"
-#include "diagnosis/precision.h"
-#include "diagnosis/promotion.h"
-#include "diagnosis/sighting.h"
-#include "diagnosis/tapping.h"
+#include "diagnosis/align/budget.h"
+#include "diagnosis/align/layouts.h"
+#include "diagnosis/align/names.h"
 #include "tensors.h"
+#include "tuning/promotion.h"
 
 namespace py = pybind11;
 
@@ -77,11 +76,13 @@ void bind_diagnosis(py::module_& m) {
       .def("doubt", &Diagnosis::doubt)
       .def("json", [](const Diagnosis& diagnosis) { return to_json(diagnosis.result()); });
 
-  py::class_<Sighting>(m, "Sighting")
-      .def(py::init<Diagnosis, TensorMap, Observation>())
-      .def("names", &Sighting::names)
-      .def("read", &Sighting::read)
-      .def("anchors", &Sighting::anchors);
+  py::class_<AlignedTensors>(m, "Sighting")
+      .def(py::init([](const Diagnosis& d, const TensorMap& i, const Observation& o) {
+        return d.aligned(i, o);
+      }))
+      .def("names", &AlignedTensors::names)
+      .def("read", &AlignedTensors::read)
+      .def("anchors", &AlignedTensors::anchors);
 
   py::class_<Trial>(m, "Trial")
       .def(py::init<>())

@@ -3,109 +3,98 @@
 #include <algorithm>
 #include <utility>
 
-#include "diagnosis/examination.h"
-#include "diagnosis/precision.h"
-#include "diagnosis/survey.h"
-#include "diagnosis/tapping.h"
+#include "diagnosis/align/budget.h"
+#include "diagnosis/judge/layers.h"
+#include "diagnosis/pipeline.h"
+#include "diagnosis/result/checkpoint.h"
+#include "diagnosis/result/nesting.h"
 
 namespace layerdiff {
 
 Diagnosis::Diagnosis(GraphPtr graph, Interpreter interpreter, Options options)
-    : graph_(std::move(graph)), interpreter_(std::move(interpreter)), options_(std::move(options)) {
-  result_.comparators = options_.comparators;
-  result_.thresholds = options_.thresholds;
-  for (const std::string& condition : options_.thresholds)
-    thresholds_.emplace_back(condition, options_.comparators);
-  if (!options_.budget.empty()) budget_.emplace(options_.budget, options_.comparators);
-  if (!options_.precision.empty() && options_.precision != "model")
-    default_budget(options_.precision);
-  if (!options_.accumulator.empty()) {
-    require(options_.accumulator == "fp32" || options_.accumulator == "fp16",
-            "unknown accumulator '", options_.accumulator, "': use fp32 or fp16");
-    arithmetic_.formats.accumulator = &format_named(options_.accumulator);
-  }
-  for (const Node& node : graph_->nodes()) result_.nodes += node.op != "Constant" ? 1 : 0;
-  require(!graph_->outputs().empty(), "the model has no outputs");
-  for (const Graph::Input& input : executed().inputs()) {
-    require(graph_->is_input(input.name), "the target model has the input '", input.name,
-            "', which the model lacks; both need the same input names");
-  }
-}
-
-void Diagnosis::settle_precision(Taps& taps, bool recorded) {
-  if (!settled_) {
-    const std::string& stated = options_.precision;
-    const bool given = !stated.empty() && stated != "model";
-    const bool integers = stated.starts_with("int") || stated == "fp8";
-    const Survey found =
-        stated.empty() || recorded ? survey(interpreter_, executed(), taps) : Survey();
-    settled_ = found.telling || !stated.empty();
-    unreadable_ = found.unreadable;
-    if (stated.empty()) arithmetic_.formats.storage = found.storage;
-    if (given && !integers) arithmetic_.formats.storage = &format_named(stated);
-    encodings_unknown_ = (integers || (stated.empty() && found.quantised)) &&
-                         std::ranges::none_of(executed().nodes(), is_quantised);
-
-    result_.precision =
-        precision_of(executed(), arithmetic_.formats.storage, options_.target_graph != nullptr);
-    if (integers || encodings_unknown_) result_.precision = integers ? stated : "int8";
-    result_.precision_source =
-        given ? "stated"
-              : (arithmetic_.formats.storage != nullptr || encodings_unknown_ ? "values" : "model");
-    if (options_.budget.empty())
-      budget_.emplace(default_budget(result_.precision), options_.comparators);
-    result_.budget = budget_->condition();
-  }
-  for (const auto& [name, reason] : unreadable_) {
-    taps.drop(name);
-    result_.unaligned[name] = reason;
-  }
-}
+    : job_(std::move(graph), std::move(interpreter), std::move(options)),
+      state_(State::initial(job_)) {}
 
 Observation Diagnosis::add(const TensorMap& inputs, Backend& backend, const Recording* reference) {
-  Probe probe(backend, executed(), inputs);
+  Probe probe(backend, job_.executed(), inputs);
   try {
-    options_.progress("running the target", 0, 1);
-    Observation observation = observe(probe);
-    Result found = Examination(*this, inputs, observation, &probe, reference).run();
-    found.target_runs = probe.runs;
-    result_.merge(found);
-    return observation;
+    job_.options.progress("running the target", 0, 1);
+    const Sample sample{inputs, observe(probe), &probe, reference, step_};
+    diagnose_sample(job_, sample, state_);
+    return sample.observation;
   } catch (const TargetError& failure) {
     // If the reference cannot run these inputs either, they are at fault and the target is not.
-    Run run(interpreter_, *graph_, inputs);
-    for (const std::string& output : graph_->outputs()) run.value_of(output);
+    Run run(job_.interpreter, *job_.graph, inputs);
+    for (const std::string& output : job_.graph->outputs()) run.value_of(output);
     doubt("the target failed", failure.what());
-    result_.target_runs += probe.runs;
+    state_.result.target_runs += probe.runs;
     return {};
   }
 }
 
 void Diagnosis::add(const TensorMap& inputs, const Observation& recorded,
                     const Recording* reference) {
-  result_.merge(Examination(*this, inputs, recorded, nullptr, reference).run());
+  diagnose_sample(
+      job_, {.inputs = inputs, .observation = recorded, .reference = reference, .step = step_},
+      state_);
+}
+
+void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
+  if (layer_holding(state_.result, node) == nullptr) return;
+  Options options = job_.options;
+  options.target_graph = unrolled.target_graph;
+  options.map.clear();
+  const Job job(unrolled.graph, job_.interpreter, options);
+  // The inside is held to the formats and the budget of the whole.
+  const Precision& outer = state_.precision;
+  State inner = State::initial(job);
+  inner.settle(
+      {.settled = true, .name = outer.name, .budget = outer.budget, .formats = outer.formats});
+  diagnose_sample(job, {unrolled.inputs, {.tapped = {{0, unrolled.taps}}, .verbatim = true}},
+                  inner);
+  add_inner_result(state_.result, node, std::move(inner.result), step_);
 }
 
 void Diagnosis::doubt(const std::string& reason, const std::string& target_output) {
-  if (std::ranges::find(result_.doubts, reason) == result_.doubts.end())
-    result_.doubts.push_back(reason);
-  if (!target_output.empty()) result_.target_output = target_output;
+  Result& result = state_.result;
+  if (std::ranges::find(result.doubts, reason) == result.doubts.end())
+    result.doubts.push_back(reason);
+  if (!target_output.empty()) result.target_output = target_output;
 }
 
 std::set<int64_t> Diagnosis::notable_samples() const {
   std::set<int64_t> samples;
-  for (const Finding& finding : result_.findings) samples.insert(finding.sample);
-  return samples.empty() ? std::set{searched_sample_} : samples;
+  for (const Finding& finding : state_.result.findings) samples.insert(finding.sample);
+  return samples.empty() ? std::set{state_.searched_sample} : samples;
 }
+
+AlignedTensors Diagnosis::aligned(const TensorMap& inputs, const Observation& recorded) const {
+  const auto job = std::make_shared<const Job>(job_);
+  const Sample sample{inputs, recorded};
+  // Layouts, and the pairs of a converted model, are learnt only by judging.
+  return {job, judge(*job, sample, align(*job, sample, state_.precision)).target};
+}
+
+std::string Diagnosis::save() const { return to_bytes(state_); }
+
+std::string Diagnosis::briefing() const { return to_bytes(briefing_of(state_)); }
+
+void Diagnosis::restore(const std::string& state) {
+  step_.reset();
+  state_ = State::initial(job_);
+  state_.merge(state_from_bytes(state));
+}
+
+void Diagnosis::merge(const std::string& state) { state_.merge(news_of(state_from_bytes(state))); }
 
 bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
                 const TensorMap& outputs) {
   const Comparators comparators;
-  const Threshold budget(default_budget(precision_of(graph, nullptr, false)), comparators);
+  const Budget budget(default_budget(precision_of(graph, nullptr, false)), comparators);
   Run run(interpreter, graph, inputs);
   return std::ranges::all_of(outputs, [&](const auto& entry) {
     const Value ours = run.value_of(entry.first);
-    return !ours || budget.met_by(comparators.compare(ours.data, entry.second), comparators);
+    return !ours || budget.met_by(ours.data, entry.second);
   });
 }
 

@@ -7,6 +7,9 @@
 
 namespace layerdiff {
 
+/// Batch, channel, row and column.
+inline constexpr int64_t kImageRank = 4;
+
 /// The tensor of `shape` whose element at index i is x's element at offset + dot(i, strides).
 Tensor strided(const Tensor& x, const Shape& shape, const Ints& strides, int64_t offset = 0);
 /// Axis i of the result is axis order[i] of x.

@@ -8,9 +8,9 @@
 
 #include "diagnosis/diagnosis.h"
 #include "graph/json.h"
-#include "noise.h"
 #include "ops/registry.h"
 #include "runtime/simulator.h"
+#include "support/noise.h"
 
 namespace layerdiff {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagnosis/align/layouts.h"
 #include "diagnosis/causes/site.h"
 #include "ops/movement.h"
 #include "tensor/layout.h"
@@ -71,7 +72,7 @@ void suspect_arrangement(Site& site) {
         site.test(id, "the input " + how,
                   [&](const Call& c) { return site.run_with(c, 0, moved(c[0], rearrange)); });
       });
-  if (site.is({"Transpose"}) && y.rank() <= 5) {
+  if (site.is({"Transpose"}) && y.rank() <= kLargestPermutedRank) {
     Ints order = iota(y.rank());
     do {
       site.test("layout", text("the axes are put in the order ", show(order)), [&](const Call& c) {

@@ -1,15 +1,28 @@
 // Naming a cause by experiment.
 #pragma once
 
-#include "diagnosis/result.h"
+#include <optional>
+#include <string>
+
+#include "diagnosis/judge/judgement.h"
+#include "diagnosis/judge/layer_result.h"
 
 namespace layerdiff {
+
+/// The id of a cause that was not found, or not looked for.
+inline constexpr const char* kUnknownCause = "unknown";
+
+struct Cause {
+  std::string id = kUnknownCause;
+  std::string text;
+  bool confirmed = false;  ///< Recomputing the layer this way reproduces the target's values.
+};
 
 /// A blamed layer, with the tensor that its replay fails to give.
 struct Suspect {
   const Replayer& replayer;
   const Layer& layer;
-  const Inspection& inspection;
+  const Judgement& judgement;
   const Tensor& actual;
   Tensor slack;  ///< The allowance, if any, that `actual` brings with it.
 };
@@ -19,7 +32,7 @@ Cause explain_fault(const Suspect& suspect);
 /// For a layer that is right for its format.
 Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss);
 
-/// What to do about it, in plain words.
-std::string remedy_for(const Finding& finding);
+/// What to do about a cause, in plain words. Nothing if its id says too little.
+std::optional<std::string> remedy_for_cause(const std::string& id);
 
 }  // namespace layerdiff

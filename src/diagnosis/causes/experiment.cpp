@@ -4,9 +4,9 @@
 
 #include "comparators/statistics.h"
 #include "diagnosis/causes/site.h"
-#include "diagnosis/fixed_point.h"
-#include "diagnosis/tapping.h"
-#include "diagnosis/texture.h"
+#include "diagnosis/judge/variants/variants.h"
+#include "diagnosis/measure/texture.h"
+#include "graph/quantisers.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
@@ -58,7 +58,10 @@ class Experiment {
 
   /// A hypothesis must remove most of the error, and leave no more than rounding.
   void test(size_t id, const Cause& cause, const Site::Guess& guess) {
+    // All chosen. The shares are of the squared error that there was without the hypothesis.
     constexpr double kMostLeft = 0.2;
+    constexpr double kMostLeftOfCodes = 3 * kMostLeft;
+    constexpr double kLeftOfFewIsOneIn = 50;
     constexpr int64_t kMostReduced = 8;
     constexpr int64_t kFew = 256;
     const double left = misfit(outcome(id, guess, false).data);
@@ -67,7 +70,7 @@ class Experiment {
     const bool rival = !better && left <= 2 * best_left_ && best->confirmed && id != best_node_ &&
                        cause.id != best->id;
     // Fixed-point hardware leaves single steps of its own, which no hypothesis removes.
-    const double most_left = suspect.inspection.expected.step ? 3 * kMostLeft : kMostLeft;
+    const double most_left = suspect.judgement.expected.step ? kMostLeftOfCodes : kMostLeft;
     if (!(left < most_left * original_) || !(better || rival)) return;
     if (!reproduces(id, guess)) return;
     if (rival) {
@@ -82,15 +85,17 @@ class Experiment {
     const int64_t size = suspect.actual.size();
     best->confirmed = left < kMostLeft * original_ &&
                       kMostReduced * size >= observed[id].outputs.front().data.size() &&
-                      (size >= kFew || left < original_ / 50);
+                      (size >= kFew || left < original_ / kLeftOfFewIsOneIn);
   }
 
   /// The squared error, in which a wrong NaN or shape outweighs any number.
   [[nodiscard]] double misfit(const Tensor& outcome) const {
+    constexpr double kWrongShape = 1e300;
+    constexpr double kWrongNan = 1e200;
     if (!outcome) return kInfinity;
     const Statistics s = compare(outcome, suspect.actual);
-    if (s.shapes_differ) return 1e300;
-    return static_cast<double>(s.error_squares) + 1e200 * static_cast<double>(s.broken);
+    if (s.shapes_differ) return kWrongShape;
+    return static_cast<double>(s.error_squares) + kWrongNan * static_cast<double>(s.broken);
   }
 
   const Suspect& suspect;
@@ -104,11 +109,12 @@ class Experiment {
       const Value expected = outcome(id, guess, true);
       tracked_.tolerances.requantisation = before;
       if (!expected) return false;
-      const Excess excess = judge(with_slack(expected, suspect.slack), suspect.actual, tracked_);
+      const Excess excess =
+          excess_of(with_slack(expected, suspect.slack), suspect.actual, tracked_);
       return excess.unjudged == 0 &&
              (excess.passes() || is_requantisation_noise(excess, suspect.actual.size()));
     };
-    return holds({}) || (suspect.inspection.expected.step && holds(kMultiplier));
+    return holds({}) || (suspect.judgement.expected.step && holds(kMultiplier));
   }
 
   Arithmetic tracked_;
@@ -142,12 +148,19 @@ void Site::test(const std::string& id, const std::string& text, const Guess& gue
 
 void Site::fit(const std::string& id, const std::function<std::string(double)>& describe,
                double start, double step, const Family& family) {
+  // All chosen.
   constexpr int kIterations = 8;
+  constexpr int kCoarseIterations = 2;
+  constexpr double kCoarseSteps = 4;  // To the distance that the parameter has come.
+  constexpr double kFineSteps = 16;
+  constexpr int64_t kFewestElements = 6;    // A free parameter can match fewer by chance.
+  constexpr double kLeastExplained = 0.15;  // Of the squared error, by the first step.
+  constexpr double kConverged = 1e-8;
   const Tensor& actual = suspect().actual;
   const auto at = [&](double p) {
     return experiment_.outcome(id_, [&](const Call& c) { return family(c, p); }, false).data;
   };
-  if (actual.size() < 6) return;  // A free parameter can match a few numbers by chance.
+  if (actual.size() < kFewestElements) return;
   double parameter = start;
   for (int iteration = 0; iteration < kIterations; ++iteration) {
     const Tensor here = at(parameter);
@@ -166,11 +179,11 @@ void Site::fit(const std::string& id, const std::function<std::string(double)>& 
         },
         here, there, actual);
     if (slope == 0) break;
-    if (iteration == 0 && along * along < 0.15 * slope * error) return;
+    if (iteration == 0 && along * along < kLeastExplained * slope * error) return;
     parameter += step * along / slope;
-    if (std::abs(step * along / slope) < 1e-8 * std::abs(parameter - start)) break;
+    if (std::abs(step * along / slope) < kConverged * std::abs(parameter - start)) break;
     // Short enough to follow a curve, yet long enough to cross the steps of a quantiser.
-    step = (parameter - start) / (iteration < 2 ? 4 : 16);
+    step = (parameter - start) / (iteration < kCoarseIterations ? kCoarseSteps : kFineSteps);
     if (id == "zero_point" && !is_float(result().type)) step = 1;
   }
   test(id, describe(parameter), [&](const Call& c) { return family(c, parameter); });
@@ -202,26 +215,29 @@ constexpr std::array<Family, 6> kFamilies{suspect_operands,    suspect_geometry,
 /// What the error looks like, when nothing reproduces it.
 Cause conjecture(const Suspect& suspect) {
   const Replayer& replayer = suspect.replayer;
-  const Value& expected = suspect.inspection.expected;
-  if (suspect.inspection.excess.mismatch != Excess::Mismatch::none || !is_float(expected.type) ||
+  const Value& expected = suspect.judgement.expected;
+  if (suspect.judgement.excess.mismatch != Excess::Mismatch::none || !is_float(expected.type) ||
       expected.step) {
-    return {"unknown", "no known fault reproduces the target's values"};
+    return {kUnknownCause, "no known fault reproduces the target's values"};
   }
+  // Chosen: an error far below what fp16 allows is not that of fp16.
+  constexpr double kLeastNorm = 0.05;
   const Texture texture = texture_of(expected, suspect.actual);
-  if (texture.gain < 0.25 && texture.offsets < 0.25 && texture.spread > 0.2) {
+  if (texture.gain < kOrderlyShare && texture.offsets < kOrderlyShare &&
+      texture.spread > kSpreadOfNoise) {
     Arithmetic half = replayer.arithmetic;
     half.formats.storage = &format_of(DType::float16);
     for (const DType sums : {DType::float32, DType::float16}) {
       half.formats.accumulator = &format_of(sums);
-      const Excess excess = judge(replayer.replay(suspect.layer, half), suspect.actual, half);
-      if (!excess.passes() || excess.norm < 0.05) continue;
+      const Excess excess = excess_of(replayer.replay(suspect.layer, half), suspect.actual, half);
+      if (!excess.passes() || excess.norm < kLeastNorm) continue;
       return sums == DType::float16
                  ? Cause{"accumulation", "the error is noise of the size of fp16 running sums"}
                  : Cause{"low_precision",
                          "the error is noise of the size of fp16 or TF32 rounding"};
     }
   }
-  return {"unknown", "no known fault reproduces the target's values"};
+  return {kUnknownCause, "no known fault reproduces the target's values"};
 }
 
 }  // namespace
@@ -240,7 +256,7 @@ Cause explain_fault(const Suspect& suspect) {
     return !kCheap.contains(graph.node(id).op);
   });
   if (costly > kMostNodes)
-    return {"unknown", "the layer is too large to try hypotheses on; tap more of it"};
+    return {kUnknownCause, "the layer is too large to try hypotheses on; tap more of it"};
   try {
     Experiment experiment(suspect);
     const auto try_on_all = [&](Family family) {
@@ -253,7 +269,7 @@ Cause explain_fault(const Suspect& suspect) {
     if (!experiment.best) try_on_all(suspect_fitted);
     return experiment.best ? *experiment.best : conjecture(suspect);
   } catch (const Unsupported& reason) {
-    return {"unknown", reason.what()};
+    return {kUnknownCause, reason.what()};
   }
 }
 

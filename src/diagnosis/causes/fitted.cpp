@@ -51,8 +51,9 @@ void suspect_clipping(Site& site) {
 }
 
 std::string precisely(double gain) {
+  constexpr double kNearOne = 0.005;  // Four digits would show too little of the difference.
   std::ostringstream stream;
-  stream.precision(std::abs(gain - 1) < 0.005 ? 7 : 4);
+  stream.precision(std::abs(gain - 1) < kNearOne ? 7 : 4);
   stream << gain;
   return stream.str();
 }
@@ -101,7 +102,7 @@ void suspect_fitted(Site& site) {
   // A mask of 1e38 says nothing about the size of the other values.
   std::vector<double> sizes;
   for (int64_t i = 0; i < y.data.size(); i += y.data.size() / 256 | 1) {
-    if (std::abs(y.data.at(i)) < 1e4) sizes.push_back(std::abs(y.data.at(i)));
+    if (std::abs(y.data.at(i)) < kMaskSize) sizes.push_back(std::abs(y.data.at(i)));
   }
   const double typical = sizes.empty() ? 1 : std::max(std::ranges::max(sizes) / 8, 1e-6);
   site.fit(

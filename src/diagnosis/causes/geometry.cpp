@@ -124,6 +124,7 @@ void suspect_resize(Site& site) {
 }
 
 void suspect_shift(Site& site) {
+  constexpr int64_t kShortestAxis = 3;  // On a shorter one, a shift is a reversal or a copy.
   const Value& y = site.result();
   for (int64_t axis = 0; axis < y.rank(); ++axis) {
     const int64_t extent = y.dim(axis);
@@ -131,7 +132,7 @@ void suspect_shift(Site& site) {
       // What comes in at the edge: the other end, the edge again, or zero.
       const int64_t edge = by > 0 ? 0 : extent - 1;
       for (const int64_t entering : {extent - 1 - edge, edge, int64_t{-1}}) {
-        if (extent < 3) continue;
+        if (extent < kShortestAxis) continue;
         Ints sources = iota(extent);
         for (int64_t& source : sources) source -= by;
         sources[edge] = entering;

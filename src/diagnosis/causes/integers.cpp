@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "diagnosis/causes/site.h"
-#include "diagnosis/fixed_point.h"
+#include "diagnosis/judge/variants/variants.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/quantisers.h"

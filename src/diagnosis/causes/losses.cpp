@@ -5,6 +5,7 @@
 
 #include "comparators/metrics.h"
 #include "diagnosis/causes/causes.h"
+#include "diagnosis/judge/variants/variants.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
@@ -18,9 +19,17 @@ double median(std::vector<double> values) {
   return *middle;
 }
 
+/// Four digits would turn the well-known end of fp16 into 6.55e+04.
+std::string largest_in_full(const Format& format) {
+  return format.type == DType::float16 ? text(std::lround(format.largest)) : text(format.largest);
+}
+
 /// What stretches the range of a quantised tensor, as the end of a sentence.
 std::string what_stretches(const Suspect& suspect) {
+  // All chosen. The highest mask in use is -10000, less what is added to it.
   constexpr double kFarLarger = 8;
+  constexpr double kHighestMask = -9000;
+  constexpr double kMaskOverValues = 100;
   std::string reason;
   Alteration watching;
   watching.observe = [&](size_t id, const Values& inputs, const Values&) {
@@ -36,7 +45,7 @@ std::string what_stretches(const Suspect& suspect) {
   if (!reason.empty()) return reason;
   const std::vector<double> values = y.doubles();
   if (const double least = std::ranges::min(values);
-      least <= -9000 && -least > 100 * std::ranges::max(values)) {
+      least <= kHighestMask && -least > kMaskOverValues * std::ranges::max(values)) {
     return text(", because a mask constant of ", least, " stretches its range");
   }
   for (const int64_t axis : {int64_t{1}, y.rank() - 1}) {
@@ -60,7 +69,7 @@ Cause explain_quantised(const Suspect& suspect, const Loss& loss) {
   // The split is a replay of the target's own graph, whose kernels were found right.
   if (loss.clipping >= std::max(loss.rounding, loss.weights)) {
     return {"clipping",
-            text("its values reach ", largest_finite(suspect.inspection.expected.data),
+            text("its values reach ", largest_finite(suspect.judgement.expected.data),
                  ", but a quantiser's range is narrower; the result stops at ",
                  largest_finite(suspect.actual)),
             true};
@@ -73,42 +82,47 @@ Cause explain_quantised(const Suspect& suspect, const Loss& loss) {
 }  // namespace
 
 Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
-  const Inspection& inspection = suspect.inspection;
+  // All chosen.
+  constexpr long double kMostBeyondSplit = 1.5L;  // The squared error, over what the split has.
+  constexpr long double kMostLeft = 0.1L;         // Of the squared error, after an emulation.
+  constexpr double kMostRoundings = 4;            // More is not the rounding of normal numbers.
+  constexpr size_t kMostNodesToTell = 3;
+  const Judgement& judgement = suspect.judgement;
   const Replayer& replayer = suspect.replayer;
-  if (!inspection.expected) return {"unknown", inspection.note};
-  const Format& format = replayer.arithmetic.formats.of(inspection.expected.type);
-  if (inspection.status == Status::overflow) {
-    const double size = largest_finite(inspection.expected.data);
+  if (!judgement.expected) return {kUnknownCause, judgement.note};
+  const Format& format = replayer.arithmetic.formats.of(judgement.expected.type);
+  if (judgement.status == Status::overflow) {
+    const double size = largest_finite(judgement.expected.data);
     return {"overflow",
-            size > format.largest && inspection.excess.overflows > 0
+            size > format.largest && judgement.excess.overflows > 0
                 ? text("its result reaches ", size, ", and ", format.name, " ends at ",
-                       static_cast<float>(format.largest) == 65504 ? "65504" : text(format.largest))
-                : text(inspection.note, " (", format.name, ")"),
+                       largest_in_full(format))
+                : text(judgement.note, " (", format.name, ")"),
             true};
   }
-  if (inspection.status == Status::underflow)
+  if (judgement.status == Status::underflow)
     return {"underflow", text("a constant or an epsilon is flushed to zero in ", format.name),
             true};
-  if (inspection.excess.unjudged > 0)
-    return {"unknown", "on these inputs its result is undefined, or can jump with any rounding"};
+  if (judgement.excess.unjudged > 0)
+    return {kUnknownCause,
+            "on these inputs its result is undefined, or can jump with any rounding"};
   if (loss) {
     // The split counts only if it accounts for the error that the target shows.
-    const long double seen = compare(inspection.expected.data, suspect.actual).error_squares;
-    if (seen < 1.5L * (loss->weights + loss->rounding + loss->clipping))
+    const long double seen = compare(judgement.expected.data, suspect.actual).error_squares;
+    if (seen < kMostBeyondSplit * (loss->weights + loss->rounding + loss->clipping))
       return explain_quantised(suspect, *loss);
-    return {"unknown", "it loses more than its quantisers explain; tap more of it"};
+    return {kUnknownCause, "it loses more than its quantisers explain; tap more of it"};
   }
 
-  const double own = relative_l2(compare(inspection.expected.data, suspect.actual));
-  Arithmetic how = replayer.arithmetic;
-  how.track = false;
+  const double own = relative_l2(compare(judgement.expected.data, suspect.actual));
+  Arithmetic how = replayer.arithmetic.untracked();
   how.emulation.round_nodes = true;
   const auto reproduces = [&](const Arithmetic& arithmetic) {
     const Statistics left =
         compare(replayer.replay(suspect.layer, arithmetic).data, suspect.actual);
     return !left.incomparable() &&
            left.error_squares <
-               0.1L * compare(inspection.expected.data, suspect.actual).error_squares;
+               kMostLeft * compare(judgement.expected.data, suspect.actual).error_squares;
   };
   Arithmetic flushing = how;
   flushing.emulation.flush_to_zero = true;
@@ -119,8 +133,8 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
         errors += y != t ? 1 : 0;
         tiny += y != t && std::abs(y) < format.smallest_normal ? 1 : 0;
       },
-      inspection.expected.data, suspect.actual);
-  if ((tiny > 0 && (2 * tiny > errors || own > 4 * format.unit) && reproduces(how)) ||
+      judgement.expected.data, suspect.actual);
+  if ((tiny > 0 && (2 * tiny > errors || own > kMostRoundings * format.unit) && reproduces(how)) ||
       (!reproduces(how) && reproduces(flushing))) {
     return {"underflow",
             text("values below ", format.smallest_normal, " lose their digits or become zero in ",
@@ -130,7 +144,7 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
   if (reproduces(how))
     return {"rounding",
             text("its rounding to ", format.name, " is magnified by the layers after it"), true};
-  if (inspection.half_sums ||
+  if (judgement.variant == kHalfSums ||
       (how.formats.accumulator != nullptr && how.formats.accumulator->type == DType::float16)) {
     how.formats.accumulator = &format_of(DType::float16);
     how.emulation.round_sums = true;
@@ -148,10 +162,10 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
              " is accurate only in absolute terms, and later layers magnify its relative error of ",
              own)};
   }
-  if (place.nodes.size() > 3)
-    return {"unknown",
+  if (place.nodes.size() > kMostNodesToTell)
+    return {kUnknownCause,
             "its nodes are not tapped, so a fault inside it cannot be told from rounding"};
-  return {"unknown", "its error is within rounding, but later layers magnify it"};
+  return {kUnknownCause, "its error is within rounding, but later layers magnify it"};
 }
 
 }  // namespace layerdiff

@@ -29,7 +29,7 @@ void suspect_format(Site& site, const Format& format) {
   Arithmetic how = site.suspect().replayer.arithmetic;
   how.formats.storage = &format;
   const std::string name(format.name);
-  const bool overflows = site.suspect().inspection.excess.mismatch == Excess::Mismatch::non_finite;
+  const bool overflows = site.suspect().judgement.excess.mismatch == Excess::Mismatch::non_finite;
   const char* id = overflows ? "overflow" : "low_precision";
   site.test(id, "the result is rounded to " + name,
             [&](const Call& c) { return narrowed(c, site.result(), format); });
@@ -87,10 +87,12 @@ Value with_cancelled_variance(const Site& site, const Call& c) {
   const double length =
       static_cast<double>(c[0].data.size()) / static_cast<double>(inverse.data.size());
   const double reach = c.arithmetic.formats.of(c[0].type).unit * (4 + 2 * std::sqrt(length));
+  constexpr double kLargeMean = 64;  // Chosen: mean(x^2) is this many variances, so 6 bits cancel.
   const auto plausible = [=](double fitted, double variance, double square) {
     // A variance that came out negative gives NaN.
     const double implied = std::isfinite(fitted) ? 1 / (fitted * fitted) - epsilon : 0;
-    const bool cancels = square > 64 * variance && std::abs(implied - variance) <= reach * square;
+    const bool cancels =
+        square > kLargeMean * variance && std::abs(implied - variance) <= reach * square;
     return cancels ? fitted : 1 / std::sqrt(variance + epsilon);
   };
   inverse.data = transform(inverse.data.type(), plausible, inverse.data,

@@ -24,6 +24,7 @@ void test_transposes(Site& site, size_t i, int64_t a, int64_t b, const std::stri
 }
 
 void suspect_bias(Site& site) {
+  constexpr double kLargestEpsilon = 1e-4;  // From here on, fp16 holds a constant in full.
   const Values& inputs = site.inputs();
   const size_t bias = site.is({"QLinearConv"}) ? 8 : 2;
   if (site.is({"Conv", "ConvTranspose", "Gemm", "QLinearConv", "FusedConv", "LayerNormalization",
@@ -38,7 +39,7 @@ void suspect_bias(Site& site) {
   for (size_t i = 0; site.is({"Add"}) && i < 2; ++i) {
     const bool constant = site.suspect().replayer.graph.is_static(site.node().inputs[i]);
     const bool epsilon =
-        constant && inputs[i].data.size() == 1 && std::abs(inputs[i].data.at(0)) < 1e-4;
+        constant && inputs[i].data.size() == 1 && std::abs(inputs[i].data.at(0)) < kLargestEpsilon;
     const auto other = [&](const Call& c) { return site.run_with(c, i, c.constant(0, c[i])); };
     if (epsilon) {
       site.test("underflow", text("the constant ", inputs[i].data.at(0), " is flushed to zero"),
@@ -64,7 +65,7 @@ void suspect_operands(Site& site) {
   if (site.is({"Conv", "ConvTranspose"})) {
     const int64_t rank = inputs[1].rank();
     test_transposes(site, 1, 0, 1, "the weights' input and output channels are exchanged");
-    if (rank > 3)
+    if (rank >= kImageRank)
       test_transposes(site, 1, rank - 2, rank - 1, "the kernel's rows and columns are exchanged");
     site.test("transposed_operand", "the kernel is mirrored", [&](const Call& c) {
       const Shape& shape = c[1].shape();

@@ -4,7 +4,7 @@
 
 namespace layerdiff {
 
-std::string remedy_for(const Finding& finding) {
+std::optional<std::string> remedy_for_cause(const std::string& id) {
   static const std::map<std::string, std::string> kRemedies{
       {"overflow", "keep this layer and those that read it in fp32, or scale its input down"},
       {"underflow", "keep this layer in fp32, or raise the constant to at least 1e-4"},
@@ -47,27 +47,9 @@ std::string remedy_for(const Finding& finding) {
        "small values of this one"},
       {"scale", "prepare the input for the target as it is prepared for the model"},
   };
-  if (!finding.passes.empty()) {
-    std::string list;
-    for (const std::string& pass : finding.passes) list += (list.empty() ? "" : ",") + pass;
-    return "disable the optimiser pass " + list + ", and report the fault to the runtime's makers";
-  }
-  if (finding.in_export)
-    return "look in this module for state, randomness or a branch that the export froze, or a "
-           "wrongly translated operator";
-  if (finding.kind == Status::input)
-    return "give the target the same input as the model: check its layout, channel order and scale";
-  if (const auto found = kRemedies.find(finding.cause.id); found != kRemedies.end())
-    return found->second;
-  switch (finding.kind) {
-    case Status::precision: return "keep this layer in higher precision";
-    case Status::conversion: return "compare this layer's weights and attributes in the two models";
-    case Status::threshold:
-      return "check whether this layer's own error or an inherited one is at fault: `layerdiff "
-             "check` with the model and no threshold";
-    default:
-      return "run this layer on another backend, and report the fault to the target's makers";
-  }
+  const auto found = kRemedies.find(id);
+  if (found == kRemedies.end()) return std::nullopt;
+  return found->second;
 }
 
 }  // namespace layerdiff

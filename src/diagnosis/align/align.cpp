@@ -1,0 +1,105 @@
+#include "diagnosis/align/align.h"
+
+#include <utility>
+
+#include "diagnosis/acquire/tap_choice.h"
+#include "diagnosis/align/names.h"
+
+namespace layerdiff {
+namespace {
+
+struct NameMaps {
+  NameMap recorded;  ///< From a recorded name to the executed graph's.
+  NameMap models;    ///< From the executed graph's name to the user's.
+};
+
+NameMaps split_name_map(const Job& job) {
+  NameMaps maps;
+  for (const auto& [from, to] : job.options.map) {
+    if (job.converted() && job.executed().contains(from)) {
+      require(job.graph->contains(to), "the name map sends '", from, "' to '", to,
+              "', which is not a tensor of the model");
+      maps.models[from] = to;
+    } else {
+      maps.recorded[from] = to;
+    }
+  }
+  return maps;
+}
+
+Names tensor_names(const Graph& graph) {
+  Names names = graph.computed();
+  for (const Graph::Input& input : graph.inputs()) names.push_back(input.name);
+  for (const auto& [name, tensor] : graph.constants()) names.push_back(name);
+  return names;
+}
+
+Names recorded_names(const Observation& observation) {
+  NameSet names;
+  for (const Batch& batch : observation.tapped) {
+    for (const std::string& name : batch.recording->names()) names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
+
+/// The paired tensors at which the graph can be cut into layers.
+NameMap usable_taps(const Graph& graph, const NameMap& recorded_by_name) {
+  NameSet available;
+  for (const auto& [name, recorded] : recorded_by_name) available.insert(name);
+  NameMap usable;
+  for (const std::string& name : outside_units(graph, available))
+    usable[name] = recorded_by_name.at(name);
+  return usable;
+}
+
+std::vector<InputFault> compare_recorded_inputs(const Graph& graph, const Sample& sample,
+                                                const NameMap& recorded_by_name,
+                                                const Precision& precision) {
+  std::vector<InputFault> faults;
+  if (sample.is_live()) return faults;
+  for (const Graph::Input& input : graph.inputs()) {
+    if (!recorded_by_name.contains(input.name)) continue;
+    const Tensor recorded =
+        sample.observation.tapped.front().recording->read(recorded_by_name.at(input.name));
+    const Tensor& given = sample.inputs.at(input.name);
+    const bool holds_codes = is_float(given.type()) && !is_float(recorded.type());
+    if (precision.encodings_unknown || holds_codes) continue;
+    if (const auto fault = compare_input(input.name, given, recorded, precision.formats))
+      faults.push_back(*fault);
+  }
+  return faults;
+}
+
+}  // namespace
+
+AlignedSample align(const Job& job, const Sample& sample, const Precision& known) {
+  const Graph& executed = job.executed();
+  const NameMaps maps = split_name_map(job);
+  const Names ours = tensor_names(executed);
+  const Names theirs = recorded_names(sample.observation);
+  NameMatch match = match_names(ours, theirs, maps.recorded);
+  const NameMap usable = usable_taps(executed, match.recorded_by_name);
+  require(sample.is_live() || !usable.empty(), "none of the target's ", theirs.size(),
+          " tensors is named like one that the model computes",
+          theirs.empty()
+              ? ""
+              : text(" (it has '", theirs.front(), "'; the model has '", ours.front(), "')"),
+          "; pair them with --map");
+
+  Taps taps(sample.inputs, sample.observation.tapped, usable);
+  const Precision precision = settle_precision(job, known, taps, !sample.is_live());
+  for (const auto& [name, reason] : precision.unreadable) {
+    taps.drop(name);
+    match.unaligned.insert_or_assign(name, reason);
+  }
+  const std::vector<InputFault> faults =
+      compare_recorded_inputs(executed, sample, match.recorded_by_name, precision);
+  for (const InputFault& fault : faults) taps.set_input(fault.input, fault.seen);
+  return {.taps = std::move(taps),
+          .precision = precision,
+          .model_map = maps.models,
+          .unaligned = match.unaligned,
+          .input_faults = faults};
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,27 @@
+// The first stage: which recorded tensor is which, and in what format.
+#pragma once
+
+#include <vector>
+
+#include "diagnosis/acquire/sample.h"
+#include "diagnosis/align/input_faults.h"
+#include "diagnosis/align/precision.h"
+
+namespace layerdiff {
+
+/// A sample under the names of the graph that the target ran.
+///
+/// A dump's layouts are not in it yet: only a layer's replay can show them, so the judging asks a
+/// LayoutFinder as it goes.
+struct AlignedSample {
+  Taps taps;
+  Precision precision;
+  NameMap model_map;  ///< The part of the user's name map that pairs the two models.
+  NameMap unaligned;  ///< Recorded tensors that were left out, each with the reason.
+  std::vector<InputFault> input_faults;  ///< Of recorded inputs. `taps` has what the target saw.
+};
+
+/// Pairs the names, settles the formats unless `known` has, and compares the recorded inputs.
+AlignedSample align(const Job& job, const Sample& sample, const Precision& known);
+
+}  // namespace layerdiff

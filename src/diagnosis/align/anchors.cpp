@@ -1,0 +1,73 @@
+#include "diagnosis/align/anchors.h"
+
+#include <algorithm>
+
+#include "diagnosis/align/coding.h"
+#include "graph/quantisers.h"
+
+namespace layerdiff {
+namespace {
+
+/// Whether the node changes only how its first input is held.
+bool changes_form(const Node& node, const Graph& source) {
+  if (node.inputs.empty() || node.outputs.empty()) return false;
+  if (is_quantiser(node) || is_dequantiser(node) || node.op == "Identity") return true;
+  if (node.op != "Cast") return false;
+  const auto own = source.producer(node.outputs[0]);
+  return !(own && source.node(*own).op == "Cast") &&
+         is_float(dtype_from_onnx(node.get<int64_t>("to")));
+}
+
+}  // namespace
+
+Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped,
+                     const NameMap& map) {
+  NameMap stands_for;
+  for (const Graph::Input& input : target.inputs()) stands_for[input.name] = input.name;
+  for (const Node& node : target.nodes()) {
+    for (const std::string& name : node.outputs) {
+      // ONNX Runtime's QOperator models name the codes of x "x_quantized".
+      const std::string stem =
+          name.ends_with("_quantized") ? name.substr(0, name.rfind('_')) : name;
+      if (map.contains(name)) {
+        stands_for[name] = map.at(name);
+      } else if (source.producer(name) || source.producer(stem)) {
+        stands_for[name] = source.producer(name) ? name : stem;
+      } else if (changes_form(node, source) && stands_for.contains(node.inputs[0])) {
+        stands_for[name] = stands_for[node.inputs[0]];
+      }
+    }
+  }
+  // Where the name went to the last form, as it does for an output.
+  for (auto node = target.nodes().rbegin(); node != target.nodes().rend(); ++node) {
+    if (changes_form(*node, source) && stands_for.contains(node->outputs[0])) {
+      stands_for.try_emplace(node->inputs[0], stands_for[node->outputs[0]]);
+    }
+  }
+  Anchors anchors;
+  for (const std::string& name : target.computed()) {
+    const auto own = stands_for.find(name);
+    if (own == stands_for.end() || !source.producer(own->second) || source.is_static(own->second))
+      continue;
+    Anchor& anchor = anchors[own->second];
+    anchor.forms.push_back(name);
+    if (tapped.contains(name)) anchor.tap = name;
+  }
+  std::erase_if(anchors, [](const auto& entry) { return entry.second.tap.empty(); });
+  return anchors;
+}
+
+Names AnchoredRecording::names() const {
+  Names names;
+  for (const auto& [name, anchor] : anchors_) names.push_back(name);
+  return names;
+}
+
+Tensor AnchoredRecording::read(const std::string& name) const {
+  const std::string& tap = anchors_.at(name).tap;
+  const Tensor tensor = taps_.read(tap, target_.producer(tap).value_or(0));
+  const Coding coding(target_, tap);
+  return coding ? coding.real(Arithmetic().exact(tensor), {}).data : tensor;
+}
+
+}  // namespace layerdiff

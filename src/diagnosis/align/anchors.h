@@ -1,0 +1,41 @@
+// Which tensors of a converted or quantised model stand for which of the user's model.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "diagnosis/acquire/taps.h"
+
+namespace layerdiff {
+
+/// A tensor of the user's model and its forms in the target's: before and after Cast,
+/// QuantizeLinear and DequantizeLinear.
+struct Anchor {
+  Names forms;
+  std::string tap;  ///< The last form that was tapped, which is what the next layer reads.
+};
+
+/// By the tensor's name in the user's model.
+using Anchors = std::map<std::string, Anchor>;
+
+/// Goes by names, which are a guess until the values have confirmed them. `map` holds the user's
+/// word, from a target tensor to the user's.
+Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped,
+                     const NameMap& map);
+
+/// The target's taps as real numbers, under the names of the user's model.
+class AnchoredRecording : public Recording {
+ public:
+  AnchoredRecording(const Graph& target, const Taps& taps, const Anchors& anchors)
+      : target_(target), taps_(taps), anchors_(anchors) {}
+
+  [[nodiscard]] Names names() const override;
+  [[nodiscard]] Tensor read(const std::string& name) const override;
+
+ private:
+  const Graph& target_;
+  const Taps& taps_;
+  const Anchors& anchors_;
+};
+
+}  // namespace layerdiff

@@ -1,0 +1,91 @@
+#include "diagnosis/align/budget.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "graph/quantisers.h"
+
+namespace layerdiff {
+namespace {
+
+struct Default {
+  std::string_view precision;
+  int sqnr_db;
+};
+
+/// From fine to coarse.
+constexpr std::array kBudgets{Default{"fp64", 160}, Default{"fp32", 80}, Default{"int16", 35},
+                              Default{"fp16", 35},  Default{"bf16", 25}, Default{"int8", 20},
+                              Default{"fp8", 20},   Default{"int4", 20}};
+
+const Default* budget_of(std::string_view precision) {
+  const auto* found = std::ranges::find(kBudgets, precision, &Default::precision);
+  require(found != kBudgets.end(), "unknown precision '", precision,
+          "': use fp32, fp16, bf16, fp64, int16, int8, int4 or fp8");
+  return found;
+}
+
+std::string precision_of(DType type) {
+  return is_float(type) ? std::string(format_of(type).name)
+                        : text("int", std::min(bits_of(type), 16));
+}
+
+std::vector<DType> float_types(const Graph& graph) {
+  std::vector<DType> types;
+  for (const Graph::Input& input : graph.inputs())
+    types.push_back(input.type.value_or(DType::int64));
+  for (const auto& [name, tensor] : graph.constants()) types.push_back(tensor.type());
+  for (const Node& node : graph.nodes()) {
+    const int64_t to = node.op == "Cast" ? node.get<int64_t>("to", 0) : 0;
+    for (const DType type : {DType::float32, DType::float16, DType::bfloat16}) {
+      if (to == static_cast<int64_t>(type)) types.push_back(type);
+    }
+  }
+  std::erase_if(types, [](DType type) { return !is_float(type) || bits_of(type) == 8; });
+  return types;
+}
+
+}  // namespace
+
+const Format* narrowest_float(const Graph& graph) {
+  const std::vector<DType> types = float_types(graph);
+  for (const DType type : {DType::bfloat16, DType::float16}) {
+    if (std::ranges::count(types, type) > 0) return &format_of(type);
+  }
+  return nullptr;
+}
+
+std::string precision_of(const Graph& executed, const Format* storage, bool converted) {
+  const std::vector<DType> types = float_types(executed);
+  const Default* coarsest = budget_of(types.empty() ? "fp32" : "fp64");
+  const auto meet = [&](DType type) {
+    coarsest = std::max(coarsest, budget_of(precision_of(type)));
+  };
+  std::ranges::for_each(types, meet);
+  if (storage != nullptr) meet(storage->type);
+  const auto meet_input = [&](const Node& node, size_t i) {
+    const auto found = i < node.inputs.size() ? executed.constants().find(node.inputs[i])
+                                              : executed.constants().end();
+    if (found != executed.constants().end()) meet(found->second.type());
+    return found != executed.constants().end();
+  };
+  constexpr auto kDefaultCodes = static_cast<int64_t>(DType::uint8);
+  for (const Node& node : executed.nodes()) {
+    if (is_quantiser(node) && (converted || !executed.is_static(node.inputs.at(0))) &&
+        !meet_input(node, 2)) {
+      meet(dtype_from_onnx(std::max(node.get<int64_t>("output_dtype", 0), kDefaultCodes)));
+    }
+    if (is_dequantiser(node) && converted) meet_input(node, 0);
+    if (node.op.starts_with("QLinear") || node.op == "DynamicQuantizeLinear" ||
+        node.op == "MatMulNBits")
+      meet(DType::uint8);
+  }
+  return std::string(coarsest->precision);
+}
+
+std::string default_budget(const std::string& precision) {
+  return text("sqnr_db>=", budget_of(precision)->sqnr_db);
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,44 @@
+// The number format of a run as a whole, and the output error that it justifies.
+#pragma once
+
+#include <string>
+
+#include "comparators/threshold.h"
+#include "graph/graph.h"
+#include "tensor/format.h"
+
+namespace layerdiff {
+
+/// The narrowest of fp16 and bf16 among a graph's inputs, constants and casts, or null.
+const Format* narrowest_float(const Graph& graph);
+
+/// "fp32", "fp16", "int8" and so on: the coarsest format in the graph that the target runs.
+/// Quantised weights count only if it was `converted`; otherwise the reference has them too.
+std::string precision_of(const Graph& executed, const Format* storage, bool converted);
+
+/// The default budget, as a condition. Throws for an unknown precision.
+std::string default_budget(const std::string& precision);
+
+/// The condition that each output must meet. It must not outlive the comparators.
+class Budget {
+ public:
+  Budget(const std::string& condition, const Comparators& comparators)
+      : threshold_(condition, comparators), comparators_(comparators) {}
+
+  [[nodiscard]] const std::string& condition() const { return threshold_.condition(); }
+  [[nodiscard]] Comparison compare(const Tensor& reference, const Tensor& target) const {
+    return comparators_.compare(reference, target);
+  }
+  [[nodiscard]] bool met_by(const Comparison& error) const {
+    return threshold_.met_by(error, comparators_);
+  }
+  [[nodiscard]] bool met_by(const Tensor& reference, const Tensor& target) const {
+    return met_by(compare(reference, target));
+  }
+
+ private:
+  Threshold threshold_;
+  const Comparators& comparators_;
+};
+
+}  // namespace layerdiff

@@ -1,0 +1,35 @@
+// The layouts in which a dump may hold a tensor.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "diagnosis/acquire/taps.h"
+#include "runtime/interpreter.h"
+
+namespace layerdiff {
+
+/// Every order of axes is tried up to this rank. It has 120, and the next has 720.
+inline constexpr int64_t kLargestPermutedRank = 5;
+
+/// The ways in which a recorded tensor could hold one of shape `wanted`. Those that give the same
+/// elements in the same order are listed once.
+std::vector<Layout> possible_layouts(const Shape& recorded, const Shape& wanted);
+
+/// The mean relative difference of the elements: about 0.6 for unrelated tensors. Unlike a norm, it
+/// is not swamped by a mask or an outlier.
+double relative_distance(const Tensor& wanted, const Tensor& other);
+
+/// The possible layout that brings `recorded` closest to `wanted`, if there is any.
+std::optional<Layout> closest_layout(const Tensor& recorded, const Tensor& wanted);
+
+/// Whether a layout undoes NHWC, or its like in another rank.
+bool is_channel_last(const Layout& layout);
+
+/// Whether the target read an input's bytes as channel-last, to judge by the first tensor of
+/// `recording` that shows a difference. `inputs` holds them as they lay. Nothing if none does.
+std::optional<bool> was_channel_last(const Interpreter& interpreter, const Graph& graph,
+                                     TensorMap inputs, const std::string& input,
+                                     const Recording& recording);
+
+}  // namespace layerdiff

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "diagnosis/attribute/finding.h"
+#include "diagnosis/judge/layers.h"
+
+namespace layerdiff {
+
+/// Causes cost many runs of the reference, so only this many findings of a sample get one.
+inline constexpr int kMostExplained = 8;
+
+/// All that blame is decided from.
+struct Evidence {
+  const Job& job;
+  const Sample& sample;
+  const AlignedSample& aligned;
+  const LayerChecks& checks;
+  const std::vector<Finding>&
+      earlier_findings;       ///< Of the samples before. They are not explained again.
+  double worst_searched = 0;  ///< The largest squared output error whose sources were looked for.
+
+  [[nodiscard]] Budget budget() const {
+    return {aligned.precision.budget, job.options.comparators};
+  }
+
+  /// Whether the judging found a wrong input, kernel or conversion, even an ignored one.
+  [[nodiscard]] bool has_fault() const {
+    const auto shows_fault = [](const KernelCheck& kernel) {
+      return kernel.is_faulty() || !kernel.input_faults.empty();
+    };
+    return !aligned.input_faults.empty() || !checks.mistranslated.empty() ||
+           std::ranges::any_of(checks.kernels, shows_fault);
+  }
+};
+
+}  // namespace layerdiff

@@ -1,0 +1,124 @@
+#include "diagnosis/attribute/fused_regions.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "comparators/metrics.h"
+#include "diagnosis/attribute/accusation.h"
+#include "diagnosis/attribute/fusion_search.h"
+#include "diagnosis/attribute/untapped_run.h"
+
+namespace layerdiff {
+namespace {
+
+std::set<size_t> faulty_nodes(const LayerChecks& checks) {
+  std::set<size_t> nodes;
+  for (const KernelCheck& kernel : checks.kernels) {
+    if (kernel.is_faulty()) nodes.insert(kernel.layer.nodes.begin(), kernel.layer.nodes.end());
+  }
+  return nodes;
+}
+
+Finding accuse_region(const Evidence& evidence, const Suspect& suspect) {
+  Finding finding = accusation(evidence.job, suspect);
+  const bool is_defect = suspect.judgement.status == Status::defect && !finding.in_export;
+  if (!is_defect) {
+    finding.kind = FindingKind::precision;
+    finding.summary = "the fused kernel leaves the range of its format";
+    finding.cause = explain_loss(suspect, std::nullopt);
+  }
+  if (is_news(evidence, suspect, finding.kind)) {
+    finding.where = error_location(suspect);
+    if (is_defect) finding.cause = cause_of(finding, suspect);
+  }
+  finding.fused = true;
+  finding.impact = 0;
+  for (const auto& [name, output] : evidence.checks.outputs.values)
+    finding.impact =
+        std::max(*finding.impact, std::pow(relative_l2(compare(output.tapped, output.shipped)), 2));
+  return finding;
+}
+
+/// A region of the target's graph in the terms of the user's.
+struct Region {
+  size_t position;  ///< Of the layer that holds the region's end.
+  Place place;      ///< That layer, with those before it that end inside the region.
+};
+
+std::optional<Region> locate(const Evidence& evidence, const Layer& region) {
+  const LayerChecks& checks = evidence.checks;
+  const Graph& graph = *evidence.job.graph;
+  NameSet cuts = checks.target.source().taps.tensors();
+  for (size_t position = 0; position < checks.cuts.size(); ++position) {
+    const Layer& layer = checks.cuts[position];
+    const NodeIds ids =
+        checks.target.conversion ? checks.target.conversion->stretch(layer).nodes : layer.nodes;
+    const bool holds_end = std::ranges::binary_search(ids, region.nodes.back());
+    if (holds_end || std::ranges::binary_search(region.nodes, ids.back())) cuts.erase(layer.tensor);
+    if (holds_end) return Region{position, place_of(graph, layer_above(graph, layer.tensor, cuts))};
+  }
+  return std::nullopt;
+}
+
+Findings blame_region(const Evidence& evidence, const FusedFault& fault, const Names& passes) {
+  const std::optional<Region> region = locate(evidence, fault.layer);
+  if (!region) return {.doubts = {doubt_about_stray(fault.layer.tensor)}};
+  if (is_ignored(region->place, evidence.job.options.ignore)) return {};
+
+  const Tensor actual = fault.replayer->actual(fault.layer);
+  Finding finding =
+      accuse_region(evidence, {*fault.replayer, fault.layer, fault.judgement, actual});
+  finding.place = region->place;
+  finding.passes = passes;
+
+  LayerResult last = evidence.checks.layers[region->position];
+  last.status = status_of(finding.kind);
+  last.note = "wrong only while it is fused with the nodes before it";
+  last.excess = fault.judgement.excess;
+  last.kernel = evidence.job.options.comparators.compare(fault.judgement.expected.data, actual);
+  if (!evidence.job.converted()) last.own = last.kernel;
+
+  Findings found{.findings = {finding}, .blamed_layers = {{region->position, last}}};
+  if (fault.other_regions > 0) {
+    found.notes.push_back(
+        text(fault.other_regions,
+             " later regions fail too while untapped; check again once the first is mended"));
+  }
+  return found;
+}
+
+FusedBlame search_regions(const Evidence& evidence) {
+  evidence.job.options.progress("searching fused regions", 0, 1);
+  const bool harms_outputs = only_untapped_fails(evidence);
+  if (std::ranges::any_of(evidence.earlier_findings, &Finding::fused))
+    return {.at_fault = harms_outputs};
+  FusionSearch search(*evidence.sample.probe, evidence.job.interpreter,
+                      evidence.aligned.precision.formats, faulty_nodes(evidence.checks),
+                      harms_outputs);
+  if (const std::optional<FusedFault> fault = search.find())
+    return {.found = blame_region(evidence, *fault, search.curing_passes()), .at_fault = true};
+  if (!harms_outputs) return {};
+  return {.found = {.notes = {"the outputs miss the budget only without taps, and no sparse set of "
+                              "taps showed where"}},
+          .at_fault = true};
+}
+
+}  // namespace
+
+FusedBlame blame_fused_regions(const Evidence& evidence) {
+  if (!evidence.sample.is_live()) {
+    if (!only_untapped_fails(evidence)) return {};
+    return {.found = {.notes = {"the outputs miss the budget only without taps, so a fused region "
+                                "is at fault; record again with few taps"}},
+            .at_fault = true};
+  }
+  const UntappedRun untapped = compare_untapped_run(evidence);
+  Findings found{.notes = untapped.notes, .doubts = untapped.doubts};
+  if (!untapped.differs) return {found};
+  const FusedBlame searched = search_regions(evidence);
+  found.append(searched.found);
+  return {found, searched.at_fault};
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,95 @@
+#include "diagnosis/attribute/impact.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "comparators/metrics.h"
+#include "diagnosis/measure/excess.h"
+#include "tensor/blocks.h"
+
+namespace layerdiff {
+
+double squared_error(const Value& reference, const Tensor& target) {
+  const auto [ours, theirs] = comparable(reference, target);
+  return std::pow(relative_l2(compare(ours, theirs)), 2);
+}
+
+Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
+  const Tensor actual = replayer_.actual(layer);
+  const Arithmetic how = replayer_.arithmetic.untracked();
+  const Tensor replayed = replayer_.replay(layer, how).data;
+  Value result = exact;
+  if (actual.shape() != exact.shape() || replayed.shape() != exact.shape())
+    return how.exact(actual, exact.type);
+  const bool integers = !is_float(exact.type);
+  const auto inject = [integers](double x, double y, double t) {
+    if (t == y || (std::isnan(t) && std::isnan(y))) return x;
+    // In this order, since x and y may be a mask of 1e38 that would swallow t.
+    return integers || !std::isfinite(t) || !std::isfinite(y) ? t : t + (x - y);
+  };
+  result.data = transform(exact.data.type(), inject, exact.data, replayed, actual);
+  return result;
+}
+
+double Impacts::of(std::span<const size_t> chosen,
+                   const std::function<void(const Tensor&, const Tensor&)>& see) const {
+  try {
+    Run run(replayer_.interpreter, replayer_.graph, replayer_.taps.inputs());
+    for (size_t index = 0; index < layers_.size(); ++index) {
+      const Layer& layer = layers_[index];
+      const Value exact = run.value_of(layer.tensor);
+      if (!exact) {
+        run.replace(layer.tensor, replayer_.input(layer, layer.tensor, {}));
+      } else if (std::ranges::binary_search(chosen, index)) {
+        run.replace(layer.tensor, with_own_error(layer, exact));
+      }
+    }
+    double worst = 0;
+    for (const auto& [name, exact] : outputs_) {
+      const Value output = run.value_of(name);
+      if (!output) continue;
+      const auto [reference, target] = comparable(exact, output.data);
+      if (see) see(reference, target);
+      worst = std::max(worst, std::pow(relative_l2(compare(reference, target)), 2));
+    }
+    return worst;
+  } catch (const InputError&) {
+    return kInfinity;  // The error, in a shape or an index, stops the model.
+  } catch (const Unsupported&) {
+    return 0;
+  }
+}
+
+std::vector<Impacts::Share> Impacts::heavy(const std::vector<size_t>& candidates,
+                                           double total) const {
+  std::vector<Share> found;
+  NameSet explained;
+  search(candidates, total, explained, found);
+  return found;
+}
+
+void Impacts::search(std::span<const size_t> candidates, double total, NameSet& explained,
+                     std::vector<Share>& found) const {
+  constexpr double kShare = 0.25;  // The share that docs/verdicts.md asks of a precision finding.
+  // Errors in one half can partly cancel, so a half is opened a little below the share.
+  constexpr double kWorthOpening = 0.15;
+  // Below a layer that explains most of the error, the target worked on wrong values. What it lost
+  // there says little about those layers.
+  constexpr double kMost = 0.75;
+  const auto open = [&](size_t index) { return !explained.contains(layers_[index].tensor); };
+  std::vector<size_t> left;
+  std::ranges::copy_if(candidates, std::back_inserter(left), open);
+  if (left.empty()) return;
+  const double impact = of(left);
+  if (impact < (left.size() == 1 ? kShare : kWorthOpening) * total) return;
+  if (left.size() == 1) {
+    found.push_back({left[0], impact});
+    if (impact >= kMost * total)
+      explained.merge(downstream_of(replayer_.graph, {layers_[left[0]].tensor}));
+    return;
+  }
+  search(std::span(left).first(left.size() / 2), total, explained, found);
+  search(std::span(left).subspan(left.size() / 2), total, explained, found);
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "comparators/statistics.h"
+#include "diagnosis/measure/replay.h"
+
+namespace layerdiff {
+
+/// Squared error over squared signal.
+double squared_error(const Value& reference, const Tensor& target);
+
+/// An impact's share of the whole squared error: at most 1, also if both are infinite.
+inline double share_of(double impact, double total) { return impact >= total ? 1 : impact / total; }
+
+/// The output error when some layers' own errors are the only ones in an otherwise exact run.
+class Impacts {
+ public:
+  /// `outputs` holds the exact values of the outputs that count.
+  Impacts(const Replayer& replayer, const std::vector<Layer>& layers,
+          std::map<std::string, Value> outputs)
+      : replayer_(replayer), layers_(layers), outputs_(std::move(outputs)) {}
+
+  /// Squared error over squared signal, of the worst output. `chosen` are positions in the layers.
+  /// `see`, if set, gets each output's exact and resulting values.
+  [[nodiscard]] double of(std::span<const size_t> chosen,
+                          const std::function<void(const Tensor&, const Tensor&)>& see = {}) const;
+
+  struct Share {
+    size_t layer;
+    double impact;
+  };
+
+  /// The layers among `candidates` that each hold at least a quarter of `total`, found by halving.
+  [[nodiscard]] std::vector<Share> heavy(const std::vector<size_t>& candidates, double total) const;
+
+ private:
+  [[nodiscard]] Value with_own_error(const Layer& layer, const Value& exact) const;
+  void search(std::span<const size_t> candidates, double total, NameSet& explained,
+              std::vector<Share>& found) const;
+
+  const Replayer& replayer_;
+  const std::vector<Layer>& layers_;
+  std::map<std::string, Value> outputs_;
+};
+
+}  // namespace layerdiff

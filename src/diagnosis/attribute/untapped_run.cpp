@@ -1,0 +1,73 @@
+#include "diagnosis/attribute/untapped_run.h"
+
+#include <algorithm>
+
+#include "comparators/metrics.h"
+
+namespace layerdiff {
+namespace {
+
+bool differs_beyond_rounding(const Evidence& evidence, const OutputValues& output) {
+  // Two correct runs are about as far from each other as each is from the reference. Chosen: they
+  // may be this many times as far, and twice that in a single element.
+  constexpr double kBeyondRounding = 3;
+  constexpr double kPeakBeyondRounding = 2 * kBeyondRounding;
+  // Chosen: with a fault, the distance from the reference is no measure, and this many stand in.
+  constexpr double kUsualRoundings = 8;
+  const auto [ours, tapped] = comparable(output.exact, output.tapped);
+  const Statistics between = compare(tapped, comparable(output.exact, output.shipped).second);
+  const double least =
+      2 * evidence.checks.target.source().arithmetic.formats.of(output.exact.type).unit;
+  const auto is_far = [&](double usual) {
+    return !(relative_l2(between) <= kBeyondRounding * usual);
+  };
+  if (evidence.has_fault()) return is_far(kUsualRoundings * least);
+  const Statistics rounding = compare(ours, tapped);
+  const bool has_peak =
+      max_abs(between) > kPeakBeyondRounding * max_abs(rounding) && relative_l2(between) > least;
+  return has_peak || is_far(std::max(relative_l2(rounding), least));
+}
+
+}  // namespace
+
+UntappedRun compare_untapped_run(const Evidence& evidence) {
+  const LayerChecks& checks = evidence.checks;
+  UntappedRun found;
+  bool all_identical = true;
+  for (const OutputResult& result : checks.outputs.results) {
+    if (!result.error) continue;
+    const OutputValues& output = checks.outputs.values.at(result.name);
+    if (identical(output.tapped, output.shipped)) continue;
+    all_identical = false;
+    found.differs |= !result.within_budget || differs_beyond_rounding(evidence, output);
+  }
+  if (all_identical) return found;
+
+  const std::shared_ptr<Recording> again = evidence.sample.probe->run({});
+  for (const auto& [name, output] : checks.outputs.values) {
+    const Tensor second = checks.target.read_output(*again, name);
+    if (!second || identical(output.shipped, second)) continue;
+    // Where the tapped run stands in for the untapped one, a difference shows nothing.
+    if (!identical(output.shipped,
+                   checks.target.read_output(*evidence.sample.observation.untapped, name)))
+      continue;
+    const std::string unsteady = text("the target is not deterministic: two runs of '", name, "' ");
+    if (!evidence.budget().met_by(output.shipped, second)) {
+      return {.differs = false,
+              .notes = found.notes,
+              .doubts = {unsteady + "differ by more than the budget"}};
+    }
+    found.notes.push_back(unsteady + "differ, within the budget");
+  }
+  return found;
+}
+
+bool only_untapped_fails(const Evidence& evidence) {
+  const OutputChecks& outputs = evidence.checks.outputs;
+  return !outputs.within_budget() && std::ranges::all_of(outputs.values, [&](const auto& entry) {
+    const auto [ours, theirs] = comparable(entry.second.exact, entry.second.tapped);
+    return evidence.budget().met_by(ours, theirs);
+  });
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,81 @@
+// Comparing two runs without a model.
+
+#include <algorithm>
+#include <utility>
+
+#include "diagnosis/align/layouts.h"
+#include "diagnosis/align/names.h"
+#include "diagnosis/attribute/thresholds.h"
+#include "diagnosis/diagnosis.h"
+
+namespace layerdiff {
+
+void apply_thresholds(Result& result, const std::vector<Threshold>& thresholds,
+                      const std::function<Names(size_t layer)>& inputs_of, const NameSet& exact) {
+  const Findings found =
+      blame_thresholds(result.layers, result.comparators, thresholds, inputs_of, exact);
+  result.layers = found.applied_to(std::move(result.layers));
+  result.findings.insert(result.findings.end(), found.findings.begin(), found.findings.end());
+}
+
+Result compare_recordings(const Recording& a, const Recording& b, const Graph* graph,
+                          const Options& options) {
+  Result result{.comparators = options.comparators, .thresholds = options.thresholds, .samples = 1};
+  // Cosine is blind to scale, so the default adds the SQNR that goes with it.
+  if (result.thresholds.empty()) result.thresholds = {"cosine>=0.99", "sqnr_db>=15"};
+  std::vector<Threshold> thresholds;
+  for (const std::string& condition : result.thresholds)
+    thresholds.emplace_back(condition, result.comparators);
+
+  Names names = a.names();
+  const auto order = [&](const std::string& name) {
+    return graph != nullptr && graph->producer(name) ? graph->producer(name).value_or(0) + 1 : 0;
+  };
+  std::ranges::stable_sort(names, {}, order);
+  const NameMatch match = match_names(names, b.names(), options.map);
+  require(!match.recorded_by_name.empty(),
+          "the two runs have no tensor name in common; pair them with --map");
+  result.unaligned = match.unaligned;
+  NameSet common;
+  for (const auto& [name, other] : match.recorded_by_name) common.insert(name);
+
+  NameSet integers;
+  std::vector<Names> inputs;
+  for (const std::string& name : names) {
+    if (!common.contains(name)) {
+      result.unaligned[name] = "only the first run has it";
+      if (graph != nullptr && graph->is_output(name))
+        result.doubts.push_back(text("the second run lacks the output '", name, "'"));
+      continue;
+    }
+    const Tensor ours = a.read(name);
+    Tensor theirs = b.read(match.recorded_by_name.at(name));
+    const auto layout =
+        ours.shape() == theirs.shape() ? std::nullopt : closest_layout(theirs, ours);
+    if (layout && (is_channel_last(*layout) || std::ranges::is_sorted(layout->order))) {
+      theirs = layout->apply(theirs);
+      result.layouts[name] = show(layout->order);
+    }
+    if (options.thresholds.empty() && !is_float(ours.type())) integers.insert(name);
+    LayerResult layer{.place = {name, name, "", {}, 0},
+                      .shape = ours.shape(),
+                      .total = result.comparators.compare(ours, theirs)};
+    if (order(name) > 0) {
+      const Layer cut = layer_above(*graph, name, common);
+      layer.place = place_of(*graph, cut);
+      inputs.push_back(cut.inputs);
+    } else {
+      inputs.push_back(result.layers.empty() ? Names() : Names{result.layers.back().place.tensor});
+    }
+    layer.place.order = result.layers.size();
+    layer.ignored = is_ignored(layer.place, options.ignore);
+    if (layer.total->statistics.broken > 0 && !result.first_non_finite)
+      result.first_non_finite = layer.place;
+    result.layers.push_back(layer);
+    options.progress("comparing", result.layers.size(), common.size());
+  }
+  apply_thresholds(result, thresholds, [&](size_t i) { return inputs[i]; }, integers);
+  return result;
+}
+
+}  // namespace layerdiff

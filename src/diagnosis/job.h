@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "comparators/threshold.h"
+#include "diagnosis/options.h"
+#include "graph/place.h"
+#include "runtime/interpreter.h"
+
+namespace layerdiff {
+
+/// What is the same for every sample of a diagnosis.
+struct Job {
+  /// Throws InputError if the options do not fit the graph, or cannot be read.
+  Job(GraphPtr graph, Interpreter interpreter, Options options);
+
+  /// The graph that the target runs.
+  [[nodiscard]] const Graph& executed() const {
+    return converted() ? *options.target_graph : *graph;
+  }
+  /// Whether that is another one than the user's.
+  [[nodiscard]] bool converted() const { return options.target_graph != nullptr; }
+
+  GraphPtr graph;  ///< The user's.
+  Interpreter interpreter;
+  Options options;
+  std::vector<Threshold> thresholds;
+};
+
+/// Whether a pattern matches the layer's name, its tensor or one of its nodes.
+bool is_ignored(const Place& place, const Names& patterns);
+
+}  // namespace layerdiff

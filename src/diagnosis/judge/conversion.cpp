@@ -1,0 +1,220 @@
+#include "diagnosis/judge/conversion.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "diagnosis/align/budget.h"
+#include "diagnosis/align/coding.h"
+#include "graph/quantisers.h"
+#include "ops/movement.h"
+
+namespace layerdiff {
+
+Conversion::Conversion(const Graph& source, const Replayer& kernels, const NameMap& map)
+    : source_(source),
+      kernels_(kernels),
+      anchors_(find_anchors(source, kernels.graph, kernels.taps.tensors(), map)) {
+  rebuild();
+  // The same name need not be the same tensor: folding a BatchNormalization, or rescaling two
+  // layers against each other, changes what it holds.
+  for (const std::string& tensor : source.computed()) {
+    if (!anchors_.contains(tensor)) continue;
+    const NodeIds& readers = source.consumers(tensor);
+    const bool clamped =
+        readers.size() == 1 && is_clamp(source.node(readers[0])) && !source.is_output(tensor);
+    if (clamped && Coding(kernels.graph, anchors_[tensor].tap) && try_follower(tensor)) continue;
+    if (!differs(tensor) || source.is_output(tensor)) continue;
+    const Judgement found = statuses_.at(tensor);
+    const Anchors before = anchors_;
+    if (try_follower(tensor) || try_dropping(tensor)) continue;
+    anchors_ = before;
+    rebuild();
+    statuses_[tensor] = found;
+  }
+}
+
+void Conversion::rebuild() {
+  NameMap names;
+  anchor_of_form_.clear();
+  forms_.clear();
+  for (const auto& [name, anchor] : anchors_) {
+    names[name] = name;
+    for (const std::string& form : anchor.forms) anchor_of_form_[form] = name;
+    forms_.insert(anchor.forms.begin(), anchor.forms.end());
+  }
+  const auto recording =
+      std::make_shared<AnchoredRecording>(kernels_.graph, kernels_.taps, anchors_);
+  Taps taps(kernels_.taps.inputs(), {Batch{0, recording}}, names);
+  for (const auto& [name, anchor] : anchors_) {
+    const Taps::Tap& tap = kernels_.taps[anchor.tap];
+    if (Coding(kernels_.graph, anchor.tap)) continue;
+    const bool narrowed = tap.declared == DType::float16 || tap.declared == DType::bfloat16;
+    taps[name].exact = tap.exact;
+    taps[name].declared = narrowed ? DType::float32 : tap.declared;
+  }
+  Formats formats = kernels_.arithmetic.formats;
+  if (formats.storage == nullptr) formats.storage = narrowest_float(kernels_.graph);
+  layers_ = cut_into_layers(source_, taps.tensors());
+  replayer_ = std::make_unique<Replayer>(kernels_.interpreter, source_, std::move(taps), formats);
+}
+
+Layer Conversion::stretch(const Layer& layer) const {
+  const Anchor& anchor = anchors_.at(layer.tensor);
+  // Not cut at tensors that the user's layer does not read, so that both start from the same
+  // values.
+  NameSet cuts;
+  for (const std::string& name : layer.inputs) {
+    if (anchors_.contains(name))
+      cuts.insert(anchors_.at(name).forms.begin(), anchors_.at(name).forms.end());
+  }
+  Layer found = layer_above(kernels_.graph, anchor.tap, cuts);
+  // A node may gain a quantiser, a dequantiser and one for its weights. A stretch that is longer
+  // by a further chosen number of nodes has run past the layer.
+  constexpr size_t kNodesPerNode = 4;
+  constexpr size_t kSurelyAstray = 64;
+  if (found.nodes.size() <= kNodesPerNode * layer.nodes.size() + kSurelyAstray) return found;
+  cuts = forms_;
+  for (const std::string& form : anchor.forms) cuts.erase(form);
+  return layer_above(kernels_.graph, anchor.tap, cuts);
+}
+
+Value Conversion::compute(const Layer& layer, Quantisers quantisers, bool track) const {
+  Arithmetic how = kernels_.arithmetic;
+  how.track = track;
+  how.emulation.quantisers = quantisers;
+  Arithmetic lossless = how;
+  if (quantisers != Quantisers::real) lossless.emulation.quantisers = Quantisers::bypassed;
+  const Layer target = stretch(layer);
+  Alteration given;
+  for (const std::string& form : target.inputs) {
+    if (kernels_.graph.is_input(form)) continue;
+    const Value real = trusted(replayer_->input(layer, anchor_of_form_.at(form), how));
+    given.values[form] = trusted(Coding(kernels_.graph, form).codes(real, lossless));
+  }
+  return Coding(kernels_.graph, target.tensor).real(kernels_.replay(target, how, given), lossless);
+}
+
+Translation Conversion::translate(const Layer& layer) const {
+  try {
+    const Value expected = replayer_->replay(layer, replayer_->arithmetic);
+    const Value ideal = compute(layer, Quantisers::bypassed);
+    Translation result{{.expected = expected}, ideal.data, ideal.allowance};
+    const auto agrees = [&](const Value& ours, const Value& theirs) {
+      result.judgement.excess =
+          excess_of(with_slack(ours, theirs.allowance), theirs.data, replayer_->arithmetic);
+      return result.judgement.excess.score() <= kClearlyFine;
+    };
+    if (agrees(expected, ideal)) return result;
+    // A quantiser drops a Relu or a Clip, and leaves the clamping to its range.
+    if (expected.shape() == ideal.shape()) {
+      Arithmetic clipping = replayer_->arithmetic;
+      clipping.emulation.quantisers = Quantisers::clip_only;
+      const Coding coding(kernels_.graph, anchors_.at(layer.tensor).tap);
+      const Value at_zero = compute(layer, Quantisers::clip_at_zero_only);
+      const Value clipped = compute(layer, Quantisers::clip_only);
+      for (const auto& [ours, theirs] :
+           {std::pair(expected, at_zero),
+            {expected, clipped},
+            {coding.real(coding.codes(expected, clipping), clipping), clipped}}) {
+        if (agrees(ours, theirs) || result.judgement.excess.passes()) return result;
+      }
+      result.ideal = at_zero.data;
+    }
+    result.judgement = judge_layer(*replayer_, layer, expected, result.ideal, result.slack);
+    if (result.judgement.status == Status::defect) result.judgement.status = Status::conversion;
+    return result;
+  } catch (const Unsupported& reason) {
+    return {{.status = Status::unchecked, .note = reason.what()}, {}, {}};
+  }
+}
+
+std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected) const {
+  const auto quantises = [&](size_t id) { return is_quantised(kernels_.graph.node(id)); };
+  if (std::ranges::none_of(stretch(layer).nodes, quantises)) return std::nullopt;
+  const auto with = [&](Quantisers quantisers) { return compute(layer, quantisers, false).data; };
+  const auto energy = [](const Tensor& a, const Tensor& b) {
+    return static_cast<double>(compare(a, b).error_squares);
+  };
+  const Tensor clipped = with(Quantisers::clip_only);
+  const double unrounded = energy(expected, clipped);
+  Loss loss;
+  loss.weights = std::min(unrounded, energy(expected, with(Quantisers::bypassed)));
+  if (unrounded > loss.weights)
+    loss.weights = std::min(loss.weights, energy(expected, with(Quantisers::clip_at_zero_only)));
+  loss.clipping = unrounded - loss.weights;
+  loss.rounding = energy(clipped, with(Quantisers::real));
+  return loss;
+}
+
+bool Conversion::differs(const std::string& tensor) {
+  Judgement judgement =
+      translate(layer_above(source_, tensor, replayer_->taps.tensors())).judgement;
+  judgement.expected = {};
+  statuses_[tensor] = judgement;
+  return judgement.status == Status::conversion;
+}
+
+Names Conversion::readers_of(const NameSet& tensors, const std::vector<Layer>& layers) {
+  Names readers;
+  for (const Layer& layer : layers) {
+    const bool reads =
+        std::ranges::any_of(layer.inputs, [&](const auto& name) { return tensors.contains(name); });
+    if (reads && !tensors.contains(layer.tensor)) readers.push_back(layer.tensor);
+  }
+  return readers;
+}
+
+bool Conversion::any_differs(const Names& tensors) {
+  return std::ranges::any_of(tensors, [&](const auto& name) {
+    return differs(name) || statuses_[name].status == Status::unchecked;
+  });
+}
+
+/// The target's tensor may hold a later one of the user's, if the nodes between were folded into
+/// it. Either its value shows that, or the layers below, which only then agree.
+bool Conversion::try_follower(const std::string& tensor) {
+  constexpr int kMostFolded = 4;  // Chosen: a bias, a scale, a shift and an activation.
+  const Anchors before = anchors_;
+  const Names readers = readers_of({tensor}, layers_);
+  std::optional<bool> readers_differ;
+  std::string follower = tensor;
+  for (int i = 0; i < kMostFolded && source_.consumers(follower).size() == 1; ++i) {
+    follower = source_.node(source_.consumers(follower)[0]).outputs.at(0);
+    if (before.contains(follower)) break;
+    if (!readers_differ) readers_differ = any_differs(readers);
+    anchors_ = before;
+    anchors_[follower] = anchors_.extract(tensor).mapped();
+    rebuild();
+    if (!any_differs({follower}) || (*readers_differ && !any_differs(readers))) return true;
+  }
+  if (readers_differ) {
+    anchors_ = before;
+    rebuild();
+  }
+  return false;
+}
+
+/// After a true difference the layers below agree again, since both sides start from the target's
+/// values. After a false namesake one of them differs too, and agrees once the namesake is left
+/// out.
+bool Conversion::try_dropping(const std::string& tensor) {
+  constexpr int kMostRescaled = 3;  // Chosen: a layer, its normalisation and its activation.
+  const Anchors before = anchors_;
+  const std::vector<Layer> layers = layers_;
+  NameSet dropped{tensor};
+  for (int depth = 0; depth < kMostRescaled; ++depth) {
+    const Names next = readers_of(dropped, layers);
+    anchors_ = before;
+    rebuild();
+    if (any_differs(next)) {
+      for (const std::string& name : dropped) anchors_.erase(name);
+      rebuild();
+      if (!any_differs(next)) return true;
+    }
+    if (std::ranges::any_of(next, [&](const auto& name) { return source_.is_output(name); })) break;
+    dropped.insert(next.begin(), next.end());
+  }
+  return false;
+}
+
+}  // namespace layerdiff

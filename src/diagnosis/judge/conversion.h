@@ -1,0 +1,64 @@
+// Whether the model that the target runs means what the user's model means.
+#pragma once
+
+#include <memory>
+
+#include "diagnosis/align/anchors.h"
+#include "diagnosis/judge/judgement.h"
+#include "diagnosis/judge/layer_result.h"
+
+namespace layerdiff {
+
+/// A layer of the user's model against the same stretch of the target's model.
+struct Translation {
+  Judgement judgement;  ///< Its status is `conversion` where the two differ in meaning.
+  Tensor ideal;         ///< What the target's stretch gives if its quantisers lose nothing.
+  Tensor slack;         ///< The allowance of that, mostly for its quantised weights.
+};
+
+/// The user's model, seen through the taps of the target's.
+///
+/// Both stretches are computed by the reference from the same inputs, so no kernel of the target
+/// has a say, and the rounding of activations is left out.
+class Conversion {
+ public:
+  /// `kernels` replays the target's model.
+  Conversion(const Graph& source, const Replayer& kernels, const NameMap& map);
+  Conversion(const Conversion&) = delete;
+  Conversion& operator=(const Conversion&) = delete;
+
+  [[nodiscard]] const Replayer& replayer() const { return *replayer_; }
+  [[nodiscard]] const std::vector<Layer>& layers() const { return layers_; }
+  [[nodiscard]] const Anchors& anchors() const { return anchors_; }
+
+  [[nodiscard]] Translation translate(const Layer& layer) const;
+  /// The same without the tensors, as it was found while the anchors were settled.
+  [[nodiscard]] const Judgement& status_of(const Layer& layer) const {
+    return statuses_.at(layer.tensor);
+  }
+  /// The stretch of the target's model that stands for `layer`.
+  [[nodiscard]] Layer stretch(const Layer& layer) const;
+  /// Splits what a quantised layer loses against `expected`. Nothing for other layers.
+  [[nodiscard]] std::optional<Loss> loss(const Layer& layer, const Tensor& expected) const;
+
+ private:
+  /// The stretch computed from the layer's inputs, as real numbers.
+  [[nodiscard]] Value compute(const Layer& layer, Quantisers quantisers, bool track = true) const;
+  void rebuild();
+  bool differs(const std::string& tensor);
+  bool any_differs(const Names& tensors);
+  static Names readers_of(const NameSet& tensors, const std::vector<Layer>& layers);
+  bool try_follower(const std::string& tensor);
+  bool try_dropping(const std::string& tensor);
+
+  const Graph& source_;
+  const Replayer& kernels_;
+  Anchors anchors_;
+  NameMap anchor_of_form_;
+  NameSet forms_;
+  std::unique_ptr<Replayer> replayer_;
+  std::vector<Layer> layers_;
+  std::map<std::string, Judgement> statuses_;
+};
+
+}  // namespace layerdiff

@@ -1,0 +1,31 @@
+#include "diagnosis/judge/inheritance.h"
+
+#include <algorithm>
+
+#include "graph/quantisers.h"
+
+namespace layerdiff {
+
+Judgement Inheritance::review(const Layer& layer, const Tensor& actual, Judgement judgement) {
+  const bool fed_poison =
+      std::ranges::any_of(layer.inputs, [&](const auto& name) { return poisoned_.contains(name); });
+  if (judgement.status == Status::defect || judgement.status == Status::conversion) {
+    if (std::ranges::any_of(layer.nodes, [&](size_t id) { return blamed_nodes_.contains(id); })) {
+      judgement.status = Status::inherited;
+      judgement.note = "it shares untapped nodes with an earlier finding";
+    } else if (fed_poison && judgement.excess.mismatch == Excess::Mismatch::non_finite) {
+      // Kernels differ in what they make of a NaN, and few specifications say.
+      judgement.status = Status::inherited;
+      judgement.note = "it reads a NaN or an infinity from an earlier layer";
+    } else {
+      // A target may run a DequantizeLinear as a part of each kernel that reads it.
+      std::ranges::copy_if(layer.nodes, std::inserter(blamed_nodes_, blamed_nodes_.end()),
+                           [&](size_t id) { return !is_dequantiser(graph_.node(id)); });
+    }
+  }
+  if ((fed_poison || judgement.status != Status::ok) && !all_finite(actual))
+    poisoned_.insert(layer.tensor);
+  return judgement;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "diagnosis/acquire/sample.h"
+#include "diagnosis/align/coding.h"
+#include "diagnosis/job.h"
+#include "diagnosis/judge/judgement.h"
+#include "diagnosis/judge/layer_result.h"
+
+namespace layerdiff {
+
+/// Measures the layers of the user's model against one run of the reference. They must come in
+/// order, since that run keeps only the tensors that it still needs.
+class LayerMeter {
+ public:
+  LayerMeter(const Job& job, const Sample& sample);
+
+  /// The next layer, with its total error. `source` replays the user's model.
+  LayerResult measure(const Replayer& source, const Layer& layer, const Tensor& actual,
+                      const Judgement& judgement);
+  /// What the report draws of it. Nothing once enough layers of its kind have that.
+  std::optional<Detail> detail(const LayerResult& layer, const Tensor& expected,
+                               const Tensor& actual, const Coding& coding);
+  /// The reference's value of the next layer, or of an output. Absent if it cannot be computed.
+  Value reference(const std::string& tensor);
+
+ private:
+  const Job& job_;
+  Run run_;
+  const Recording* chosen_;  ///< The user's own reference, or null.
+  NameSet chosen_names_;
+  int healthy_details_ = 0;
+  int suspect_details_ = 0;
+};
+
+}  // namespace layerdiff

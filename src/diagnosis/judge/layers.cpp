@@ -1,0 +1,111 @@
+#include "diagnosis/judge/layers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "diagnosis/judge/inheritance.h"
+
+namespace layerdiff {
+namespace {
+
+/// The target ran the user's graph, so each kernel is a layer.
+LayerChecks judge_as_written(const Job& job, const Sample& sample, const AlignedSample& aligned,
+                             LayerMeter& meter) {
+  LayerChecks checks;
+  const auto add_layer = [&](const Replayer& replayer, const KernelCheck& kernel,
+                             const Tensor& expected, const Tensor& actual) {
+    LayerResult layer = meter.measure(replayer, kernel.layer, actual, kernel.judgement);
+    layer.own = kernel.error;
+    layer.kernel = kernel.error;
+    layer.detail =
+        meter.detail(layer, expected, actual, Coding(replayer.graph, kernel.layer.tensor));
+    checks.positions[kernel.layer.tensor] = checks.layers.size();
+    checks.cuts.push_back(kernel.layer);
+    checks.layers.push_back(std::move(layer));
+  };
+  KernelChecks kernels = judge_kernels(job, sample, aligned, add_layer);
+  checks.target.kernels = kernels.replayer;
+  checks.kernels = std::move(kernels.checks);
+  return checks;
+}
+
+/// A layer of the user's graph against the stretch that stands for it, before any kernel counts.
+LayerResult measure_meaning(const Job& job, const Conversion& conversion, const Layer& cut,
+                            const Tensor& actual, const Judgement& meaning, LayerMeter& meter) {
+  const Replayer& source = conversion.replayer();
+  LayerResult layer = meter.measure(source, cut, actual, meaning);
+  layer.excess.reset();
+  if (meaning.status == Status::unchecked) return layer;
+  const Tensor expected = source.replay(cut, source.arithmetic.untracked()).data;
+  layer.own = job.options.comparators.compare(expected, actual);
+  layer.loss = conversion.loss(cut, expected);
+  layer.detail = meter.detail(layer, expected, actual,
+                              Coding(job.executed(), conversion.anchors().at(cut.tensor).tap));
+  return layer;
+}
+
+/// A layer shows the error and the status of the worst of its kernels.
+LayerResult with_kernel(LayerResult layer, const KernelCheck& kernel) {
+  const Judgement& judgement = kernel.judgement;
+  if (kernel.error && (!layer.excess || judgement.excess.score() >= layer.excess->score())) {
+    layer.kernel = kernel.error;
+    layer.excess = judgement.excess;
+  }
+  const bool nothing_to_say = layer.status == Status::ok && layer.note.empty();
+  if (!kernel.is_faulty() && (judgement.status > layer.status || nothing_to_say))
+    layer.note = judgement.note;
+  layer.status = std::max(layer.status, judgement.status);
+  return layer;
+}
+
+/// The target ran a converted graph. Its kernels are judged on that, and then its meaning against
+/// the user's.
+LayerChecks judge_converted(const Job& job, const Sample& sample, const AlignedSample& aligned,
+                            LayerMeter& meter) {
+  constexpr const char* kStage = "comparing the two models";
+  KernelChecks kernels = judge_kernels(job, sample, aligned);
+  job.options.progress(kStage, 0, 1);
+  const auto conversion =
+      std::make_shared<Conversion>(*job.graph, *kernels.replayer, aligned.model_map);
+  require(!conversion->layers().empty() || aligned.taps.tensors().empty(),
+          "the target model shares no tensor name with the model; pair them with --map");
+  LayerChecks checks{.target = {kernels.replayer, conversion},
+                     .kernels = std::move(kernels.checks),
+                     .cuts = conversion->layers()};
+
+  std::map<std::string, const KernelCheck*> uncounted;
+  for (const KernelCheck& kernel : checks.kernels) uncounted[kernel.layer.tensor] = &kernel;
+  Inheritance inheritance(*job.graph);
+  for (size_t position = 0; position < checks.cuts.size(); ++position) {
+    job.options.progress(kStage, position, checks.cuts.size());
+    const Layer& cut = checks.cuts[position];
+    const Tensor actual = conversion->replayer().actual(cut);
+    const Judgement meaning = inheritance.review(cut, actual, conversion->status_of(cut));
+    if (meaning.status == Status::conversion) checks.mistranslated.push_back(position);
+    LayerResult layer = measure_meaning(job, *conversion, cut, actual, meaning, meter);
+    // Each kernel counts towards the first layer whose stretch holds it.
+    for (const size_t id : conversion->stretch(cut).nodes) {
+      for (const std::string& tensor : job.executed().node(id).outputs) {
+        const auto entry = uncounted.extract(tensor);
+        if (entry.empty()) continue;
+        checks.positions[tensor] = position;
+        layer = with_kernel(std::move(layer), *entry.mapped());
+      }
+    }
+    checks.layers.push_back(std::move(layer));
+  }
+  return checks;
+}
+
+}  // namespace
+
+LayerChecks judge(const Job& job, const Sample& sample, const AlignedSample& aligned) {
+  LayerMeter meter(job, sample);
+  LayerChecks checks = job.converted() ? judge_converted(job, sample, aligned, meter)
+                                       : judge_as_written(job, sample, aligned, meter);
+  const Budget budget(aligned.precision.budget, job.options.comparators);
+  checks.outputs = judge_outputs(*job.graph, sample, budget, checks.target, checks.layers, meter);
+  return checks;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,67 @@
+#include "diagnosis/judge/outputs.h"
+
+#include <algorithm>
+
+#include "comparators/metrics.h"
+#include "tensor/layout.h"
+
+namespace layerdiff {
+namespace {
+
+/// By its name, or as the first output of a decoder.
+bool holds_logits(const Graph& graph, const Sample& sample, const std::string& name) {
+  return name.find("logit") != std::string::npos ||
+         (sample.step && name == graph.outputs().front());
+}
+
+/// Whether the last axis can be read as scores of classes, on both sides.
+bool holds_scores(const Tensor& ours, const Tensor& theirs, bool logits) {
+  if (!is_float(ours.type()) || ours.size() == 0 || ours.shape() != theirs.shape()) return false;
+  return ours.rank() >= 2 && ours.dim(-1) >= 2 && (logits || ours.rank() == 2);
+}
+
+Tensor of_next_token(const Tensor& logits) {
+  constexpr int64_t kWithTokenAxis = 3;
+  return logits.rank() == kWithTokenAxis ? taken(logits, 1, {logits.dim(1) - 1}) : logits;
+}
+
+}  // namespace
+
+bool OutputChecks::within_budget() const {
+  return std::ranges::all_of(results, &OutputResult::within_budget);
+}
+
+OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budget& budget,
+                           const TargetRun& target, const std::vector<LayerResult>& layers,
+                           LayerMeter& meter) {
+  // After a layer that only the target can compute, the reference has followed the tapped run.
+  const bool followed_taps =
+      std::ranges::any_of(layers, [](const LayerResult& layer) { return !layer.total; });
+  const Taps& taps = target.source().taps;
+  OutputChecks checks;
+  for (const std::string& name : graph.outputs()) {
+    OutputResult& output = checks.results.emplace_back(OutputResult{name});
+    const Value exact = meter.reference(name);
+    if (!exact || !taps.tensors().contains(name)) continue;
+    const Tensor tapped = taps.read(name, graph.producer(name).value_or(0));
+    const auto& untapped_run = sample.observation.untapped;
+    const Tensor untapped = untapped_run ? target.read_output(*untapped_run, name) : Tensor();
+    const Tensor shipped = untapped && !followed_taps ? untapped : tapped;
+    checks.values[name] = {exact, tapped, shipped};
+
+    const auto [ours, theirs] = comparable(exact, shipped);
+    output.error = budget.compare(ours, theirs);
+    output.worst_error = relative_l2(output.error->statistics);
+    output.within_budget = budget.met_by(*output.error);
+    const bool logits = holds_logits(graph, sample, name);
+    if (!holds_scores(ours, theirs, logits)) continue;
+    output.agreement = agreement(ours, theirs);
+    if (sample.step && logits && checks.steps.empty()) {
+      checks.steps.resize(*sample.step + 1);
+      checks.steps.back() = agreement(of_next_token(ours), of_next_token(theirs));
+    }
+  }
+  return checks;
+}
+
+}  // namespace layerdiff

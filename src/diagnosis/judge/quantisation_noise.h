@@ -1,0 +1,20 @@
+// A quantised layer's error against the noise that quantising it causes.
+#pragma once
+
+#include "diagnosis/measure/excess.h"
+#include "diagnosis/measure/replay.h"
+
+namespace layerdiff {
+
+/// Each untapped quantiser widens the allowance, soon past any use. But two correct runs can differ
+/// only by how they round, so they are no further apart than twice what rounding costs one of them.
+/// Returns the error over that limit. `fused` is a second legitimate result, if there is one.
+double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
+                                  const Tensor& expected, const Tensor& actual,
+                                  const Tensor& fused = {});
+
+/// Judges a float layer as if its inputs, weights and result had each been rounded to 7 or 8 bits
+/// of their own range.
+Excess against_8_bit_noise(const Replayer& replayer, const Layer& layer);
+
+}  // namespace layerdiff

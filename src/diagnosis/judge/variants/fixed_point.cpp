@@ -1,0 +1,186 @@
+// What correct fixed-point hardware does to a quantised graph. Each variant, with its constants,
+// was measured on Qualcomm's HTP emulator.
+
+#include <algorithm>
+
+#include "diagnosis/align/coding.h"
+#include "diagnosis/judge/variants/symmetric_weights.h"
+#include "diagnosis/judge/variants/variants.h"
+#include "graph/quantisers.h"
+#include "ops/movement.h"
+#include "tensor/blocks.h"
+#include "tensor/layout.h"
+
+namespace layerdiff {
+namespace {
+
+/// Non-linear functions come from tables that are about as exact as fp16.
+constexpr double kTableUnit = 0x1p-10;
+/// A normalisation adds its bias in whole steps, which is up to this many off.
+constexpr double kStepsOfBias = 0.5;
+/// Single steps are accepted by their number and not by their size, so the layer gets this excess,
+/// which is within the limits, in place of a measured one.
+constexpr Excess kAcceptedSteps{.norm = 1, .peak = 1};
+
+bool is_tabled(const Node& node) {
+  static const NameSet kOps{"Sqrt", "Reciprocal", "Div",       "Pow",        "Exp",
+                            "Log",  "Sigmoid",    "Tanh",      "Erf",        "Gelu",
+                            "Elu",  "Softmax",    "HardSwish", "LogSoftmax", "Softplus"};
+  return kOps.contains(node.op);
+}
+
+bool normalises(const Node& node) { return node.op.ends_with("Normalization"); }
+
+/// The multiplier scales the codes before their zero point is taken off. In steps of the result,
+/// its error grows with how much finer those are than the operand's.
+double error_from_zero_points(const Graph& graph, const Layer& layer) {
+  constexpr double kMost = 4;
+  constexpr double kMiddleCode = 128;
+  double operand = 0;
+  double result = kInfinity;
+  for (const size_t id : layer.nodes) {
+    const Node& node = graph.node(id);
+    if (!is_quantiser(node) && !is_dequantiser(node)) continue;
+    const auto scale = graph.constants().find(node.inputs.at(1));
+    if (scale == graph.constants().end() || scale->second.size() != 1) continue;
+    if (is_quantiser(node)) result = scale->second.at(0);
+    if (std::ranges::binary_search(layer.inputs, node.inputs[0]))
+      operand = std::max(operand, scale->second.at(0));
+  }
+  return std::min(kMiddleCode * kMultiplier.unit * operand / result, kMost);
+}
+
+/// The plain kernel with a fixed-point multiplier. The variants that follow all include it.
+Arithmetic fixed_point(const Attempt& attempt) {
+  const Graph& graph = attempt.replayer.graph;
+  Arithmetic how = attempt.plain;
+  Requantisation& slack = how.tolerances.requantisation;
+  slack = kMultiplier;
+  if (attempt.any_node(is_tabled)) slack.unit = kTableUnit;
+  if (attempt.any_node(normalises)) slack.steps += kStepsOfBias;
+  slack.steps += error_from_zero_points(graph, attempt.layer);
+  // The HTP turns codes into floats in fp16.
+  if (is_dequantiser(graph.node(attempt.layer.nodes.back())))
+    how.formats.storage = &format_of(DType::float16);
+  return how;
+}
+
+bool has_steps(const Attempt& attempt) { return static_cast<bool>(attempt.expected.step); }
+bool has_quantised_node(const Attempt& attempt) { return attempt.any_node(is_quantised); }
+
+std::optional<Fit> with_single_steps(const Attempt& attempt) {
+  if (!is_requantisation_noise(attempt.excess, attempt.actual.size())) return std::nullopt;
+  Fit fit{kAcceptedSteps};
+  fit.excess.allowance = attempt.excess.allowance;
+  return fit;
+}
+
+std::optional<Fit> with_multiplier(const Attempt& attempt) {
+  return attempt.fit(fixed_point(attempt));
+}
+
+std::optional<Fit> with_symmetric_weights(const Attempt& attempt) {
+  const Arithmetic how = fixed_point(attempt);
+  const Alteration weights = symmetric_weights(attempt.replayer, attempt.layer, how);
+  if (weights.values.empty()) return std::nullopt;
+  return attempt.fit(how, weights);
+}
+
+/// A kernel that reads `unquantised` values may also be off by single steps.
+std::optional<Fit> fit_fused(const Attempt& attempt, const Arithmetic& how,
+                             const Alteration& unquantised) {
+  const std::optional<Excess> excess = attempt.excess_with(how, unquantised);
+  if (!excess) return std::nullopt;
+  if (!excess->passes() && !is_requantisation_noise(*excess, attempt.actual.size()))
+    return std::nullopt;
+  return Fit{excess->passes() ? *excess : kAcceptedSteps,
+             attempt.replayer.replay(attempt.layer, how, unquantised).data};
+}
+
+/// A fused kernel skips the quantisers inside it.
+std::optional<Fit> without_inner_quantisers(const Attempt& attempt) {
+  const Graph& graph = attempt.replayer.graph;
+  const Layer& layer = attempt.layer;
+  NodeIds quantisers = layer.nodes;
+  std::erase_if(quantisers, [&](size_t id) { return !is_quantiser(graph.node(id)); });
+  if (quantisers.size() < 2) return std::nullopt;
+  const std::string& real = graph.node(quantisers.back()).inputs[0];
+  if (!graph.producer(real)) return std::nullopt;
+  const Arithmetic how = fixed_point(attempt);
+  Arithmetic ideal = how.untracked();
+  ideal.emulation.quantisers = Quantisers::bypassed;
+  const Layer above = layer_above(graph, real, {layer.inputs.begin(), layer.inputs.end()});
+  Alteration unquantised;
+  unquantised.values[real] = how.tapped(attempt.replayer.replay(above, ideal).data, DType::float32);
+  return fit_fused(attempt, how, unquantised);
+}
+
+/// The real numbers from which the input `codes` were made, in place of their dequantised values.
+std::optional<Alteration> before_quantiser(const Replayer& replayer, const Layer& layer,
+                                           const std::string& codes, const Arithmetic& how) {
+  const Graph& graph = replayer.graph;
+  const auto above = graph.producer(codes);
+  if (!above || !is_quantiser(graph.node(*above)) ||
+      !graph.producer(graph.node(*above).inputs[0]) ||
+      replayer.taps.batch_of(*above) != replayer.taps.batch_of(layer.nodes.back()))
+    return std::nullopt;
+  const Layer earlier = layer_above(graph, graph.node(*above).inputs[0], replayer.taps.tensors());
+  Value real = replayer.replay(earlier, how);
+  // Untapped quantisers up there make that replay vague. The codes say more: they are within half
+  // a step of what was read.
+  const Coding coding(graph, codes);
+  if (coding &&
+      std::ranges::any_of(earlier.nodes, [&](size_t id) { return is_quantiser(graph.node(id)); })) {
+    Value tapped = replayer.input(layer, codes, how);
+    tapped.step = expanded(Tensor::scalar(DType::float32, 1), tapped.shape());
+    real = coding.real(tapped, how);
+    real = with_slack(real,
+                      transform(real.step.type(), [](double step) { return step / 4; }, real.step));
+    real.step = {};
+    real.reach = 2;
+  }
+  Alteration unquantised;
+  for (const size_t id : graph.consumers(codes)) {
+    if (is_dequantiser(graph.node(id))) unquantised.values[graph.node(id).outputs[0]] = real;
+  }
+  return unquantised;
+}
+
+/// A kernel may be fused with the layer above even though it hands that one's codes to a tap.
+std::optional<Fit> with_unquantised_input(const Attempt& attempt) {
+  const Arithmetic how = fixed_point(attempt);
+  for (const std::string& name : attempt.layer.inputs) {
+    const auto unquantised = before_quantiser(attempt.replayer, attempt.layer, name, how);
+    if (!unquantised) continue;
+    if (auto fit = fit_fused(attempt, how, *unquantised)) return fit;
+  }
+  return std::nullopt;
+}
+
+/// A variant that the reference cannot compute explains nothing.
+template <auto kWiden>
+std::optional<Fit> if_supported(const Attempt& attempt) {
+  try {
+    return kWiden(attempt);
+  } catch (const Unsupported&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Variants fixed_point_variants() {
+  constexpr const char* kRequantisation = "fixed-point requantisation";
+  return {
+      {"single_steps", kRequantisation, has_steps, with_single_steps},
+      {"fixed_point_multiplier", kRequantisation, has_quantised_node, with_multiplier},
+      {"symmetric_weights", "weights rounded again to be symmetric", has_quantised_node,
+       if_supported<with_symmetric_weights>},
+      {"skipped_quantisers", "fused without its inner quantisers", has_quantised_node,
+       if_supported<without_inner_quantisers>},
+      {"unquantised_input", "reads its input before that was quantised", has_quantised_node,
+       if_supported<with_unquantised_input>},
+  };
+}
+
+}  // namespace layerdiff

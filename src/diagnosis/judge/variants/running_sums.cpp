@@ -1,0 +1,62 @@
+// Long sums whose rounding errors build up.
+
+#include <algorithm>
+
+#include "diagnosis/judge/variants/variants.h"
+
+namespace layerdiff {
+namespace {
+
+/// Chosen: a sum in another order may be this many times further off than the emulated one.
+constexpr double kOtherOrder = 4;
+
+/// The allowances of these variants are wide enough to hide real faults. So the error must also
+/// have the size and the look of that of a real running sum on the same data.
+std::optional<Fit> as_running_sum(const Attempt& attempt, const Format* accumulator) {
+  Arithmetic loose = attempt.plain;
+  loose.tolerances.coherent_sums = true;
+  loose.formats.accumulator = accumulator;
+  if (!attempt.fit(loose)) return std::nullopt;
+
+  Arithmetic emulated = loose.untracked();
+  emulated.emulation = {
+      .round_nodes = true, .round_sums = true, .constant_limit = format_of(DType::float16).largest};
+  const Tensor sums = attempt.replayer.replay(attempt.layer, emulated).data;
+  const Excess& seen = attempt.excess;
+  const Excess of_sums = excess_of(attempt.expected, sums, attempt.plain);
+  if (seen.score() > kOtherOrder * of_sums.score() ||
+      !attempt.is_noise_like(texture_of(attempt.expected, sums)))
+    return std::nullopt;
+
+  const double widening = std::max(of_sums.norm * kOtherOrder / kNormLimit, 1.0);
+  return Fit{{.norm = seen.norm / widening,
+              .peak = seen.peak / std::max(of_sums.score() * kOtherOrder, 1.0),
+              .allowance = seen.allowance * widening}};
+}
+
+bool is_only_inexact(const Attempt& attempt) {
+  return attempt.excess.mismatch == Excess::Mismatch::none;
+}
+
+std::optional<Fit> as_coherent_sums(const Attempt& attempt) {
+  return as_running_sum(attempt, attempt.plain.formats.accumulator);
+}
+
+bool may_sum_in_fp16(const Attempt& attempt) {
+  return is_only_inexact(attempt) && attempt.narrow && attempt.plain.formats.accumulator == nullptr;
+}
+
+std::optional<Fit> as_half_sums(const Attempt& attempt) {
+  return as_running_sum(attempt, &format_of(DType::float16));
+}
+
+}  // namespace
+
+Variants running_sum_variants() {
+  return {
+      {"coherent_sums", "sums whose errors share a sign", is_only_inexact, as_coherent_sums},
+      {kHalfSums, "fp16 accumulation", may_sum_in_fp16, as_half_sums},
+  };
+}
+
+}  // namespace layerdiff

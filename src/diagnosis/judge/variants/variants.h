@@ -1,0 +1,46 @@
+// The legitimate ways for a kernel to round more than the plain one.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "diagnosis/judge/status.h"
+#include "diagnosis/judge/variants/attempt.h"
+
+namespace layerdiff {
+
+struct Variant {
+  std::string_view id;
+  const char* note;  ///< What the user reads about a layer that needs it.
+  /// Whether it is worth trying on this layer.
+  bool (*applies)(const Attempt&);
+  /// Judges the layer again, with what the variant allows. Nothing if it still fails.
+  std::optional<Fit> (*widen)(const Attempt&);
+  Status status = Status::ok;  ///< What an explained layer becomes.
+};
+
+using Variants = std::vector<Variant>;
+
+/// In the order in which they are tried.
+const Variants& all_variants();
+
+// The families, one a file.
+Variants fixed_point_variants();
+Variants float_kernel_variants();
+Variants running_sum_variants();
+Variants range_variants();
+
+// The ids that later stages ask for.
+inline constexpr std::string_view kHalfSums = "fp16_sums";
+inline constexpr std::string_view kClampedConstant = "clamped_constant";
+
+// Conditions that several families use.
+inline bool always(const Attempt& /*attempt*/) { return true; }
+inline bool is_narrow(const Attempt& attempt) { return attempt.narrow; }
+
+/// A fixed-point multiplier has 15 bits, which shows in full only in 16-bit codes. Measured on
+/// Qualcomm's HTP emulator.
+inline constexpr Requantisation kMultiplier{.steps = 0.06, .unit = 0x1p-14};
+
+}  // namespace layerdiff

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "comparators/comparator.h"
+#include "graph/graph.h"
+
+namespace layerdiff {
+
+struct Options {
+  /// The converted or quantised graph that the target runs, if that is not the user's.
+  GraphPtr target_graph;
+  /// Empty: read from the graph and the values. "model": from the graph alone.
+  std::string precision;
+  std::string accumulator;  ///< Empty: fp32, with fp16 as a legitimate variant.
+  std::string budget;       ///< Empty: the precision's default.
+  Names thresholds;
+  Names ignore;  ///< Patterns for the names of layers, nodes and tensors.
+  NameMap map;   ///< From the target's names to the model's.
+  /// The target rounds operands and results to 8 bits, with scales that fit them but are not known.
+  bool quantises_blindly = false;
+  /// The target is the framework from which the graph was exported, so a fault is the export's.
+  bool target_is_source = false;
+  Comparators comparators;
+  /// Called often, with a stage and how far it is. It may throw to stop the work.
+  std::function<void(const std::string& stage, size_t done, size_t total)> progress =
+      [](const std::string&, size_t, size_t) {};
+};
+
+}  // namespace layerdiff

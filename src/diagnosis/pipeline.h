@@ -1,0 +1,12 @@
+#pragma once
+
+#include "diagnosis/acquire/sample.h"
+#include "diagnosis/job.h"
+#include "diagnosis/result/state.h"
+
+namespace layerdiff {
+
+/// Takes one sample through the stages, and adds what they find to `state`.
+void diagnose_sample(const Job& job, const Sample& sample, State& state);
+
+}  // namespace layerdiff

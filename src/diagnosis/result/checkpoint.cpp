@@ -1,0 +1,130 @@
+// Only the release that wrote the bytes reads them, so they have no version of their own.
+
+#include "diagnosis/result/checkpoint.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+template <class T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& to, const std::optional<T>& x) { to = x ? json(*x) : json(); }
+  static void from_json(const json& from, std::optional<T>& x) {
+    x = from.is_null() ? std::nullopt : std::optional(from.get<T>());
+  }
+};
+
+/// Two doubles for the digits, and the exponent apart.
+template <>
+struct nlohmann::adl_serializer<long double> {
+  static void to_json(json& to, long double x) {
+    int exponent = 0;
+    const long double digits = std::isfinite(x) ? std::frexp(x, &exponent) : x;
+    const auto high = static_cast<double>(digits);
+    to = {high, std::isfinite(x) ? static_cast<double>(digits - high) : 0, exponent};
+  }
+  static void from_json(const json& from, long double& x) {
+    x = std::ldexp(static_cast<long double>(from.at(0).get<double>()) + from.at(1).get<double>(),
+                   from.at(2).get<int>());
+  }
+};
+
+namespace layerdiff {
+
+// NOLINTBEGIN(readability-identifier-naming)
+// A kind is stored as the status that it gives its layer.
+NLOHMANN_JSON_SERIALIZE_ENUM(FindingKind, {{FindingKind::threshold, Status::threshold},
+                                           {FindingKind::precision, Status::precision},
+                                           {FindingKind::conversion, Status::conversion},
+                                           {FindingKind::defect, Status::defect},
+                                           {FindingKind::input, Status::input}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Statistics::Worst, error, index, reference, target)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Statistics, count, finite, different, broken, reference_nan,
+                                   reference_inf, target_nan, target_inf, shapes_differ,
+                                   reference_squares, target_squares, products, error_squares,
+                                   error_sum, worst)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison, statistics, scores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Agreement, rows, top1, top5, kl)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Excess, mismatch, norm, peak, worst, overflows, step_up,
+                                   step_down, beyond_one_step, unjudged, allowance, exact)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Detail::Encoding, type, scale, zero_point, scales, clipped)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Detail, sampled, range, histograms, pairs, channel_axis,
+                                   by_channel, heat, worst, encoding)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, id, text, confirmed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loss, weights, rounding, clipping)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, name, tensor, op, nodes, order, inputs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerResult, place, status, note, shape, total, own, kernel,
+                                   excess, loss, detail, worst_sample, outside, ignored)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, place, kind, summary, cause, where, impact, share,
+                                   fused, in_export, passes, sample, step, kernel)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputResult, name, error, within_budget, agreement, worst_error,
+                                   worst_sample)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, samples, target_runs, layers, findings, outputs, steps,
+                                   first_non_finite, spread, unaligned, layouts, fallen_back, notes,
+                                   doubts, target_output)
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+using Json = nlohmann::json;
+
+/// The sample of a finding in a briefing, which is not news when it comes back.
+constexpr int64_t kBriefed = -2;
+
+}  // namespace
+
+std::string to_bytes(const State& state) {
+  const Precision& precision = state.precision;
+  const Format* storage = precision.formats.storage;
+  const Json json{{"settled", precision.settled},
+                  {"storage", storage != nullptr ? storage->name : ""},
+                  {"encodings_unknown", precision.encodings_unknown},
+                  {"unreadable", precision.unreadable},
+                  {"precision", precision.name},
+                  {"precision_source", precision.source},
+                  {"budget", precision.budget},
+                  {"worst_searched", state.worst_searched},
+                  {"searched_sample", state.searched_sample},
+                  {"result", state.result}};
+  std::string bytes;
+  Json::to_cbor(json, bytes);
+  return bytes;
+}
+
+State state_from_bytes(const std::string& bytes) {
+  try {
+    const Json json = Json::from_cbor(bytes);
+    State state;
+    Precision& precision = state.precision;
+    json.at("settled").get_to(precision.settled);
+    const auto storage = json.at("storage").get<std::string>();
+    if (!storage.empty()) precision.formats.storage = &format_named(storage);
+    json.at("encodings_unknown").get_to(precision.encodings_unknown);
+    json.at("unreadable").get_to(precision.unreadable);
+    json.at("precision").get_to(precision.name);
+    json.at("precision_source").get_to(precision.source);
+    json.at("budget").get_to(precision.budget);
+    json.at("worst_searched").get_to(state.worst_searched);
+    json.at("searched_sample").get_to(state.searched_sample);
+    json.at("result").get_to(state.result);
+    return state;
+  } catch (const Json::exception& error) {
+    throw InputError(text("a saved diagnosis is damaged: ", error.what()));
+  }
+}
+
+State briefing_of(const State& state) {
+  State briefing{.precision = state.precision,
+                 .worst_searched = state.worst_searched,
+                 .result = {.findings = state.result.findings}};
+  for (Finding& finding : briefing.result.findings) finding.sample = kBriefed;
+  return briefing;
+}
+
+State news_of(State state) {
+  std::erase_if(state.result.findings, [](const Finding& f) { return f.sample == kBriefed; });
+  return state;
+}
+
+}  // namespace layerdiff

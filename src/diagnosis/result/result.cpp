@@ -1,0 +1,116 @@
+#include "diagnosis/result/result.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "comparators/metrics.h"
+
+namespace layerdiff {
+namespace {
+
+void add_new(Names& to, const Names& from) {
+  for (const std::string& line : from) {
+    if (std::ranges::find(to, line) == to.end()) to.push_back(line);
+  }
+}
+
+/// How bad the worst sample is, as far as merged statistics tell.
+std::pair<double, double> badness(const LayerResult& layer) {
+  if (layer.excess) return {layer.excess->score(), 0};
+  return {-1, layer.total ? max_abs(layer.total->statistics) : 0};
+}
+
+void merge_layer(const Comparators& comparators, LayerResult& to, const LayerResult& from,
+                 int64_t offset) {
+  if (badness(from) > badness(to)) {
+    to.excess = from.excess;
+    to.shape = from.shape;
+    to.worst_sample = from.worst_sample + offset;
+    if (from.detail) to.detail = from.detail;
+  }
+  comparators.merge(to.total, from.total);
+  comparators.merge(to.own, from.own);
+  comparators.merge(to.kernel, from.kernel);
+  if (from.status > to.status || (from.status == to.status && to.note.empty())) to.note = from.note;
+  to.status = std::max(to.status, from.status);
+
+  if (to.loss && from.loss) {
+    to.loss = {to.loss->weights + from.loss->weights, to.loss->rounding + from.loss->rounding,
+               to.loss->clipping + from.loss->clipping};
+  }
+  to.outside |= from.outside;
+}
+
+}  // namespace
+
+bool Result::within_budget() const {
+  return std::ranges::all_of(outputs, &OutputResult::within_budget);
+}
+
+std::string Result::verdict() const {
+  if (!findings.empty() || !within_budget()) return "divergent";
+  const auto open = [](const LayerResult& layer) {
+    return (layer.status == Status::unchecked || layer.status == Status::inherited) &&
+           !layer.ignored;
+  };
+  return doubts.empty() && samples > 0 && std::ranges::none_of(layers, open) ? "match"
+                                                                             : "inconclusive";
+}
+
+const Finding* Result::finding_at(const std::string& tensor) const {
+  return layerdiff::finding_at(findings, tensor);
+}
+
+void Result::merge(const Result& other) {
+  std::unordered_map<std::string, size_t> positions;
+  for (size_t i = 0; i < layers.size(); ++i) positions[layers[i].place.tensor] = i;
+  for (const LayerResult& layer : other.layers) {
+    const auto known = positions.find(layer.place.tensor);
+    if (known == positions.end()) {
+      layers.push_back(layer);
+      layers.back().worst_sample += samples;
+    } else {
+      merge_layer(comparators, layers[known->second], layer, samples);
+    }
+  }
+  for (const Finding& finding : other.findings) {
+    const Finding* known = finding_at(finding.place.tensor);
+    if (known != nullptr && known->kind >= finding.kind) continue;
+    std::erase_if(findings,
+                  [&](const Finding& f) { return f.place.tensor == finding.place.tensor; });
+    findings.push_back(finding);
+    findings.back().sample += samples;
+  }
+  std::ranges::stable_sort(layers, {}, [](const LayerResult& l) { return l.place.order; });
+  std::ranges::stable_sort(findings, {},
+                           [](const Finding& f) { return std::pair(f.step, f.place.order); });
+  if (outputs.empty()) {
+    outputs = other.outputs;
+  } else {
+    for (size_t i = 0; i < std::min(outputs.size(), other.outputs.size()); ++i) {
+      if (other.outputs[i].worst_error > outputs[i].worst_error) {
+        outputs[i].worst_error = other.outputs[i].worst_error;
+        outputs[i].worst_sample = other.outputs[i].worst_sample + samples;
+      }
+      comparators.merge(outputs[i].error, other.outputs[i].error);
+      outputs[i].agreement.merge(other.outputs[i].agreement);
+      outputs[i].within_budget &= other.outputs[i].within_budget;
+    }
+  }
+  steps.resize(std::max(steps.size(), other.steps.size()));
+  for (size_t i = 0; i < other.steps.size(); ++i) steps[i].merge(other.steps[i]);
+  if (other.first_non_finite &&
+      (!first_non_finite || other.first_non_finite->order < first_non_finite->order)) {
+    first_non_finite = other.first_non_finite;
+  }
+  spread = (spread || other.spread) && findings.empty();
+  unaligned.insert(other.unaligned.begin(), other.unaligned.end());
+  layouts.insert(other.layouts.begin(), other.layouts.end());
+  fallen_back.insert(other.fallen_back.begin(), other.fallen_back.end());
+  add_new(notes, other.notes);
+  add_new(doubts, other.doubts);
+  samples += other.samples;
+  target_runs += other.target_runs;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,88 @@
+#include "diagnosis/result/sample_result.h"
+
+#include <algorithm>
+
+namespace layerdiff {
+namespace {
+
+/// A layer for each output that the target did not give.
+std::vector<LayerResult> missing_outputs(const Job& job, const NameSet& tapped) {
+  const Graph& graph = *job.graph;
+  std::vector<LayerResult> layers;
+  for (const std::string& name : graph.outputs()) {
+    if (!graph.producer(name) || tapped.contains(name)) continue;
+    const Place place = place_of(graph, layer_above(graph, name, tapped));
+    layers.push_back({.place = place,
+                      .status = Status::unchecked,
+                      .note = "the target did not give this output",
+                      .ignored = is_ignored(place, job.options.ignore)});
+  }
+  return layers;
+}
+
+std::optional<Place> first_non_finite(const std::vector<LayerResult>& layers) {
+  for (const LayerResult& layer : layers) {
+    if (!layer.total) continue;
+    const Statistics& s = layer.total->statistics;
+    if (s.broken > 0 && s.target_nan + s.target_inf > 0) return layer.place;
+  }
+  return std::nullopt;
+}
+
+NameMap layouts_of(const Taps& taps) {
+  NameMap layouts;
+  for (const std::string& name : taps.tensors()) {
+    if (const auto& layout = taps[name].layout) layouts[name] = show(layout->order);
+  }
+  return layouts;
+}
+
+/// What the way in which the tensors were got means for the verdict.
+Findings caveats_of(const Graph& executed, const Observation& observation) {
+  Findings caveats;
+  for (const auto& [node, reason] : observation.fallen_back) {
+    if (std::ranges::find(executed.nodes(), node, &Node::name) == executed.nodes().end())
+      caveats.doubts.push_back(text("the target's own node '", node, "': ", reason));
+  }
+  if (observation.tapped.size() > 1) {
+    caveats.notes.push_back(
+        text("the target did not run with everything tapped, so it was tapped in ",
+             observation.tapped.size(), " batches"));
+  }
+  return caveats;
+}
+
+}  // namespace
+
+Result result_of(const Job& job, const Sample& sample, const AlignedSample& aligned,
+                 const LayerChecks& checks, const Findings& found) {
+  Findings all = caveats_of(job.executed(), sample.observation);
+  all.append(found);
+  Result result{.comparators = job.options.comparators,
+                .samples = sample.continues() ? 0 : 1,
+                .target_runs = sample.is_live() ? sample.probe->runs : 0,
+                .layers = all.applied_to(checks.layers),
+                .findings = all.findings,
+                .outputs = checks.outputs.results,
+                .steps = checks.outputs.steps,
+                .first_non_finite = first_non_finite(checks.layers),
+                .spread = all.spread,
+                .unaligned = aligned.unaligned,
+                .layouts = layouts_of(checks.target.kernels->taps),
+                .fallen_back = sample.observation.fallen_back,
+                .notes = all.notes,
+                .doubts = all.doubts};
+  for (const LayerResult& layer : missing_outputs(job, checks.target.source().taps.tensors()))
+    result.layers.push_back(layer);
+
+  const int64_t number = sample.continues() ? -1 : 0;
+  for (Finding& finding : result.findings) {
+    finding.step = sample.step;
+    finding.sample = number;
+  }
+  for (LayerResult& layer : result.layers) layer.worst_sample = number;
+  for (OutputResult& output : result.outputs) output.worst_sample = number;
+  return result;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,37 @@
+// Choosing the few nodes that must stay in higher precision.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "tensor/tensor.h"
+
+namespace layerdiff {
+
+/// How the outputs of one variant of a model came out.
+struct Trial {
+  double error = 0;  ///< Squared error over squared signal, of the worst output.
+  bool within_budget = true;
+  bool with_margin = true;  ///< Still so with twice the squared error, as other samples may bring.
+
+  void merge(const Trial& other);
+};
+
+Trial try_outputs(const TensorMap& expected, const TensorMap& actual, const std::string& budget);
+
+/// Positions among the nodes that could be promoted.
+using Promoted = std::set<size_t>;
+using Runner = std::function<Trial(const Promoted&, size_t sample)>;
+
+/// A small set with which `measured` meets the budget on all samples, or nothing if not even all
+/// nodes do.
+///
+/// `measured` runs the target and is called seldom. `predicted` runs the reference: it ranks the
+/// nodes by impact, and proposes and trims the set. Both are asked some questions again, and should
+/// remember their answers.
+std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runner& predicted,
+                                        const Runner& measured);
+
+}  // namespace layerdiff

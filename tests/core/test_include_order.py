@@ -1,0 +1,34 @@
+"""The core's folders include each other one way, as docs/architecture.md draws them."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+# Each may include only itself and what stands before it. The longest match counts.
+ORDER = (
+    *("tensor/", "comparators/", "graph/", "trace/", "ops/", "runtime/", "tuning/"),
+    *("diagnosis/options.", "diagnosis/job."),
+    *("diagnosis/acquire/", "diagnosis/measure/", "diagnosis/align/", "diagnosis/judge/"),
+    *("diagnosis/causes/", "diagnosis/attribute/", "diagnosis/result/", "diagnosis/"),
+)
+
+
+def level(path):
+    return ORDER.index(max((part for part in ORDER if path.startswith(part)), key=len))
+
+
+def sources():
+    for folder in ("src", "comparators"):
+        for file in (ROOT / folder).rglob("*.*"):
+            yield file.relative_to(ROOT).as_posix().removeprefix("src/"), file.read_text()
+
+
+def test_no_folder_includes_a_later_one():
+    includes = [
+        (path, included)
+        for path, code in sources()
+        for included in re.findall(r'#include "(.*)"', code)
+    ]
+    assert includes
+    assert [(path, included) for path, included in includes if level(included) > level(path)] == []
