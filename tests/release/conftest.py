@@ -19,8 +19,11 @@ def released_folder():
 
 @pytest.fixture
 def released_files(released_folder, tmp_path, monkeypatch):
-    """Makes a copy of the released files the working folder."""
-    monkeypatch.chdir(shutil.copytree(released_folder, tmp_path / "files"))
+    """Makes a copy of the released files, under their own names, the working folder."""
+    folder = shutil.copytree(released_folder, tmp_path / "files")
+    for code in list(folder.rglob("*.*.txt")):
+        code.rename(code.with_suffix(""))
+    monkeypatch.chdir(folder)
 
 
 @pytest.fixture(scope="session")

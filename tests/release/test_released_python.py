@@ -46,12 +46,11 @@ SIGNATURES = {
     "Result.rank": ("self metric='sqnr_db' error='total'", ""),
     "Result.redacted": ("self", ""),
     "Result.to_dict": ("self", ""),
-    "Result.save_csv": ("self path", ""),
     "Result.save_html": ("self path repro=None", ""),
-    "Result.save_json": ("self path", ""),
-    "Result.save_junit": ("self path", ""),
-    "Result.save_markdown": ("self path", ""),
-    "Result.save_svg": ("self path", ""),
+    **{
+        f"Result.save_{form}": ("self path", "")
+        for form in ("csv", "json", "junit", "markdown", "svg")
+    },
 }
 
 

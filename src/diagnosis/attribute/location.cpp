@@ -11,15 +11,7 @@
 namespace layerdiff {
 namespace {
 
-// All chosen, and they decide only the words.
-constexpr int64_t kShortestAxis = 3;  ///< On a shorter one, every index is at an end.
-constexpr int64_t kWidestBorder = 3;
-constexpr int64_t kExtentPerBorder = 6;
-constexpr int64_t kExtentPerTail = 3;
-constexpr int64_t kFewElements = 3;
-constexpr size_t kTinyTensor = 8;
-constexpr double kNearlyAll = 0.8;
-constexpr double kScattered = 0.01;
+// The constants in this file are all chosen, and decide only the words.
 
 std::string axis_name(int64_t axis, int64_t rank) {
   if (rank == kImageRank) return std::array{"image", "channel", "row", "column"}[axis];
@@ -28,6 +20,10 @@ std::string axis_name(int64_t axis, int64_t rank) {
 
 /// Empty unless the wrong elements keep to one slice, or to the ends of one or two axes.
 std::string locate_on_axes(const std::vector<Ints>& wrong, const Shape& shape) {
+  constexpr int64_t kShortestAxis = 3;  // On a shorter one, every index is at an end.
+  constexpr int64_t kWidestBorder = 3;
+  constexpr int64_t kExtentPerBorder = 6;
+  constexpr int64_t kExtentPerTail = 3;
   const int64_t rank = std::ssize(shape);
   const auto all = [&](auto holds) { return std::ranges::all_of(wrong, holds); };
   for (int64_t axis = 0; axis < rank; ++axis) {
@@ -85,6 +81,10 @@ std::string locate_error(const Value& expected, const Tensor& actual,
   const auto worst = std::ranges::max_element(ratios);
   if (worst == ratios.end() || *worst == 0) return "";
 
+  constexpr int64_t kFewElements = 3;
+  constexpr size_t kTinyTensor = 8;
+  constexpr double kNearlyAll = 0.8;
+  constexpr double kScattered = 0.01;
   const double limit = std::min(kElementLimit, *worst / 2);
   const auto count = std::ranges::count_if(ratios, [&](double r) { return r > limit; });
   const double share = static_cast<double>(count) / static_cast<double>(ratios.size());

@@ -31,6 +31,20 @@ struct nlohmann::adl_serializer<long double> {
 
 namespace layerdiff {
 
+/// A State with its format by name.
+struct SavedState {
+  bool settled = false;
+  std::string storage;  ///< Empty: as the graph declares.
+  bool encodings_unknown = false;
+  NameMap unreadable;
+  std::string precision;
+  std::string precision_source;
+  std::string budget;
+  double worst_searched = 0;
+  int64_t searched_sample = 0;
+  Result result;
+};
+
 // NOLINTBEGIN(readability-identifier-naming)
 // A kind is stored as the status that it gives its layer.
 NLOHMANN_JSON_SERIALIZE_ENUM(FindingKind, {{FindingKind::threshold, Status::threshold},
@@ -63,6 +77,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputResult, name, error, within_budget, agr
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, samples, target_runs, layers, findings, outputs, steps,
                                    first_non_finite, spread, unaligned, layouts, fallen_back, notes,
                                    doubts, target_output)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedState, settled, storage, encodings_unknown, unreadable,
+                                   precision, precision_source, budget, worst_searched,
+                                   searched_sample, result)
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -77,16 +94,16 @@ constexpr int64_t kBriefed = -2;
 std::string to_bytes(const State& state) {
   const Precision& precision = state.precision;
   const Format* storage = precision.formats.storage;
-  const Json json{{"settled", precision.settled},
-                  {"storage", storage != nullptr ? storage->name : ""},
-                  {"encodings_unknown", precision.encodings_unknown},
-                  {"unreadable", precision.unreadable},
-                  {"precision", precision.name},
-                  {"precision_source", precision.source},
-                  {"budget", precision.budget},
-                  {"worst_searched", state.worst_searched},
-                  {"searched_sample", state.searched_sample},
-                  {"result", state.result}};
+  const Json json = SavedState{.settled = precision.settled,
+                               .storage = std::string(storage != nullptr ? storage->name : ""),
+                               .encodings_unknown = precision.encodings_unknown,
+                               .unreadable = precision.unreadable,
+                               .precision = precision.name,
+                               .precision_source = precision.source,
+                               .budget = precision.budget,
+                               .worst_searched = state.worst_searched,
+                               .searched_sample = state.searched_sample,
+                               .result = state.result};
   std::string bytes;
   Json::to_cbor(json, bytes);
   return bytes;
@@ -94,21 +111,12 @@ std::string to_bytes(const State& state) {
 
 State state_from_bytes(const std::string& bytes) {
   try {
-    const Json json = Json::from_cbor(bytes);
-    State state;
-    Precision& precision = state.precision;
-    json.at("settled").get_to(precision.settled);
-    const auto storage = json.at("storage").get<std::string>();
-    if (!storage.empty()) precision.formats.storage = &format_named(storage);
-    json.at("encodings_unknown").get_to(precision.encodings_unknown);
-    json.at("unreadable").get_to(precision.unreadable);
-    json.at("precision").get_to(precision.name);
-    json.at("precision_source").get_to(precision.source);
-    json.at("budget").get_to(precision.budget);
-    json.at("worst_searched").get_to(state.worst_searched);
-    json.at("searched_sample").get_to(state.searched_sample);
-    json.at("result").get_to(state.result);
-    return state;
+    const auto saved = Json::from_cbor(bytes).get<SavedState>();
+    const Format* storage = saved.storage.empty() ? nullptr : &format_named(saved.storage);
+    const Precision precision{saved.settled,   saved.precision,      saved.precision_source,
+                              saved.budget,    {.storage = storage}, saved.encodings_unknown,
+                              saved.unreadable};
+    return {precision, saved.worst_searched, saved.searched_sample, saved.result};
   } catch (const Json::exception& error) {
     throw InputError(text("a saved diagnosis is damaged: ", error.what()));
   }
