@@ -5,8 +5,9 @@ BUILD := build/dev
 CORES := $(shell getconf _NPROCESSORS_ONLN)
 CXX_FILES = $(shell find src comparators python tests examples -name '*.cpp' -o -name '*.h')
 INSTALL := .venv/bin/python -m pip install --quiet
+PYTEST := .venv/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: setup demo test built-and-linted core-test lint format clean
+.PHONY: setup demo quick test built-and-linted core-test lint-python lint format clean
 
 ## Install what is missing, and build layerdiff into .venv.
 setup: .venv/tools
@@ -16,10 +17,16 @@ setup: .venv/tools
 demo: setup
 	.venv/bin/python examples/fp16_overflow.py
 
+## A first answer after a small change. It leaves out the sanitisers, the slow linters and the slow tests.
+quick: setup lint-python
+	.venv/bin/ninja --quiet -j $(CORES) -C $(BUILD) core_tests
+	$(BUILD)/core_tests --gtest_brief=1
+	$(PYTEST) -m 'not slow'
+
 ## The sanitised core builds while pip downloads.
 test: .venv/tools
 	$(MAKE) -j 2 core-test built-and-linted
-	.venv/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST)
 
 built-and-linted: .venv/test-tools
 	$(MAKE) -j 1 lint
@@ -31,11 +38,15 @@ core-test: .venv/tools
 	.venv/bin/ninja --quiet -j $(CORES) -C build/sanitize core_tests
 	ASAN_OPTIONS=allocator_may_return_null=1 build/sanitize/core_tests --gtest_brief=1
 
-lint: setup .venv/test-tools
+## reports/ is installed inside the package, so it is checked there. The empty module stands for the extension.
+lint-python: .venv/test-tools
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	@# reports/ is installed inside the package, so it is checked there.
-	rm -rf build/typed && mkdir build/typed && cp -r python/layerdiff build/typed/ && cp -r reports build/typed/layerdiff/
+	rm -rf build/typed && mkdir -p build/typed && cp -r python/layerdiff build/typed/ && cp -r reports build/typed/layerdiff/
+	touch build/typed/layerdiff/_core.py
+	PYTHONPATH=build/typed .venv/bin/lint-imports --no-cache
+
+lint: setup lint-python
 	.venv/bin/mypy build/typed/layerdiff examples benchmarks
 	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)
 	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(CORES) -n 4 .venv/bin/clang-tidy --quiet -p $(BUILD)

@@ -67,6 +67,7 @@ void bind_diagnosis(py::module_& m) {
              diagnosis.add_inner(node, {std::move(graph), std::move(target_graph),
                                         std::move(inputs), std::move(taps)});
            })
+      .def("aligned", &Diagnosis::aligned)
       .def("notable_samples", &Diagnosis::notable_samples)
       .def("save", [](const Diagnosis& diagnosis) { return py::bytes(diagnosis.save()); })
       .def("briefing", [](const Diagnosis& diagnosis) { return py::bytes(diagnosis.briefing()); })
@@ -76,10 +77,7 @@ void bind_diagnosis(py::module_& m) {
       .def("doubt", &Diagnosis::doubt)
       .def("json", [](const Diagnosis& diagnosis) { return to_json(diagnosis.result()); });
 
-  py::class_<AlignedTensors>(m, "Sighting")
-      .def(py::init([](const Diagnosis& d, const TensorMap& i, const Observation& o) {
-        return d.aligned(i, o);
-      }))
+  py::class_<AlignedTensors>(m, "AlignedTensors")
       .def("names", &AlignedTensors::names)
       .def("read", &AlignedTensors::read)
       .def("anchors", &AlignedTensors::anchors);

@@ -77,7 +77,7 @@ class Evidence:
         diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, options)
         observation = setup.observe(setup.target, 0, self._inputs)
         observation.verbatim = _is_verbatim(session.target)
-        self._seen = _core.Sighting(diagnosis, self._inputs, observation)
+        self._seen = diagnosis.aligned(self._inputs, observation)
         self._model = require_onnx(setup.model, "repro")
         self._executed = require_onnx(setup.executed, "repro")
         self.has_quantisers_of_ours = setup.target.graph is not None
