@@ -9,15 +9,16 @@
 
 namespace layerdiff {
 
+/// Whether the taps are surely in the graph's layouts, and from the graph's inputs.
+enum class Origin : uint8_t { known, dump };
+
+/// One judged layer, while its tensors are still in memory.
 struct Step {
   const Layer& layer;
   const Judgement& judgement;
   const Tensor& actual;
   const std::vector<InputFault>& input_faults;  ///< Those that this layer brought to light.
 };
-
-/// Whether the taps are surely in the graph's layouts, and from the graph's inputs.
-enum class Origin : uint8_t { known, dump };
 
 /// Judges each layer from the target's own inputs to it, and hands it to `visit`. What it learns
 /// of the taps on the way, such as a dump's layouts, stays in the replayer.
