@@ -66,8 +66,7 @@ Names AnchoredRecording::names() const {
 Tensor AnchoredRecording::read(const std::string& name) const {
   const std::string& tap = anchors_.at(name).tap;
   const Tensor tensor = taps_.read(tap, target_.producer(tap).value_or(0));
-  const Coding coding(target_, tap);
-  return coding ? coding.real(Arithmetic().exact(tensor), {}).data : tensor;
+  return Coding(target_, tap).real_numbers(tensor);
 }
 
 }  // namespace layerdiff

@@ -69,6 +69,9 @@ Value Coding::apply(const char* op, const Value& x, const Arithmetic& arithmetic
 Value Coding::real(const Value& codes, const Arithmetic& arithmetic) const {
   return apply("DequantizeLinear", codes, arithmetic);
 }
+Tensor Coding::real_numbers(const Tensor& tap) const {
+  return parameters_.empty() ? tap : real(Arithmetic().exact(tap), {}).data;
+}
 Value Coding::codes(const Value& real, const Arithmetic& arithmetic) const {
   return apply("QuantizeLinear", real, arithmetic);
 }

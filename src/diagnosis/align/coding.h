@@ -17,6 +17,8 @@ class Coding {
   /// False for a tensor that holds real numbers already.
   explicit operator bool() const { return !parameters_.empty(); }
   [[nodiscard]] Value real(const Value& codes, const Arithmetic& arithmetic) const;
+  /// The same for a tap, which carries no error.
+  [[nodiscard]] Tensor real_numbers(const Tensor& tap) const;
   [[nodiscard]] Value codes(const Value& real, const Arithmetic& arithmetic) const;
   /// `values` are real numbers before the quantiser, or its codes.
   [[nodiscard]] Detail::Encoding summary(const Tensor& values) const;

@@ -108,11 +108,8 @@ std::vector<Finding> with_impacts(const Evidence& evidence, std::vector<Finding>
   const LayerChecks& checks = evidence.checks;
   if (findings.empty() || checks.outputs.values.empty()) return findings;
   std::map<std::string, Value> exact;
-  double total = 0;
-  for (const auto& [name, output] : checks.outputs.values) {
-    exact[name] = output.exact;
-    total = std::max(total, squared_error(output.exact, output.tapped));
-  }
+  for (const auto& [name, output] : checks.outputs.values) exact[name] = output.exact;
+  const double total = worst_error(exact, checks.outputs);
   const Impacts impacts(checks.target.source(), checks.cuts, exact);
   // Every run carries a faulty input's error, which would hide that of a layer.
   const bool input_is_wrong = findings.front().kind == FindingKind::input;

@@ -9,9 +9,13 @@
 
 namespace layerdiff {
 
-double squared_error(const Value& reference, const Tensor& target) {
-  const auto [ours, theirs] = comparable(reference, target);
-  return std::pow(relative_l2(compare(ours, theirs)), 2);
+double worst_error(const std::map<std::string, Value>& exact, const OutputChecks& outputs) {
+  double worst = 0;
+  for (const auto& [name, value] : exact) {
+    const auto [ours, theirs] = comparable(value, outputs.values.at(name).tapped);
+    worst = std::max(worst, std::pow(relative_l2(compare(ours, theirs)), 2));
+  }
+  return worst;
 }
 
 Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
@@ -70,7 +74,6 @@ std::vector<Impacts::Share> Impacts::heavy(const std::vector<size_t>& candidates
 
 void Impacts::search(std::span<const size_t> candidates, double total, NameSet& explained,
                      std::vector<Share>& found) const {
-  constexpr double kShare = 0.25;  // The share that docs/verdicts.md asks of a precision finding.
   // Errors in one half can partly cancel, so a half is opened a little below the share.
   constexpr double kWorthOpening = 0.15;
   // Below a layer that explains most of the error, the target worked on wrong values. What it lost
@@ -81,7 +84,7 @@ void Impacts::search(std::span<const size_t> candidates, double total, NameSet& 
   std::ranges::copy_if(candidates, std::back_inserter(left), open);
   if (left.empty()) return;
   const double impact = of(left);
-  if (impact < (left.size() == 1 ? kShare : kWorthOpening) * total) return;
+  if (impact < (left.size() == 1 ? kBlamedShare : kWorthOpening) * total) return;
   if (left.size() == 1) {
     found.push_back({left[0], impact});
     if (impact >= kMost * total)

@@ -5,12 +5,16 @@
 #include <vector>
 
 #include "comparators/statistics.h"
+#include "diagnosis/judge/outputs.h"
 #include "diagnosis/measure/replay.h"
 
 namespace layerdiff {
 
-/// Squared error over squared signal.
-double squared_error(const Value& reference, const Tensor& target);
+/// A layer is blamed for a loss of precision if it holds this share of the squared output error.
+inline constexpr double kBlamedShare = 0.25;
+
+/// Squared error over squared signal, of the worst tapped output among those in `exact`.
+double worst_error(const std::map<std::string, Value>& exact, const OutputChecks& outputs);
 
 /// An impact's share of the whole squared error: at most 1, also if both are infinite.
 inline double share_of(double impact, double total) { return impact >= total ? 1 : impact / total; }

@@ -31,13 +31,6 @@ Outputs by_interpreter(const Evidence& evidence, Outputs outputs) {
   return outputs;
 }
 
-double worst_error(const Outputs& exact, const OutputChecks& outputs) {
-  double worst = 0;
-  for (const auto& [name, value] : exact)
-    worst = std::max(worst, squared_error(value, outputs.values.at(name).tapped));
-  return worst;
-}
-
 /// The positions of the layers whose own error could be to blame.
 std::vector<size_t> candidates_for(const Evidence& evidence, double total) {
   // Any small error makes the reference round its later results differently. Where that alone is as
@@ -126,10 +119,9 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
   const LayerChecks& checks = evidence.checks;
   if (evidence.sample.reference != nullptr) {
     // Own errors are measured against the interpreter, so their shares must be too. With less than
-    // this share left, no layer could hold enough to be blamed.
-    constexpr double kLeastLeft = 0.25;
+    // the blamed share left, no layer could hold enough to be blamed.
     failing = by_interpreter(evidence, failing);
-    if (worst_error(failing, checks.outputs) < kLeastLeft * total) {
+    if (worst_error(failing, checks.outputs) < kBlamedShare * total) {
       if (evidence.sample.step)
         return {.notes = {"most of the error has built up in the cache, over earlier steps"},
                 .spread = true};

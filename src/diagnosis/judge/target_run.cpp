@@ -12,9 +12,7 @@ Tensor TargetRun::read_output(const Recording& recording, const std::string& nam
   if (std::ranges::count(recording.names(), tap.recorded_name) == 0) return {};
   Tensor tensor = recording.read(tap.recorded_name);
   if (tap.layout) tensor = tap.layout->apply(tensor);
-  if (!conversion) return tensor;
-  const Coding coding(kernels->graph, executed_name);
-  return coding ? coding.real(Arithmetic().exact(tensor), {}).data : tensor;
+  return conversion ? Coding(kernels->graph, executed_name).real_numbers(tensor) : tensor;
 }
 
 }  // namespace layerdiff
