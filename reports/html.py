@@ -60,7 +60,7 @@ def _data(result: Json) -> Json:
             # The page shows the layer's source by itself.
             entry["finding"] = wording.explanation({**findings[layer["tensor"]], "source": None})
         layers.append(entry)
-    first = result["first_divergent"]
+    first = wording.leading(result)
     return {
         "metrics": [[name, about["higher_is_better"]] for name, about in result["metrics"].items()],
         "layers": layers,

@@ -4,7 +4,7 @@ const layers = data.layers;
 const byId = (id) => document.getElementById(id);
 const SVG = new Set(["svg", "path", "rect", "circle", "text"]);
 const [LEAST_PLAIN, MOST_PLAIN] = [1e-3, 1e7]; // Numbers beyond these are shown with an exponent.
-const MARKS = { ok: "", underflow: "△", overflow: "△", unchecked: "?", inherited: "↳" };
+const MARKS = { ok: "", remark: "·", underflow: "△", overflow: "△", unchecked: "?", inherited: "↳" };
 
 function make(tag, attributes = {}, ...children) {
   const element = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from .wording import Json
 
 _NUMBER = re.compile(r"(?<![\w/.\[,])-?(\d+\.?\d*(e[-+]?\d+)?|inf|nan)\b")
-_PRIVATE = ("command", "commands", "options")
+_PRIVATE = ("command", "commands", "tune_command", "options")
 
 
 def redacted(result: Json) -> Json:

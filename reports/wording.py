@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .next_step import next_step
+
 Json = dict[str, Any]
 
 KINDS = {
@@ -19,6 +21,8 @@ KINDS = {
 # From these multiples of the allowance on, decimals are dropped, and then an exponent is used.
 _WHOLE_FROM, _EXPONENT_FROM = 10, 1e6
 _MOST_GAPS = 20
+_MOST_GROUPS = 3
+_MOST_NOTES = 4
 
 
 def score(errors: Json, metric: str) -> str:
@@ -66,19 +70,34 @@ def unchecked(result: Json) -> list[Json]:
     return [layer for layer in result["layers"] if layer["status"] == "unchecked"]
 
 
+def leading(result: Json) -> Json | None:
+    """The finding that the summary explains. The first results had only the earliest."""
+    findings: list[Json] = result["findings"]
+    return findings[result.get("leading") or 0] if findings else None
+
+
+def _other_shape(output: Json) -> str:
+    shapes = output["shapes"]
+    what = "length" if len(shapes["target"]) == len(shapes["reference"]) else "shape"
+    return f"another {what}, {shapes['target']} for {shapes['reference']}"
+
+
 def headline(result: Json) -> str:
-    first, layers = result["first_divergent"], result["layers"]
+    first, layers = leading(result), result["layers"]
     if first and first["kind"] == "input":
         return f"at the input {first['layer']}"
     if first:
         position = 1 + [layer["tensor"] for layer in layers].index(first["tensor"])
         op = f" ({first['op']})" if first["op"] else ""
         step = "" if first.get("step") is None else f", in step {first['step']}"
-        return f"first at {first['layer']}{op}, layer {position} of {len(layers)}{step}"
+        opening = "first at" if first is result["findings"][0] else "first harm at"
+        return f"{opening} {first['layer']}{op}, layer {position} of {len(layers)}{step}"
     ignored = [layer for layer in layers if layer["ignored"]]
     if result["verdict"] == "match":
         subject = counted(len(layers) - len(ignored), "layer")
         rest = f"; {len(ignored)} ignored" if ignored else ""
+        if result.get("remarks"):
+            rest += f"; {counted(len(result['remarks']), 'remark')}"
         if result["budget"]:
             return f"no fault in {subject}, outputs within budget{rest}"
         return f"{subject} within the thresholds{rest}"
@@ -86,6 +105,10 @@ def headline(result: Json) -> str:
         if result["doubts"]:
             return str(result["doubts"][0])
         return f"{counted(len(unchecked(result)), 'layer')} could not be checked"
+    if other := next((output for output in result["outputs"] if output.get("shapes")), None):
+        return f"the output {other['name']} has {_other_shape(other)}"
+    if skipped := unchecked(result):
+        return f"outputs over budget, and {counted(len(skipped), 'layer')} could not be checked"
     if result["spread"]:
         return "outputs over budget; the error is spread over many layers, and none is to blame"
     if ignored:
@@ -142,26 +165,37 @@ def explanation(finding: Json) -> list[tuple[str, str]]:
     lines = fault(finding)
     if finding["impact"]:
         lines.append(("impact", f"its error alone {_effect(float(finding['impact']['sqnr_db']))}"))
-    return [*lines, ("remedy", finding["cause"]["remedy"])]
+    return [*lines, *_remedy(finding)]
+
+
+def _remedy(finding: Json) -> list[tuple[str, str]]:
+    remedy, trial = finding["cause"]["remedy"], finding.get("remedy_trial")
+    if not trial:
+        return [("remedy", f"{remedy} (not tried)")]
+    before, after = decibels(trial["sqnr_db_before"]), decibels(trial["sqnr_db_after"])
+    outcome = "which cures it" if trial["cured"] else "which does not cure it"
+    return [("remedy", remedy), ("tried", f"{trial['text']}: from {before} to {after}, {outcome}")]
 
 
 def summary(result: Json) -> list[tuple[str, str]]:
     """The labelled lines under the headline."""
-    first = result["first_divergent"]
+    first = leading(result)
     return explanation(first) + context(result) if first else context(result)
 
 
 def context(result: Json) -> list[tuple[str, str]]:
     """What else a reader must know, as labelled lines."""
     lines = []
-    worst, findings = result["most_harmful"], result["findings"]
-    if worst and worst != findings[0]:
+    worst, lead = result["most_harmful"], leading(result)
+    if lead and worst["impact"] and worst["tensor"] != lead["tensor"]:
         alone = decibels(worst["impact"]["sqnr_db"])
         lines.append(
             ("most harmful", f"{worst['layer']} ({worst['kind']}), which alone gives {alone}")
         )
-    if len(findings) > 1:
-        lines.append(("other findings", some([finding["layer"] for finding in findings[1:]])))
+    lines += _other_findings(result)
+    if result.get("explained") is not None and _misses_budget(result):
+        share = f"{float(result['explained']):.0%} of the squared output error"
+        lines.append(("the findings explain", share + _shares_by_kind(result["findings"])))
     if result["first_non_finite"] and result["verdict"] != "match":
         lines.append(("first NaN or Inf", result["first_non_finite"]))
     doubts = result["doubts"]
@@ -172,10 +206,79 @@ def context(result: Json) -> list[tuple[str, str]]:
         *_worst_output(result),
         *_agreement(result),
         ("target", target(result)),
+        *_profile(result),
         *_coverage(result),
-        *(("doubt", doubt) for doubt in doubts),
-        *(("note", note) for note in result["notes"]),
+        *_remarks_in_brief(result),
+        *_at_most("doubt", doubts, _MOST_NOTES),
+        *_at_most("note", result["notes"], _MOST_NOTES),
+        *([("next", step)] if (step := next_step(result, lead)) else []),
     ]
+
+
+def _at_most(label: str, texts: list[str], most: int) -> list[tuple[str, str]]:
+    if len(texts) > most + 1:
+        texts = [*texts[:most], f"{len(texts) - most} more, which the JSON lists"]
+    return [(label, text) for text in texts]
+
+
+def _misses_budget(result: Json) -> bool:
+    return any(output["within_budget"] is False for output in result["outputs"])
+
+
+def _shares_by_kind(findings: list[Json]) -> str:
+    shares: dict[str, float] = {}
+    for finding in findings:
+        if (share := (finding["impact"] or {}).get("share")) is not None:
+            kind = KINDS.get(finding["kind"], finding["kind"])
+            shares[kind] = min(shares.get(kind, 0) + float(share), 1)
+    parts = [f"{kind} {share:.0%}" for kind, share in shares.items()]
+    return f" ({', '.join(parts)})" if len(parts) > 1 else ""
+
+
+def _grouped(findings: list[Json]) -> list[list[Json]]:
+    """By operator and cause. One whose cause is not known joins the first of its operator."""
+    groups: dict[tuple[str, str, str], list[Json]] = {}
+    for finding in findings:
+        key = (finding["kind"], finding["op"], finding["cause"]["id"])
+        if finding["cause"]["text"].startswith("not looked for"):
+            key = next((known for known in groups if known[:2] == key[:2]), key)
+        groups.setdefault(key, []).append(finding)
+    return list(groups.values())
+
+
+def _other_findings(result: Json) -> list[tuple[str, str]]:
+    lead = leading(result)
+    lines, others = [], []
+    for group in _grouped(result["findings"]):
+        names = some([finding["layer"] for finding in group if finding is not lead], 2)
+        if any(finding is lead for finding in group):
+            if names:
+                lines.append((f"{len(group) - 1} more like it", names))
+            continue
+        first = group[0]
+        facts = [KINDS.get(first["kind"], first["kind"])]
+        if first["cause"]["id"] != "unknown":
+            facts.append(first["cause"]["id"].replace("_", " "))
+        if all(finding["impact"] and finding.get("harmful") is False for finding in group):
+            facts.append("harmless on these inputs")
+        operator = f"{len(group)} x {first['op']}" if len(group) > 1 else first["op"]
+        others.append(f"{names} ({', '.join(filter(None, [operator, *facts]))})")
+    return lines + _at_most("other findings", others, _MOST_GROUPS)
+
+
+def remarks(result: Json) -> list[tuple[str, str]]:
+    """One line for each operator."""
+    by_operator: dict[str, list[Json]] = {}
+    for remark in result.get("remarks", ()):
+        by_operator.setdefault(remark["op"], []).append(remark)
+    return [
+        (f"{len(group)} x {op}", f"{some([r['layer'] for r in group], 2)}: {group[0]['summary']}")
+        for op, group in by_operator.items()
+    ]
+
+
+def _remarks_in_brief(result: Json) -> list[tuple[str, str]]:
+    return _at_most("remark", [f"{count}, {text}" for count, text in remarks(result)], 1)
 
 
 def _worst_output(result: Json) -> list[tuple[str, str]]:
@@ -183,13 +286,16 @@ def _worst_output(result: Json) -> list[tuple[str, str]]:
     if not measured:
         return []
     output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
+    label = "output" if len(measured) == 1 else "worst output"
+    if output.get("shapes"):
+        return [(label, f"{output['name']} has {_other_shape(output)}")]
     text = f"{output['name']}: {decibels(output['total']['sqnr_db'])}"
     budget = f"{'within' if output['within_budget'] else 'over'} the budget {result['budget']}"
     if result["coverage"]["samples"] > 1 and "worst_sample" in output:
         text += f" overall, {budget}; worst on sample {output['worst_sample']}"
     else:
         text += f", {budget}"
-    return [("output" if len(measured) == 1 else "worst output", text)]
+    return [(label, text)]
 
 
 def _agreement(result: Json) -> list[tuple[str, str]]:
@@ -232,6 +338,17 @@ def target(result: Json) -> str:
         if precision["source"] == "values":
             text += " (inferred from its values)"
     return text
+
+
+def _profile(result: Json) -> list[tuple[str, str]]:
+    profile = result.get("profile")
+    if not profile or not result["layers"]:
+        return []
+    text = profile["name"]
+    if excused := profile["excused"]:
+        variants = [f"{variant.replace('_', ' ')} {count}" for variant, count in excused.items()]
+        text += f", which excuses {counted(sum(excused.values()), 'layer')} ({some(variants)})"
+    return [("profile", text)]
 
 
 def _coverage(result: Json) -> list[tuple[str, str]]:

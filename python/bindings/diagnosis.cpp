@@ -17,6 +17,7 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("target_graph", &Options::target_graph)
       .def_readwrite("precision", &Options::precision)
       .def_readwrite("accumulator", &Options::accumulator)
+      .def_readwrite("profile", &Options::profile)
       .def_readwrite("budget", &Options::budget)
       .def_readwrite("thresholds", &Options::thresholds)
       .def_readwrite("ignore", &Options::ignore)

@@ -61,6 +61,7 @@ class Options:
     target_graph: Graph | None
     precision: str
     accumulator: str
+    profile: str
     budget: str
     thresholds: list[str]
     ignore: list[str]

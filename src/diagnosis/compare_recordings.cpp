@@ -3,12 +3,48 @@
 #include <algorithm>
 #include <utility>
 
+#include "diagnosis/align/budget.h"
+#include "diagnosis/align/format_votes.h"
 #include "diagnosis/align/layouts.h"
 #include "diagnosis/align/names.h"
 #include "diagnosis/attribute/thresholds.h"
 #include "diagnosis/diagnosis.h"
 
 namespace layerdiff {
+namespace {
+
+Names default_thresholds(const Recording& a, const Recording& b, const Options& options) {
+  const bool stated_narrow = !options.precision.empty() && options.precision != "model" &&
+                             options.precision != "fp32" && options.precision != "fp64";
+  if (!stated_narrow && is_in_full_precision(a) && is_in_full_precision(b))
+    return {"cosine>=0.99", default_budget("fp32")};
+  // Cosine is blind to scale, so this adds the SQNR that goes with it.
+  return {"cosine>=0.99", "sqnr_db>=15"};
+}
+
+/// Without a graph the outputs are not known, but some pairs cannot be enough: the shared inputs
+/// alone, or any that leave out the last tensor of the trusted run.
+std::optional<std::string> doubt_about_pairs(const Result& result, const Names& first_run,
+                                             bool second_has_more) {
+  const auto is_equal = [](const LayerResult& layer) {
+    return layer.total && layer.total->statistics.different == 0;
+  };
+  const size_t paired = result.layers.size();
+  if (paired == first_run.size()) return std::nullopt;
+  if (std::ranges::all_of(result.layers, is_equal) &&
+      (second_has_more || 2 * paired < first_run.size()))
+    return "the tensors that both runs have are identical, and may be only their inputs; pair the "
+           "others with --map";
+  if (result.layers.back().place.tensor == first_run.back()) return std::nullopt;
+  return text("the second run lacks '", first_run.back(), "', the last tensor of the first");
+}
+
+bool has_numbers(const LayerResult& layer) {
+  return layer.total &&
+         (layer.total->statistics.finite > 0 || layer.total->statistics.incomparable());
+}
+
+}  // namespace
 
 void apply_thresholds(Result& result, const std::vector<Threshold>& thresholds,
                       const std::function<Names(size_t layer)>& inputs_of, const NameSet& exact) {
@@ -21,8 +57,7 @@ void apply_thresholds(Result& result, const std::vector<Threshold>& thresholds,
 Result compare_recordings(const Recording& a, const Recording& b, const Graph* graph,
                           const Options& options) {
   Result result{.comparators = options.comparators, .thresholds = options.thresholds, .samples = 1};
-  // Cosine is blind to scale, so the default adds the SQNR that goes with it.
-  if (result.thresholds.empty()) result.thresholds = {"cosine>=0.99", "sqnr_db>=15"};
+  if (result.thresholds.empty()) result.thresholds = default_thresholds(a, b, options);
   std::vector<Threshold> thresholds;
   for (const std::string& condition : result.thresholds)
     thresholds.emplace_back(condition, result.comparators);
@@ -74,6 +109,15 @@ Result compare_recordings(const Recording& a, const Recording& b, const Graph* g
     result.layers.push_back(layer);
     options.progress("comparing", result.layers.size(), common.size());
   }
+  if (graph == nullptr) {
+    if (const auto doubt = doubt_about_pairs(result, names, !match.unaligned.empty()))
+      result.doubts.push_back(*doubt);
+  }
+  const auto counts = [&](const LayerResult& layer) {
+    return (graph == nullptr || graph->is_output(layer.place.tensor)) && has_numbers(layer);
+  };
+  if (result.doubts.empty() && std::ranges::none_of(result.layers, counts))
+    result.doubts.emplace_back("no number was compared: the tensors are empty, NaN or infinite");
   apply_thresholds(result, thresholds, [&](size_t i) { return inputs[i]; }, integers);
   return result;
 }

@@ -15,7 +15,10 @@ bool glob_matches(const std::string& pattern, const std::string& name) {
 }  // namespace
 
 Job::Job(GraphPtr graph, Interpreter interpreter, Options options)
-    : graph(std::move(graph)), interpreter(std::move(interpreter)), options(std::move(options)) {
+    : graph(std::move(graph)),
+      interpreter(std::move(interpreter)),
+      options(std::move(options)),
+      profile(&profile_named(this->options.profile)) {
   for (const std::string& condition : this->options.thresholds)
     thresholds.emplace_back(condition, this->options.comparators);
   require(!this->graph->outputs().empty(), "the model has no outputs");

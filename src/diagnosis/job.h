@@ -4,6 +4,7 @@
 
 #include "comparators/threshold.h"
 #include "diagnosis/options.h"
+#include "diagnosis/profile.h"
 #include "graph/place.h"
 #include "runtime/interpreter.h"
 
@@ -24,6 +25,7 @@ struct Job {
   GraphPtr graph;  ///< The user's.
   Interpreter interpreter;
   Options options;
+  const Profile* profile;
   std::vector<Threshold> thresholds;
 };
 

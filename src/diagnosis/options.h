@@ -26,6 +26,7 @@ struct Options {
   /// Called often, with a stage and how far it is. It may throw to stop the work.
   std::function<void(const std::string& stage, size_t done, size_t total)> progress =
       [](const std::string&, size_t, size_t) {};
+  std::string profile;  ///< The name of the target's. Empty: unknown.
 };
 
 }  // namespace layerdiff

@@ -2,6 +2,7 @@
 
 #include "diagnosis/align/align.h"
 #include "diagnosis/attribute/attribute.h"
+#include "diagnosis/attribute/remarks.h"
 #include "diagnosis/judge/layers.h"
 #include "diagnosis/result/sample_result.h"
 
@@ -14,8 +15,10 @@ void diagnose_sample(const Job& job, const Sample& sample, State& state) {
   const AlignedSample aligned = align(job, sample, state.precision);
   state.settle(aligned.precision);
 
-  // Each layer against its allowance, and each output against its budget.
-  const LayerChecks checks = judge(job, sample, aligned);
+  // Each layer against its allowance, and each output against its budget. A slight deviation stays
+  // a remark unless the outputs feel it.
+  const Budget budget(aligned.precision.budget, job.options.comparators);
+  const LayerChecks checks = weigh_remarks(budget, judge(job, sample, aligned));
 
   // Which layers are to blame, why, and how much it matters. This may run a live target again.
   const Findings found = attribute({.job = job,

@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 
 import layerdiff
 from layerdiff import _core
-from layerdiff.tuning.halving import Halving
+from layerdiff.models.onnx.halving import Halving
 from layerdiff.tuning.tuner import Tuner
 from networks import Faulty, build, cnn, noise, tapped, transformer, weights
 from paths import DATA

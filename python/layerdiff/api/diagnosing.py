@@ -13,6 +13,7 @@ from .. import _core
 from ..common.environment import environment
 from ..common.files import PathLike, check_destination, empty_folder, require_room
 from ..common.progress import show_progress
+from ..contracts.dump import Dump
 from ..contracts.raw_form import RawForm, channel_first
 from ..contracts.target_spec import REFERENCE
 from ..driving import launcher
@@ -50,6 +51,7 @@ def check(
     map: PathLike | Mapping[str, str] | None = None,
     precision: str | None = None,
     accumulator: str | None = None,
+    profile: str | None = None,
     budget: str | None = None,
     threshold: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
@@ -71,7 +73,7 @@ def check(
     `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
     """
     formats = {"precision": precision, "accumulator": accumulator, "budget": budget}
-    settings = Settings.of(threshold, ignore, map, comparators, **formats)
+    settings = Settings.of(threshold, ignore, map, comparators, profile=profile, **formats)
     cluster = _cluster(workers, scheduler, client)
     if keep_all and not out:
         raise _core.InputError("--keep-all needs --out, where the tensors go")
@@ -158,6 +160,13 @@ def capture(
     return Path(output)
 
 
+def _stated_format(dump: Dump) -> str:
+    """Empty unless the dump says that its target narrows the model's own format."""
+    if dump.graph:
+        return _core.precision_of(dump.graph)
+    return "" if dump.precision in (None, "model") else str(dump.precision)
+
+
 def compare(
     a: PathLike | Mapping[str, Any],
     b: PathLike | Mapping[str, Any],
@@ -180,6 +189,7 @@ def compare(
                 "capture both on the same inputs"
             )
         folder = stack.enter_context(run_folder.claim(out, [a, b])) if out else None
+        settings.precision = _stated_format(second) or _stated_format(first)
         pairs = [(first.tensors(i), second.tensors(i)) for i in range(first.count)]
         data = json.loads(_core.compare(pairs, first.structure, settings))
         data["environment"] = {

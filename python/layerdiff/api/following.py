@@ -79,6 +79,7 @@ def replay(
     *,
     options: Mapping[str, object] | None = None,
     precision: str | None = None,
+    profile: str | None = None,
     budget: str | None = None,
     session: int | None = None,
     out: PathLike | None = None,
@@ -94,7 +95,7 @@ def replay(
         meter = stack.enter_context(show_progress(progress))
         folder = Path(out) if out else None
         request = replaying.Request(
-            target, _texts(options), precision, budget, session, folder, meter
+            target, _texts(options), precision, budget, session, folder, meter, profile
         )
         return replaying.replay(stack, Path(source), request)
 

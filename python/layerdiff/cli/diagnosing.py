@@ -1,12 +1,16 @@
 """The commands that lead to a verdict."""
 
+import shlex
 import sys
+from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..api import diagnosing as api
+from ..common.environment import TUNE_COMMAND
 from ..driving import registry
 from ..reports import terminal
 from .shared import (
@@ -27,6 +31,7 @@ from .shared import (
     Options,
     Out,
     Precision,
+    Profile,
     Redact,
     Reports,
     Seed,
@@ -38,6 +43,11 @@ from .shared import (
     pairs,
     sizes,
 )
+
+
+def _command(words: list[str], flags: Mapping[str, Any]) -> str:
+    given = [(flag, str(value)) for flag, values in flags.items() for value in values if value]
+    return shlex.join(["layerdiff", *words, *chain.from_iterable(given)])
 
 
 def check(
@@ -52,6 +62,7 @@ def check(
     names: Map = None,
     precision: Precision = None,
     accumulator: Accumulator = None,
+    profile: Profile = None,
     budget: Budget = None,
     threshold: Threshold = None,
     ignore: Ignore = None,
@@ -85,6 +96,16 @@ def check(
     reports.check(
         model, target, target_model, reference, names, *(inputs or ()), *options.values(), out=out
     )
+    shared_with_tune = {
+        "--target": [target],
+        "--target-model": [target_model],
+        "--inputs": inputs or [],
+        "-O": option or [],
+        "--dim": dim or [],
+        "--seed": [seed],
+        "--budget": [budget],
+    }
+    TUNE_COMMAND.set(_command(["tune", str(model), "-o", "tuned.onnx"], shared_with_tune))
     result = api.check(
         model,
         target,
@@ -95,6 +116,7 @@ def check(
         map=names,
         precision=precision,
         accumulator=accumulator,
+        profile=profile,
         budget=budget,
         threshold=threshold or (),
         ignore=ignore or (),

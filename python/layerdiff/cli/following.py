@@ -26,6 +26,7 @@ from .shared import (
     Options,
     Out,
     Precision,
+    Profile,
     Redact,
     Reports,
     Seed,
@@ -79,6 +80,7 @@ def replay(
     target: OtherTarget = None,
     option: Options = None,
     precision: Precision = None,
+    profile: Profile = None,
     budget: Budget = None,
     session: Annotated[
         int | None, Option(metavar="N", help="Only this session of a recording, from 0.")
@@ -101,6 +103,7 @@ def replay(
         target,
         options=pairs(option, "-O"),
         precision=precision,
+        profile=profile,
         budget=budget,
         session=session,
         out=out,

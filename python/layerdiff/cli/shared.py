@@ -1,6 +1,5 @@
 """The flags and the endings that several commands have."""
 
-import shlex
 import sys
 from dataclasses import dataclass
 from enum import Enum, IntEnum
@@ -14,12 +13,13 @@ from .._core import InputError
 from ..common.files import check_destination
 from ..driving.describing import with_runtimes
 from ..models.registry import formats
-from ..reports import terminal
+from ..reports import next_step, terminal, wording
 from ..runs.folder import TRACE
 from ..runs.result import Result, as_json
 
 
 class FailOn(str, Enum):
+    remark = "remark"
     finding = "finding"
     output = "output"
 
@@ -86,6 +86,10 @@ Redact = Annotated[
 Precision = Annotated[
     str | None, Option(metavar="FORMAT", help="The target's format: fp32, fp16, bf16, int8, ...")
 ]
+Profile = Annotated[
+    str | None,
+    Option(metavar="NAME", help="What excuses a layer; a wrong name lists them."),
+]
 Budget = Annotated[
     str | None, Option(metavar="CONDITION", help="On the outputs' error: 'sqnr_db>=35'.")
 ]
@@ -138,11 +142,11 @@ class Reports:
         if not page and out and not self.redact:
             page = out / "report.html"
         closing = [f"report: {page}"] if page else []
-        first = result.first_divergent
-        if out and first and first.kind != "input" and (out / TRACE).exists() and not self.repro:
-            closing.append(f"next: {shlex.join(['layerdiff', 'repro', str(out), '-o', 'repro'])}")
-        stream = sys.stderr if self.json == "-" else sys.stdout
-        terminal.show(with_runtimes(result.to_dict()), stream, closing)
+        data = with_runtimes(result.to_dict())
+        lead = wording.leading(data)
+        if out and lead and lead["kind"] != "input" and (out / TRACE).exists() and not self.repro:
+            closing.append(f"next: {next_step.repro_command(data, lead, str(out))}")
+        terminal.show(data, sys.stderr if self.json == "-" else sys.stdout, closing)
 
 
 def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
@@ -173,4 +177,6 @@ def _code_by_outputs(result: Result) -> ExitCode:
 def finish(result: Result, fail_on: FailOn = FailOn.finding) -> NoReturn:
     if fail_on is FailOn.output:
         raise typer.Exit(_code_by_outputs(result))
+    if fail_on is FailOn.remark and result.remarks:
+        raise typer.Exit(ExitCode.DIVERGENT)
     raise typer.Exit(ExitCode[result.verdict.upper()])

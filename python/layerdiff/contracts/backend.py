@@ -35,7 +35,8 @@ class Backend(ABC):
     "optimising" below. Any other subclass may use their names as it likes.
 
     `class Npu(Backend, model_forms=[...])` names the forms of a model that an instance takes, as
-    `TargetSpec.model_forms` does for a named target.
+    `TargetSpec.model_forms` does for a named target. `class Npu(Backend, profile="htp")` names an
+    instance's profile.
     """
 
     precision: str | None = None
@@ -59,13 +60,21 @@ class Backend(ABC):
 
     _layerdiff_optimising = False
     _layerdiff_model_forms: Sequence[str] = (ONNX,)
+    _layerdiff_profile: str | None = None
 
     def __init_subclass__(
-        cls, *, optimising: bool = False, model_forms: Sequence[str] = (), **keywords: Any
+        cls,
+        *,
+        optimising: bool = False,
+        model_forms: Sequence[str] = (),
+        profile: str | None = None,
+        **keywords: Any,
     ) -> None:
         super().__init_subclass__(**keywords)
         if model_forms:
             cls._layerdiff_model_forms = tuple(model_forms)
+        if profile:
+            cls._layerdiff_profile = profile
         if optimising:
             cls._layerdiff_optimising = True
             for name, default in _OPTIMISING_DEFAULTS.items():
@@ -88,6 +97,10 @@ class Backend(ABC):
 def is_optimising(backend: Backend) -> bool:
     """A factory may return any object that has `run`, `describe` and `precision`."""
     return isinstance(backend, Backend) and backend._layerdiff_optimising
+
+
+def profile_of(backend: Backend) -> str | None:
+    return backend._layerdiff_profile
 
 
 def model_forms_of(backend: Backend) -> Sequence[str]:

@@ -71,6 +71,10 @@ class Dump:
     def accumulator(self) -> str | None:
         return self.environment.get("accumulator")
 
+    @property
+    def profile(self) -> str | None:
+        return self.environment.get("profile")
+
     def observation(self, index: int) -> _core.Observation:
         if index >= self.count:
             raise _core.InputError(f"{self.name} has only {self.count} samples")

@@ -98,3 +98,5 @@ class Live:
     """Those of a simulated integer target."""
     option_files: Callable[[], dict[str, str]] = dict
     """For each option by which a worker must be given a file, the text of that file."""
+    profile: str | None = None
+    """Unless its spec or its class says."""

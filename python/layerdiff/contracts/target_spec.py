@@ -76,6 +76,9 @@ class TargetSpec:
     """The precision, if `start` makes the core's interpreter round to one."""
     verbatim: bool = True
     """Whether the tensors that it gives have the model's own names and layouts."""
+    profiles: Mapping[str, str] = field(default_factory=dict)
+    """Its profile, by what follows the colon in its name, in lower case. The name alone has the key
+    "". Any other variant has the unknown profile."""
     version_key: str | None = None
     """The key under which its `describe` gives the runtime's version, which reports show."""
 

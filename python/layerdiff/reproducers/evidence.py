@@ -97,6 +97,7 @@ class Evidence:
             stored,
             precision="model" if precision["source"] == "model" else precision["format"],
             budget=None if own_budget or self._kernel else self._result["budget"],
+            profile=(self._result.get("profile") or {}).get("name"),
             ignore=[],
             map={},
         )

@@ -22,6 +22,7 @@ def core_options(setup: Setup, settings: Settings) -> _core.Options:
     options.target_graph = setup.converted
     options.precision = settings.precision or setup.target.precision or ""
     options.accumulator = settings.accumulator or setup.target.accumulator or ""
+    options.profile = settings.profile or setup.profile or ""
     options.quantises_blindly = setup.target.quantises_blindly
     return options
 

@@ -39,6 +39,7 @@ class Request:
     session: int | None
     out: Path | None
     meter: Meter
+    profile: str | None
 
 
 @dataclass
@@ -112,6 +113,7 @@ def _run(
     settings = replace(
         settings,
         precision=request.precision or settings.precision,
+        profile=request.profile or settings.profile,
         budget=request.budget or settings.budget,
     )
     with ExitStack() as stack:

@@ -82,6 +82,11 @@ class Result:
         return [Record(finding) for finding in self._data["findings"]]
 
     @property
+    def remarks(self) -> list[Record]:
+        """True deviations that are too small to matter. They are no part of the verdict."""
+        return [Record(remark) for remark in self._data.get("remarks", ())]
+
+    @property
     def layers(self) -> list[Record]:
         return [Record(layer) for layer in self._data["layers"]]
 

@@ -52,15 +52,22 @@ def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
         return
     named = isinstance(setup.target, Live) and isinstance(setup.sources.target, str)
     precision = settings.precision or None
-    if not named:  # It cannot be started again to say this itself.
+    profile = settings.profile
+    if not named:  # It cannot be started again to say these itself.
         precision = precision or setup.target.precision
+        profile = profile or setup.profile
     recorder.sessions.append(
         {
             "model": store_model(recorder, model.held()),
             "target_model": None if executed is model else store_model(recorder, executed.held()),
             "target": setup.target.name if named else None,
             "options": setup.options if named else {},
-            "settings": {**settings.stored(), "map": setup.names, "precision": precision},
+            "settings": {
+                **settings.stored(),
+                "map": setup.names,
+                "precision": precision,
+                "profile": profile,
+            },
             "samples": list(range(len(recorder))),
         }
     )

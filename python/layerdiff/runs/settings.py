@@ -37,6 +37,7 @@ class Settings:
     ignore: list[str] = field(default_factory=list)
     map: dict[str, str] = field(default_factory=dict)
     comparators: list[Comparator] = field(default_factory=list)
+    profile: str | None = None
 
     @staticmethod
     def of(
@@ -64,6 +65,7 @@ class Settings:
         return {
             "precision": self.precision,
             "accumulator": self.accumulator,
+            "profile": self.profile,
             "budget": self.budget if usable(self.budget or "") else None,
             "threshold": list(filter(usable, self.threshold)),
             "ignore": self.ignore,
@@ -73,7 +75,9 @@ class Settings:
     @staticmethod
     def from_stored(stored: Any) -> Settings:
         """Raises TypeError, AttributeError or KeyError if it is damaged."""
-        formats = {key: stored.get(key) for key in ("precision", "accumulator", "budget")}
+        formats = {
+            key: stored.get(key) for key in ("precision", "accumulator", "profile", "budget")
+        }
         lists = stored.get("threshold", ()), stored.get("ignore", ())
         settings = Settings.of(*lists, dict(stored.get("map", {})), (), **formats)
         settings.core()
@@ -83,6 +87,7 @@ class Settings:
         options = _core.Options()
         options.precision = self.precision or ""
         options.accumulator = self.accumulator or ""
+        options.profile = self.profile or ""
         options.budget = self.budget or ""
         options.thresholds, options.ignore, options.map = self.threshold, self.ignore, self.map
         for comparator in self.comparators:

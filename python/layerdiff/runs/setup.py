@@ -10,7 +10,7 @@ import onnx
 
 from .. import _core
 from ..common.files import PathLike
-from ..contracts.backend import Arrays, Backend
+from ..contracts.backend import Arrays, Backend, profile_of
 from ..contracts.dump import Dump
 from ..contracts.live import Context, Live
 from ..contracts.model import Model
@@ -49,6 +49,16 @@ def listed_forms(model: Model, options: Mapping[str, str]) -> dict[str, RawForm]
         if spec.input_forms:
             forms.update(spec.input_forms(model, options))
     return forms
+
+
+def _stated_profile(target: object, started: Live | Dump) -> str | None:
+    """By a backend's class or a target's spec. The first traces name only their target."""
+    if isinstance(target, Backend):
+        return profile_of(target)
+    if isinstance(started, Dump):
+        target = started.environment.get("recorded_on") or started.environment.get("target")
+    spec = registry.find(target) if isinstance(target, str) else None
+    return spec.profiles.get(str(target).partition(":")[2].lower()) if spec else None
 
 
 class Setup:
@@ -116,6 +126,8 @@ class Setup:
         self.target = self._start(
             target, self.executed, self._target_options, accumulator, self.names
         )
+        self.profile = self.target.profile or _stated_profile(target, self.target)
+        """That of the target, unless the user gives another."""
         self.reference = None
         if reference is not None:
             self.reference = self._start(reference, self.model, {}, None, {})
@@ -194,6 +206,7 @@ class Setup:
             "target": target.name,
             "reference": self.reference.name if self.reference else "layerdiff's interpreter",
             "onnx": onnx.__version__,
+            "profile": self.profile,
         }
         if self.executed is not self.model:
             found["target_model"] = self.executed.name

@@ -25,11 +25,11 @@ from ..inputs.generated import generate
 from ..inputs.spool import Spool
 from ..models.encodings import encodings_text
 from ..models.onnx.editing import from_core
+from ..models.onnx.halving import Halving
 from ..models.onnx.model import Held, OnnxModel, require_onnx
+from ..models.onnx.unquantising import Unquantising
 from ..models.onnx.weights import Files, Pack
 from ..runs.setup import Setup
-from .halving import Halving
-from .unquantising import Unquantising
 
 _FORMAT = "layerdiff-tuning"
 _INTEGER_PRECISIONS = ("int16", "int8", "int4")

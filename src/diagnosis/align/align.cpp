@@ -95,11 +95,18 @@ AlignedSample align(const Job& job, const Sample& sample, const Precision& known
   const std::vector<InputFault> faults =
       compare_recorded_inputs(executed, sample, match.recorded_by_name, precision);
   for (const InputFault& fault : faults) taps.set_input(fault.input, fault.seen);
+  NameSet known_inputs;
+  for (const Graph::Input& input : executed.inputs()) {
+    if (sample.is_live() || sample.observation.verbatim ||
+        match.recorded_by_name.contains(input.name))
+      known_inputs.insert(input.name);
+  }
   return {.taps = std::move(taps),
           .precision = precision,
           .model_map = maps.models,
           .unaligned = match.unaligned,
-          .input_faults = faults};
+          .input_faults = faults,
+          .known_inputs = known_inputs};
 }
 
 }  // namespace layerdiff

@@ -19,6 +19,7 @@ struct AlignedSample {
   NameMap model_map;  ///< The part of the user's name map that pairs the two models.
   NameMap unaligned;  ///< Recorded tensors that were left out, each with the reason.
   std::vector<InputFault> input_faults;  ///< Of recorded inputs. `taps` has what the target saw.
+  NameSet known_inputs;  ///< Those that the target surely ran on: it is live, or recorded them.
 };
 
 /// Pairs the names, settles the formats unless `known` has, and compares the recorded inputs.

@@ -12,24 +12,6 @@ namespace {
 /// Smaller numbers are close to where fp32 and bf16 lose digits, and are often flushed to zero.
 constexpr double kTiny = 1e-30;
 
-/// Close is enough: Qualcomm's HTP widens fp16 to float32 with the lowest bit set, and its range
-/// is twice the standard one.
-bool lies_on(const Format& format, const Tensor& tensor) {
-  // Both chosen: how many elements are looked at, and that one in so many may be off the grid.
-  constexpr int64_t kSamples = 4096;
-  constexpr int64_t kPerStray = 20;
-  const int64_t stride = (tensor.size() / kSamples) | 1;
-  int64_t telling = 0;
-  int64_t off = 0;
-  for (int64_t i = 0; i < tensor.size(); i += stride) {
-    const double x = tensor.at(i) / (std::abs(tensor.at(i)) > format.largest ? 2 : 1);
-    if (!std::isfinite(x) || std::abs(x) < kTiny) continue;
-    ++telling;
-    off += std::abs(format.round(x) - x) <= kWideningError * std::abs(x) ? 0 : 1;
-  }
-  return off * kPerStray <= telling;
-}
-
 /// Zeros, NaNs and infinities lie on every grid.
 bool has_digits(const Tensor& tensor) {
   bool found = false;
@@ -78,6 +60,39 @@ const Format* grid_of(const Tensor& tensor) {
 }
 
 }  // namespace
+
+// Close is enough: Qualcomm's HTP widens fp16 to float32 with the lowest bit set, and its range
+// is twice the standard one.
+bool lies_on(const Format& format, const Tensor& tensor) {
+  // Both chosen: how many elements are looked at, and that one in so many may be off the grid.
+  constexpr int64_t kSamples = 4096;
+  constexpr int64_t kPerStray = 20;
+  const int64_t stride = (tensor.size() / kSamples) | 1;
+  int64_t telling = 0;
+  int64_t off = 0;
+  for (int64_t i = 0; i < tensor.size(); i += stride) {
+    const double x = tensor.at(i) / (std::abs(tensor.at(i)) > format.largest ? 2 : 1);
+    if (!std::isfinite(x) || std::abs(x) < kTiny) continue;
+    ++telling;
+    off += std::abs(format.round(x) - x) <= kWideningError * std::abs(x) ? 0 : 1;
+  }
+  return off * kPerStray <= telling;
+}
+
+bool is_in_full_precision(const Recording& recording) {
+  // Chosen: inputs and masks may lie on a grid, but not one in so many of all tensors.
+  constexpr int kOneIn = 3;
+  int floats = 0;
+  int coarse = 0;
+  for (const std::string& name : recording.names()) {
+    const Tensor tensor = recording.read(name);
+    if (tensor.type() != DType::boolean && bits_of(tensor.type()) <= 16) return false;
+    if (!is_float(tensor.type()) || !has_digits(tensor)) continue;
+    ++floats;
+    coarse += grid_of(tensor) != nullptr || looks_dequantised(tensor) ? 1 : 0;
+  }
+  return kOneIn * coarse < floats;
+}
 
 FormatVotes vote_on_format(const Interpreter& interpreter, const Graph& graph, const Taps& taps) {
   FormatVotes result;

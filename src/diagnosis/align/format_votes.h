@@ -13,6 +13,12 @@ struct FormatVotes {
   NameMap unreadable;               ///< Taps that cannot be compared, each with the reason.
 };
 
+/// Whether nearly all of the values are numbers of this format.
+bool lies_on(const Format& format, const Tensor& tensor);
+
+/// For a run without a model: whether nothing shows a 16-bit format or quantisation.
+bool is_in_full_precision(const Recording& recording);
+
 /// Looks over the taps of a target that does not state its number format.
 ///
 /// A tensor votes for the narrowest format on whose grid it lies, unless the reference's value lies

@@ -28,7 +28,9 @@ void LayoutFinder::align(size_t index, const Value& expected) {
 
   const auto usual = [&](const Reading& r) {
     if (!r) return same_shape;
-    if (recorded.rank() == 1 && !most_taps_are_flat()) return false;
+    const bool lacks_only_batch =
+        recorded.rank() == 1 && expected.rank() > 1 && recorded.size() == expected.dim(-1);
+    if (recorded.rank() == 1 && !lacks_only_batch && !most_taps_are_flat()) return false;
     return seen_.contains(r->order) ||
            (!same_shape && (is_channel_last(*r) || std::ranges::is_sorted(r->order)));
   };

@@ -2,6 +2,8 @@
 
 #include "diagnosis/attribute/faults.h"
 #include "diagnosis/attribute/fused_regions.h"
+#include "diagnosis/attribute/length.h"
+#include "diagnosis/attribute/other_inputs.h"
 #include "diagnosis/attribute/precision_loss.h"
 #include "diagnosis/attribute/thresholds.h"
 
@@ -9,14 +11,18 @@ namespace layerdiff {
 
 Findings attribute(const Evidence& evidence) {
   const Job& job = evidence.job;
-  Findings found = blame_faults(evidence);
-  const FusedBlame fused = blame_fused_regions(evidence);
-  found.append(fused.found);
+  Findings found = suspect_other_inputs(evidence, blame_faults(evidence));
+  const bool input_is_wrong =
+      evidence.has_input_fault() ||
+      std::ranges::count(found.findings, FindingKind::input, &Finding::kind) > 0;
+  found.append(blame_fused_regions(evidence));
 
-  const bool unexplained =
-      !evidence.checks.outputs.within_budget() && !evidence.has_fault() && !fused.at_fault;
-  // The framework that a graph was exported from is not a target whose format could be changed.
-  if (unexplained && !job.options.target_is_source) found.append(blame_precision_loss(evidence));
+  // A wrong input's error hides every other. And the framework that a graph was exported from is
+  // not a target whose format could be changed.
+  if (!input_is_wrong && !job.options.target_is_source) {
+    found.append(blame_precision_loss(evidence));
+    found.append(blame_length(evidence, found));
+  }
 
   if (!job.thresholds.empty()) {
     found.append(blame_thresholds(

@@ -25,13 +25,16 @@ struct Evidence {
     return {aligned.precision.budget, job.options.comparators};
   }
 
-  /// Whether the judging found a wrong input, kernel or conversion, even an ignored one.
+  /// Whether the judging found a wrong input, even an ignored one.
+  [[nodiscard]] bool has_input_fault() const {
+    const auto shows_one = [](const KernelCheck& kernel) { return !kernel.input_faults.empty(); };
+    return !aligned.input_faults.empty() || std::ranges::any_of(checks.kernels, shows_one);
+  }
+
+  /// The same for a wrong input, kernel or conversion.
   [[nodiscard]] bool has_fault() const {
-    const auto shows_fault = [](const KernelCheck& kernel) {
-      return kernel.is_faulty() || !kernel.input_faults.empty();
-    };
-    return !aligned.input_faults.empty() || !checks.mistranslated.empty() ||
-           std::ranges::any_of(checks.kernels, shows_fault);
+    return has_input_fault() || !checks.mistranslated.empty() ||
+           std::ranges::any_of(checks.kernels, &KernelCheck::is_faulty);
   }
 };
 

@@ -1,43 +1,117 @@
 #include "diagnosis/attribute/faults.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
 #include "diagnosis/attribute/accusation.h"
 #include "diagnosis/attribute/impact.h"
+#include "diagnosis/judge/layer_format.h"
 
 namespace layerdiff {
 namespace {
 
 /// Each impact costs a run of the reference.
-constexpr int kMostImpacts = 32;
+constexpr size_t kMostImpacts = 32;
 
-/// Accuses one suspect after another, and looks for the causes of the first few.
+/// What one faulty layer does to the outputs.
+struct Effect {
+  double impact = 0;
+  std::optional<double> share;
+  bool harmful = false;
+};
+
+/// By the position of the layer.
+using Effects = std::map<size_t, Effect>;
+
+std::map<std::string, Value> exact_outputs(const OutputChecks& outputs) {
+  std::map<std::string, Value> exact;
+  for (const auto& [name, output] : outputs.values) exact[name] = output.exact;
+  return exact;
+}
+
+/// The faulty layers that are neither ignored nor known from an earlier sample.
+std::vector<size_t> new_faults(const Evidence& evidence) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < evidence.checks.layers.size(); ++i) {
+    const LayerResult& layer = evidence.checks.layers[i];
+    const Finding* known = finding_at(evidence.earlier_findings, layer.place.tensor);
+    const bool is_new = known == nullptr || status_of(known->kind) < layer.status;
+    if (layer.status >= Status::conversion && !layer.ignored && is_new) positions.push_back(i);
+  }
+  return positions;
+}
+
+/// Measures the first faults one by one. If none of them does harm, halving looks among the rest.
+Effects measure_effects(const Evidence& evidence) {
+  const LayerChecks& checks = evidence.checks;
+  // Every run carries a faulty input's error, which would hide that of a layer.
+  if (checks.outputs.values.empty() || evidence.has_input_fault()) return {};
+  std::vector<size_t> positions = new_faults(evidence);
+  if (positions.empty()) return {};
+  const std::map<std::string, Value> exact = exact_outputs(checks.outputs);
+  const double total = worst_error(exact, checks.outputs);
+  const Impacts impacts(checks.target.source(), checks.cuts, exact);
+  const bool outputs_suffer = !checks.outputs.within_budget();
+
+  Effects effects;
+  bool any_harmful = false;
+  const size_t count = std::min(positions.size(), kMostImpacts);
+  for (const size_t position : std::span(positions).first(count)) {
+    evidence.job.options.progress("measuring impact", effects.size(), count);
+    const auto [impact, breaks_budget] = impacts.harm_of(std::array{position}, evidence.budget());
+    Effect& effect = effects[position] = {impact};
+    if (total > 0) effect.share = share_of(impact, total);
+    effect.harmful = breaks_budget || (outputs_suffer && effect.share >= kBlamedShare);
+    any_harmful |= effect.harmful;
+  }
+  if (any_harmful || !outputs_suffer || total == 0) return effects;
+  positions.erase(positions.begin(), positions.begin() + static_cast<int64_t>(count));
+  for (const auto& [position, impact] : impacts.heavy(positions, total))
+    effects[position] = {impact, share_of(impact, total), true};
+  return effects;
+}
+
+/// Accuses one suspect after another. It looks for the causes of the first few, of the first of
+/// each operator, and of the first that does harm.
 class Accuser {
  public:
-  explicit Accuser(const Evidence& evidence) : evidence_(evidence) {}
+  Accuser(const Evidence& evidence, const Effects& effects)
+      : evidence_(evidence), effects_(effects) {}
 
-  Finding accuse_kernel(const KernelCheck& kernel) {
-    const Replayer& replayer = *evidence_.checks.target.kernels;
+  Finding accuse_kernel(const KernelCheck& kernel, size_t position) {
+    const Replayer replayer = replayer_for(*evidence_.checks.target.kernels, kernel.judgement);
     return accuse({replayer, kernel.layer, with_expected(replayer, kernel.layer, kernel.judgement),
-                   replayer.actual(kernel.layer)});
+                   replayer.actual(kernel.layer)},
+                  position);
   }
 
-  Finding accuse_conversion(const Layer& layer) {
+  Finding accuse_conversion(size_t position) {
+    const Layer& layer = evidence_.checks.cuts[position];
     const Conversion& conversion = *evidence_.checks.target.conversion;
     const Translation translation = conversion.translate(layer);
-    return accuse({conversion.replayer(), layer, translation.judgement, translation.ideal,
-                   translation.slack});
+    return accuse(
+        {conversion.replayer(), layer, translation.judgement, translation.ideal, translation.slack},
+        position);
   }
 
  private:
-  Finding accuse(const Suspect& suspect) {
+  Finding accuse(const Suspect& suspect, size_t position) {
     evidence_.job.options.progress("finding causes", 0, 1);
     Finding finding = accusation(evidence_.job, suspect);
+    if (const auto effect = effects_.find(position); effect != effects_.end()) {
+      finding.impact = effect->second.impact;
+      finding.share = effect->second.share;
+      finding.harmful = effect->second.harmful;
+    }
     if (!is_news(evidence_, suspect, finding.kind)) return finding;
     finding.where = error_location(suspect);
-    if (++explained_ <= kMostExplained) {
+    const bool new_operator =
+        operators_.insert(evidence_.checks.layers[position].place.op).second &&
+        std::ssize(operators_) <= kMostExplained;
+    const bool first_harm = finding.harmful && !std::exchange(met_harm_, true);
+    if (++explained_ <= kMostExplained || new_operator || first_harm) {
       finding.cause = cause_of(finding, suspect);
     } else {
       finding.cause.text = "not looked for: there are earlier findings to settle first";
@@ -46,14 +120,18 @@ class Accuser {
   }
 
   const Evidence& evidence_;
+  const Effects& effects_;
   int explained_ = 0;
+  NameSet operators_;
+  bool met_harm_ = false;
 };
 
 Finding accuse_input(const InputFault& fault) {
   return {.place = {.name = fault.input, .tensor = fault.input, .op = "input"},
           .kind = FindingKind::input,
           .summary = "the target did not get the input that the model got",
-          .cause = Cause{fault.cause, fault.text, fault.confirmed}};
+          .cause = Cause{fault.cause, fault.text, fault.confirmed},
+          .harmful = true};
 }
 
 /// By the position of the layer. At one position, they stay in the order in which they were added.
@@ -79,16 +157,17 @@ Accusations accuse_inputs(const Evidence& evidence) {
 /// Kernels are the first to get their causes, but on one layer the conversion is the one reported.
 Accusations accuse_layers(const Evidence& evidence) {
   const LayerChecks& checks = evidence.checks;
-  Accuser accuser(evidence);
+  const Effects effects = measure_effects(evidence);
+  Accuser accuser(evidence, effects);
   Accusations of_kernels;
   for (const KernelCheck& kernel : checks.kernels) {
     const auto position = checks.positions.find(kernel.layer.tensor);
     if (kernel.is_faulty() && position != checks.positions.end())
-      of_kernels.emplace(position->second, accuser.accuse_kernel(kernel));
+      of_kernels.emplace(position->second, accuser.accuse_kernel(kernel, position->second));
   }
   Accusations accusations;
   for (const size_t position : checks.mistranslated)
-    accusations.emplace(position, accuser.accuse_conversion(checks.cuts[position]));
+    accusations.emplace(position, accuser.accuse_conversion(position));
   accusations.merge(of_kernels);
   return accusations;
 }
@@ -104,29 +183,10 @@ Names doubts_about_strays(const LayerChecks& checks) {
   return doubts;
 }
 
-std::vector<Finding> with_impacts(const Evidence& evidence, std::vector<Finding> findings) {
-  const LayerChecks& checks = evidence.checks;
-  if (findings.empty() || checks.outputs.values.empty()) return findings;
-  std::map<std::string, Value> exact;
-  for (const auto& [name, output] : checks.outputs.values) exact[name] = output.exact;
-  const double total = worst_error(exact, checks.outputs);
-  const Impacts impacts(checks.target.source(), checks.cuts, exact);
-  // Every run carries a faulty input's error, which would hide that of a layer.
-  const bool input_is_wrong = findings.front().kind == FindingKind::input;
-  int measured = 0;
-  for (Finding& finding : findings) {
-    if (finding_at(evidence.earlier_findings, finding.place.tensor) != nullptr) continue;
-    if (++measured > kMostImpacts) break;
-    evidence.job.options.progress("measuring impact", measured, findings.size());
-    if (finding.kind == FindingKind::input) {
-      finding.impact = impacts.of({});
-    } else if (!input_is_wrong) {
-      const auto layer = std::ranges::find(checks.cuts, finding.place.tensor, &Layer::tensor);
-      finding.impact = impacts.of(std::vector{static_cast<size_t>(layer - checks.cuts.begin())});
-      if (total > 0) finding.share = share_of(*finding.impact, total);
-    }
-  }
-  return findings;
+/// The output error of a run from the inputs that the target had.
+std::optional<double> impact_of_inputs(const LayerChecks& checks) {
+  if (checks.outputs.values.empty()) return std::nullopt;
+  return Impacts(checks.target.source(), checks.cuts, exact_outputs(checks.outputs)).of({});
 }
 
 }  // namespace
@@ -140,9 +200,10 @@ Findings blame_faults(const Evidence& evidence) {
       found.blame(position, evidence.checks.layers[position], finding);
     } else if (!is_ignored(finding.place, evidence.job.options.ignore)) {
       found.findings.push_back(finding);
+      if (finding_at(evidence.earlier_findings, finding.place.tensor) == nullptr)
+        found.findings.back().impact = impact_of_inputs(evidence.checks);
     }
   }
-  found.findings = with_impacts(evidence, std::move(found.findings));
   return found;
 }
 

@@ -31,6 +31,8 @@ struct Finding {
   std::optional<int64_t> step;  ///< Of a decoder.
   /// The faulty layer of the graph that the target ran, if the fault lies within that graph.
   std::optional<Place> kernel;
+  /// It breaks the budget by itself, or holds a large share of an error that does.
+  bool harmful = false;
 };
 
 /// Null if there is none.

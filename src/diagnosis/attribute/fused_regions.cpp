@@ -7,6 +7,7 @@
 #include "comparators/metrics.h"
 #include "diagnosis/attribute/accusation.h"
 #include "diagnosis/attribute/fusion_search.h"
+#include "diagnosis/attribute/impact.h"
 #include "diagnosis/attribute/untapped_run.h"
 
 namespace layerdiff {
@@ -33,10 +34,19 @@ Finding accuse_region(const Evidence& evidence, const Suspect& suspect) {
     if (is_defect) finding.cause = cause_of(finding, suspect);
   }
   finding.fused = true;
-  finding.impact = 0;
-  for (const auto& [name, output] : evidence.checks.outputs.values)
-    finding.impact =
-        std::max(*finding.impact, std::pow(relative_l2(compare(output.tapped, output.shipped)), 2));
+  double impact = 0;
+  double total = 0;
+  const auto squared_error = [](const Tensor& wanted, const Tensor& other) {
+    return std::pow(relative_l2(compare(wanted, other)), 2);
+  };
+  for (const auto& [name, output] : evidence.checks.outputs.values) {
+    impact = std::max(impact, squared_error(output.tapped, output.shipped));
+    total = std::max(total, squared_error(output.exact.data, output.shipped));
+  }
+  finding.impact = impact;
+  if (total > 0) finding.share = share_of(impact, total);
+  finding.harmful = only_untapped_fails(evidence) ||
+                    (!evidence.checks.outputs.within_budget() && finding.share >= kBlamedShare);
   return finding;
 }
 
@@ -88,37 +98,32 @@ Findings blame_region(const Evidence& evidence, const FusedFault& fault, const N
   return found;
 }
 
-FusedBlame search_regions(const Evidence& evidence) {
+Findings search_regions(const Evidence& evidence) {
   evidence.job.options.progress("searching fused regions", 0, 1);
   const bool harms_outputs = only_untapped_fails(evidence);
-  if (std::ranges::any_of(evidence.earlier_findings, &Finding::fused))
-    return {.at_fault = harms_outputs};
+  if (std::ranges::any_of(evidence.earlier_findings, &Finding::fused)) return {};
   FusionSearch search(*evidence.sample.probe, evidence.job.interpreter,
-                      evidence.aligned.precision.formats, faulty_nodes(evidence.checks),
-                      harms_outputs);
+                      evidence.aligned.precision.formats, *evidence.job.profile,
+                      faulty_nodes(evidence.checks), harms_outputs);
   if (const std::optional<FusedFault> fault = search.find())
-    return {.found = blame_region(evidence, *fault, search.curing_passes()), .at_fault = true};
+    return blame_region(evidence, *fault, search.curing_passes());
   if (!harms_outputs) return {};
-  return {.found = {.notes = {"the outputs miss the budget only without taps, and no sparse set of "
-                              "taps showed where"}},
-          .at_fault = true};
+  return {.notes = {"the outputs miss the budget only without taps, and no sparse set of taps "
+                    "showed where"}};
 }
 
 }  // namespace
 
-FusedBlame blame_fused_regions(const Evidence& evidence) {
+Findings blame_fused_regions(const Evidence& evidence) {
   if (!evidence.sample.is_live()) {
     if (!only_untapped_fails(evidence)) return {};
-    return {.found = {.notes = {"the outputs miss the budget only without taps, so a fused region "
-                                "is at fault; record again with few taps"}},
-            .at_fault = true};
+    return {.notes = {"the outputs miss the budget only without taps, so a fused region is at "
+                      "fault; record again with few taps"}};
   }
   const UntappedRun untapped = compare_untapped_run(evidence);
   Findings found{.notes = untapped.notes, .doubts = untapped.doubts};
-  if (!untapped.differs) return {found};
-  const FusedBlame searched = search_regions(evidence);
-  found.append(searched.found);
-  return {found, searched.at_fault};
+  if (untapped.differs) found.append(search_regions(evidence));
+  return found;
 }
 
 }  // namespace layerdiff

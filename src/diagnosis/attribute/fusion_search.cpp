@@ -28,12 +28,13 @@ size_t largest_holding(size_t most, Test holds) {
 }  // namespace
 
 FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter, const Formats& formats,
-                           std::set<size_t> known, bool range_counts)
+                           const Profile& profile, std::set<size_t> known, bool outputs_suffer)
     : probe_(probe),
       interpreter_(interpreter),
       formats_(formats),
+      profile_(profile),
       known_(std::move(known)),
-      range_counts_(range_counts),
+      outputs_suffer_(outputs_suffer),
       layers_(cut_into_layers(probe.graph, probe.tappable())) {
   std::erase_if(layers_, [&](const Layer& layer) { return probe.graph.is_static(layer.tensor); });
 }
@@ -68,7 +69,7 @@ std::optional<FusedFault> FusionSearch::first_failure(const std::shared_ptr<Reco
   const Graph& graph = probe_.graph;
   const NameMap names = match_names(graph.computed(), run->names(), {}).recorded_by_name;
   const auto replayer = std::make_shared<Replayer>(
-      interpreter_, graph, Taps(probe_.inputs, {Batch{0, run}}, names), formats_);
+      interpreter_, graph, Taps(probe_.inputs, {Batch{0, run}}, names), formats_, profile_);
   std::vector<Layer> layers = cut_into_layers(graph, replayer->taps.tensors());
   std::erase_if(layers, [&](const Layer& layer) {
     if (std::ranges::any_of(layer.nodes, [&](size_t id) { return known_.contains(id); }))
@@ -76,15 +77,17 @@ std::optional<FusedFault> FusionSearch::first_failure(const std::shared_ptr<Reco
     return region != nullptr && !std::ranges::binary_search(region->nodes, layer.nodes.back());
   });
   std::optional<FusedFault> fault;
-  walk(*replayer, layers, Origin::known, [&](const Step& step) {
+  walk(*replayer, layers, Origin::windows, [&](const Step& step) {
     const Status status = step.judgement.status;
     const bool out_of_range = (status == Status::overflow || status == Status::underflow) &&
                               step.judgement.variant != kClampedConstant;
-    if (status != Status::defect && !(range_counts_ && out_of_range)) return;
+    const bool could_harm = out_of_range || status == Status::remark;
+    if (status != Status::defect && !(outputs_suffer_ && could_harm)) return;
     if (fault) {
       ++fault->other_regions;
     } else {
       fault = {step.layer, step.judgement, replayer};
+      if (status == Status::remark) fault->judgement.status = Status::defect;
     }
   });
   return fault;

@@ -19,10 +19,10 @@ struct FusedFault {
 
 class FusionSearch {
  public:
-  /// Layers that hold one of the `known` nodes fail anyway, and are passed over. `range_counts`
-  /// makes an overflow inside a region a failure too.
+  /// Layers that hold one of the `known` nodes fail anyway, and are passed over. `outputs_suffer`
+  /// makes an overflow inside a region, or a slight deviation, a failure too.
   FusionSearch(Probe& probe, const Interpreter& interpreter, const Formats& formats,
-               std::set<size_t> known, bool range_counts);
+               const Profile& profile, std::set<size_t> known, bool outputs_suffer);
 
   /// Judges windows of the graph as layers, then adds inner taps while the fault persists.
   std::optional<FusedFault> find();
@@ -42,8 +42,9 @@ class FusionSearch {
   Probe& probe_;
   const Interpreter& interpreter_;
   Formats formats_;
+  const Profile& profile_;
   std::set<size_t> known_;
-  bool range_counts_;
+  bool outputs_suffer_;
   std::vector<Layer> layers_;  ///< With everything tapped.
   FusedFault window_;
 };

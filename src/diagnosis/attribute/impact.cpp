@@ -35,23 +35,34 @@ Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
   return result;
 }
 
+Impacts::Impacts(const Replayer& replayer, const std::vector<Layer>& layers)
+    : replayer_(replayer), layers_(layers), outputs_(outputs_with({})) {}
+
+std::map<std::string, Value> Impacts::outputs_with(std::span<const size_t> chosen) const {
+  Run run(replayer_.interpreter, replayer_.graph, replayer_.taps.inputs());
+  for (size_t index = 0; index < layers_.size(); ++index) {
+    const Layer& layer = layers_[index];
+    const Value exact = run.value_of(layer.tensor);
+    if (!exact) {
+      run.replace(layer.tensor, replayer_.input(layer, layer.tensor, {}));
+    } else if (std::ranges::binary_search(chosen, index)) {
+      run.replace(layer.tensor, with_own_error(layer, exact));
+    }
+  }
+  std::map<std::string, Value> outputs;
+  for (const std::string& name : replayer_.graph.outputs()) {
+    if (const Value output = run.value_of(name)) outputs[name] = output;
+  }
+  return outputs;
+}
+
 double Impacts::of(std::span<const size_t> chosen,
                    const std::function<void(const Tensor&, const Tensor&)>& see) const {
   try {
-    Run run(replayer_.interpreter, replayer_.graph, replayer_.taps.inputs());
-    for (size_t index = 0; index < layers_.size(); ++index) {
-      const Layer& layer = layers_[index];
-      const Value exact = run.value_of(layer.tensor);
-      if (!exact) {
-        run.replace(layer.tensor, replayer_.input(layer, layer.tensor, {}));
-      } else if (std::ranges::binary_search(chosen, index)) {
-        run.replace(layer.tensor, with_own_error(layer, exact));
-      }
-    }
     double worst = 0;
-    for (const auto& [name, exact] : outputs_) {
-      const Value output = run.value_of(name);
-      if (!output) continue;
+    for (const auto& [name, output] : outputs_with(chosen)) {
+      if (!outputs_.contains(name)) continue;
+      const Value& exact = outputs_.at(name);
       const auto [reference, target] = comparable(exact, output.data);
       if (see) see(reference, target);
       worst = std::max(worst, std::pow(relative_l2(compare(reference, target)), 2));
@@ -64,25 +75,37 @@ double Impacts::of(std::span<const size_t> chosen,
   }
 }
 
-std::vector<Impacts::Share> Impacts::heavy(const std::vector<size_t>& candidates,
-                                           double total) const {
-  std::vector<Share> found;
-  NameSet explained;
-  search(candidates, total, explained, found);
-  return found;
+Impacts::Harm Impacts::harm_of(std::span<const size_t> chosen, const Budget& budget) const {
+  Harm harm;
+  harm.impact = of(chosen, [&](const Tensor& exact, const Tensor& moved) {
+    harm.breaks_budget |= !budget.met_by(exact, moved);
+  });
+  harm.breaks_budget |= harm.impact == kInfinity;
+  return harm;
 }
 
-void Impacts::search(std::span<const size_t> candidates, double total, NameSet& explained,
-                     std::vector<Share>& found) const {
+std::vector<Impacts::Share> Impacts::heavy(const std::vector<size_t>& candidates,
+                                           double total) const {
+  Search state{total};
+  search(candidates, state);
+  return state.found;
+}
+
+void Impacts::search(std::span<const size_t> candidates, Search& state) const {
+  // Errors that add up need far fewer runs, and give no more layers than this. But below a jump
+  // that any error trips, every layer seems to hold much.
+  constexpr int kMostRuns = 80;
+  constexpr auto kMostFound = static_cast<size_t>(1 / kBlamedShare);
+  auto& [total, runs, explained, found] = state;
   // Errors in one half can partly cancel, so a half is opened a little below the share.
   constexpr double kWorthOpening = 0.15;
   // Below a layer that explains most of the error, the target worked on wrong values. What it lost
   // there says little about those layers.
   constexpr double kMost = 0.75;
-  const auto open = [&](size_t index) { return !explained.contains(layers_[index].tensor); };
+  const auto open = [&](size_t index) { return !state.explained.contains(layers_[index].tensor); };
   std::vector<size_t> left;
   std::ranges::copy_if(candidates, std::back_inserter(left), open);
-  if (left.empty()) return;
+  if (left.empty() || found.size() == kMostFound || ++runs > kMostRuns) return;
   const double impact = of(left);
   if (impact < (left.size() == 1 ? kBlamedShare : kWorthOpening) * total) return;
   if (left.size() == 1) {
@@ -91,8 +114,8 @@ void Impacts::search(std::span<const size_t> candidates, double total, NameSet& 
       explained.merge(downstream_of(replayer_.graph, {layers_[left[0]].tensor}));
     return;
   }
-  search(std::span(left).first(left.size() / 2), total, explained, found);
-  search(std::span(left).subspan(left.size() / 2), total, explained, found);
+  search(std::span(left).first(left.size() / 2), state);
+  search(std::span(left).subspan(left.size() / 2), state);
 }
 
 }  // namespace layerdiff

@@ -26,11 +26,20 @@ class Impacts {
   Impacts(const Replayer& replayer, const std::vector<Layer>& layers,
           std::map<std::string, Value> outputs)
       : replayer_(replayer), layers_(layers), outputs_(std::move(outputs)) {}
+  /// All of the graph's outputs count. Computing them takes a run.
+  Impacts(const Replayer& replayer, const std::vector<Layer>& layers);
 
   /// Squared error over squared signal, of the worst output. `chosen` are positions in the layers.
   /// `see`, if set, gets each output's exact and resulting values.
   [[nodiscard]] double of(std::span<const size_t> chosen,
                           const std::function<void(const Tensor&, const Tensor&)>& see = {}) const;
+
+  struct Harm {
+    double impact = 0;
+    bool breaks_budget = false;
+  };
+
+  [[nodiscard]] Harm harm_of(std::span<const size_t> chosen, const Budget& budget) const;
 
   struct Share {
     size_t layer;
@@ -41,9 +50,16 @@ class Impacts {
   [[nodiscard]] std::vector<Share> heavy(const std::vector<size_t>& candidates, double total) const;
 
  private:
+  struct Search {
+    double total;
+    int runs = 0;
+    NameSet explained;
+    std::vector<Share> found;
+  };
+
+  [[nodiscard]] std::map<std::string, Value> outputs_with(std::span<const size_t> chosen) const;
   [[nodiscard]] Value with_own_error(const Layer& layer, const Value& exact) const;
-  void search(std::span<const size_t> candidates, double total, NameSet& explained,
-              std::vector<Share>& found) const;
+  void search(std::span<const size_t> candidates, Search& state) const;
 
   const Replayer& replayer_;
   const std::vector<Layer>& layers_;

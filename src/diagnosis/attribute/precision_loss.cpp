@@ -4,8 +4,10 @@
 #include <array>
 #include <cmath>
 
+#include "comparators/metrics.h"
 #include "diagnosis/attribute/impact.h"
 #include "diagnosis/attribute/location.h"
+#include "diagnosis/judge/variants/attempt.h"
 #include "graph/quantisers.h"
 
 namespace layerdiff {
@@ -13,11 +15,16 @@ namespace {
 
 using Outputs = std::map<std::string, Value>;
 
-/// The reference's values of the outputs that miss the budget.
-Outputs failing_outputs(const OutputChecks& outputs) {
+/// The reference's values of the outputs that miss the budget, both as shipped and as tapped. What
+/// only the untapped run has is a fused region's doing.
+Outputs failing_outputs(const Evidence& evidence) {
+  const OutputChecks& outputs = evidence.checks.outputs;
   Outputs failing;
   for (const OutputResult& output : outputs.results) {
-    if (!output.within_budget) failing[output.name] = outputs.values.at(output.name).exact;
+    if (output.within_budget) continue;
+    const OutputValues& values = outputs.values.at(output.name);
+    const auto [ours, theirs] = comparable(values.exact, values.tapped);
+    if (!evidence.budget().met_by(ours, theirs)) failing[output.name] = values.exact;
   }
   return failing;
 }
@@ -37,7 +44,12 @@ std::vector<size_t> candidates_for(const Evidence& evidence, double total) {
   // large as the error in question, every layer would seem to hold it.
   constexpr double kReferenceNoise = 1e-11;  // 110 dB, or about fifty roundings of fp32.
   const Graph& graph = *evidence.job.graph;
-  const bool drowned = (total < kReferenceNoise && evidence.aligned.precision.name != "fp64") ||
+  // Nor can a change of length be shared out: the smallest error may be the one that tips it.
+  const auto has_other_shape = [](const OutputResult& output) {
+    return output.reference_shape != output.target_shape;
+  };
+  const bool drowned = std::ranges::any_of(evidence.checks.outputs.results, has_other_shape) ||
+                       (total < kReferenceNoise && evidence.aligned.precision.name != "fp64") ||
                        std::ranges::any_of(graph.nodes(), [&](const Node& node) {
                          return rounds_activations(graph, node);
                        });
@@ -45,8 +57,36 @@ std::vector<size_t> candidates_for(const Evidence& evidence, double total) {
   std::vector<size_t> candidates;
   for (size_t i = 0; i < layers.size(); ++i) {
     if (!layers[i].own || layers[i].own->statistics.different == 0) continue;
+    if (layers[i].status >= Status::inherited) continue;
     if (!drowned || layers[i].status != Status::ok) candidates.push_back(i);
   }
+  return candidates;
+}
+
+/// Below a fault that does harm, the target worked on wrong values. What a layer lost there says
+/// little about it, unless its inputs are still close to the reference's.
+std::vector<size_t> undisturbed(const Evidence& evidence, const Impacts& impacts,
+                                std::vector<size_t> candidates) {
+  constexpr double kStillClose = 0.1;  // Chosen, as a relative error.
+  const LayerChecks& checks = evidence.checks;
+  std::vector<size_t> faulty;
+  NameSet wrong;
+  for (size_t i = 0; i < checks.layers.size(); ++i) {
+    if (checks.layers[i].status < Status::inherited) continue;
+    faulty.push_back(i);
+    wrong.insert(checks.cuts[i].tensor);
+  }
+  if (!impacts.harm_of(faulty, evidence.budget()).breaks_budget) return candidates;
+  const NameSet below = downstream_of(*evidence.job.graph, wrong);
+  NameSet disturbed;
+  for (const LayerResult& layer : checks.layers) {
+    const bool close = layer.total && relative_l2(layer.total->statistics) < kStillClose;
+    if (below.contains(layer.place.tensor) && !close) disturbed.insert(layer.place.tensor);
+  }
+  std::erase_if(candidates, [&](size_t i) {
+    return std::ranges::any_of(checks.cuts[i].inputs,
+                               [&](const std::string& name) { return disturbed.contains(name); });
+  });
   return candidates;
 }
 
@@ -62,11 +102,8 @@ std::optional<Impacts::Share> first_harmful_overflow(const Evidence& evidence,
     if (position >= end) break;
     if (evidence.checks.layers[position].status != Status::overflow) continue;
     if (++tried > kMostExplained) break;
-    bool misses = false;
-    const double impact = impacts.of(
-        std::array{position},
-        [&](const Tensor& ours, const Tensor& theirs) { misses |= !budget.met_by(ours, theirs); });
-    if (misses) return Impacts::Share{position, impact};
+    const Impacts::Harm harm = impacts.harm_of(std::array{position}, budget);
+    if (harm.breaks_budget) return Impacts::Share{position, harm.impact};
   }
   return std::nullopt;
 }
@@ -80,6 +117,26 @@ std::string summarise(const LayerResult& layer, double share) {
   return text(subject, " holds ", std::lround(100 * share), "% of the squared output error");
 }
 
+/// An allowance is what rounding could do, and through a long chain such as an LSTM that is far
+/// more than it does. So before a 16-bit layer is called right for its format, it is computed in
+/// that format, as coarsely as a target may. Returns by how many decibels the target is worse.
+double decibels_worse_than_format(const Replayer& replayer, const Layer& layer,
+                                  const Tensor& actual) {
+  Arithmetic how = replayer.arithmetic.untracked();
+  const Value exact = replayer.replay(layer, how);
+  const Format& format = how.formats.of(exact.type);
+  if (!is_float(exact.type) || bits_of(format.type) != 16) return 0;
+  how.emulation = {.round_nodes = true,
+                   .round_steps = true,
+                   .round_sums = true,
+                   .flush_to_zero = true,
+                   .constant_limit = format_of(DType::float16).largest};
+  if (how.formats.accumulator == nullptr) how.formats.accumulator = &format_of(DType::float16);
+  const double of_format = sqnr_db(compare(exact.data, replayer.replay(layer, how).data));
+  const double of_one_rounding = -20 * std::log10(format.unit);
+  return std::min(of_format, of_one_rounding) - sqnr_db(compare(exact.data, actual));
+}
+
 Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, double total) {
   const Replayer& source = checks.target.source();
   const LayerResult& layer = checks.layers[heavy.layer];
@@ -90,13 +147,28 @@ Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, doub
     judgement.status = layer.status;
     judgement.note = layer.note;
   }
+  constexpr double kFarWorse = 20;  // Chosen, in decibels: ten times the error.
   const double share = share_of(heavy.impact, total);
+  const bool is_plain = layer.status == Status::ok && !checks.target.conversion &&
+                        !any_node(source.graph, cut, is_quantised);
+  if (const double worse = is_plain ? decibels_worse_than_format(source, cut, actual) : 0;
+      worse > kFarWorse && worse < kInfinity) {
+    return {.kind = FindingKind::defect,
+            .summary = text("it is ", std::lround(worse), " dB worse than the same layer in ",
+                            source.arithmetic.formats.of(judgement.expected.type).name),
+            .cause = explain_fault({source, cut, judgement, actual}),
+            .where = locate_error(judgement.expected, actual, source.arithmetic),
+            .impact = heavy.impact,
+            .share = share,
+            .harmful = true};
+  }
   return {.kind = FindingKind::precision,
           .summary = summarise(layer, share),
           .cause = explain_loss({source, cut, judgement, actual}, layer.loss),
           .where = locate_error(judgement.expected, actual, source.arithmetic),
           .impact = heavy.impact,
-          .share = share};
+          .share = share,
+          .harmful = true};
 }
 
 /// No layer holds much of the error. If that is a NaN or an Inf, it still starts somewhere.
@@ -104,14 +176,18 @@ Findings blame_no_single_layer(const std::vector<LayerResult>& layers, double to
   const auto born = std::ranges::find_if(layers, [](const LayerResult& layer) {
     return layer.total && layer.total->statistics.broken > 0;
   });
-  if (total != kInfinity || born == layers.end()) return {.spread = true};
+  if (total != kInfinity || born == layers.end()) {
+    // The error may just as well sit in a layer that could not be checked.
+    return {.spread = std::ranges::count(layers, Status::unchecked, &LayerResult::status) == 0};
+  }
   Findings found;
   found.blame(
       born - layers.begin(), *born,
       {.kind = FindingKind::precision,
        .summary = "the first NaN or Inf appears here, rightly for its inputs",
        .cause = {.text =
-                     "the rounding of several earlier layers takes its input out of its domain"}});
+                     "the rounding of several earlier layers takes its input out of its domain"},
+       .harmful = true});
   return found;
 }
 
@@ -131,12 +207,23 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
   }
 
   evidence.job.options.progress("measuring impact", 0, 1);
-  const std::vector<size_t> candidates = candidates_for(evidence, total);
+  std::vector<size_t> candidates = candidates_for(evidence, total);
   const Impacts impacts(checks.target.source(), checks.cuts, failing);
-  std::vector<Impacts::Share> shares = impacts.heavy(candidates, total);
+  double left = total;  // Once the faults are put right.
+  if (evidence.has_fault()) {
+    candidates = undisturbed(evidence, impacts, candidates);
+    const Impacts::Harm rest = impacts.harm_of(candidates, evidence.budget());
+    if (!rest.breaks_budget) return {};
+    left = rest.impact;
+  }
+  std::vector<Impacts::Share> shares = impacts.heavy(candidates, left);
   const size_t first_heavy = shares.empty() ? checks.layers.size() : shares.front().layer;
   if (const auto overflow = first_harmful_overflow(evidence, impacts, candidates, first_heavy))
     shares.insert(shares.begin(), *overflow);
+  if (shares.empty() && evidence.has_fault()) {
+    return {.notes = {"with the faults put right, the outputs would still miss the budget, and no "
+                      "single layer holds much of that loss of precision"}};
+  }
   if (shares.empty()) return blame_no_single_layer(checks.layers, total);
   Findings found;
   for (const Impacts::Share& heavy : shares)
@@ -147,7 +234,7 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
 }  // namespace
 
 Findings blame_precision_loss(const Evidence& evidence) {
-  const Outputs failing = failing_outputs(evidence.checks.outputs);
+  const Outputs failing = failing_outputs(evidence);
   const double total = worst_error(failing, evidence.checks.outputs);
   if (total <= evidence.worst_searched) return {};
   Findings found = find_sources(evidence, failing, total);

@@ -33,24 +33,19 @@ bool differs_beyond_rounding(const Evidence& evidence, const OutputValues& outpu
 UntappedRun compare_untapped_run(const Evidence& evidence) {
   const LayerChecks& checks = evidence.checks;
   UntappedRun found;
-  bool all_identical = true;
   for (const OutputResult& result : checks.outputs.results) {
     if (!result.error) continue;
     const OutputValues& output = checks.outputs.values.at(result.name);
     if (identical(output.tapped, output.shipped)) continue;
-    all_identical = false;
     found.differs |= !result.within_budget || differs_beyond_rounding(evidence, output);
   }
-  if (all_identical) return found;
 
   const std::shared_ptr<Recording> again = evidence.sample.probe->run({});
   for (const auto& [name, output] : checks.outputs.values) {
+    if (!output.is_untapped) continue;
     const Tensor second = checks.target.read_output(*again, name);
+    if (!second) found.doubts.push_back(text("a second run did not give the output '", name, "'"));
     if (!second || identical(output.shipped, second)) continue;
-    // Where the tapped run stands in for the untapped one, a difference shows nothing.
-    if (!identical(output.shipped,
-                   checks.target.read_output(*evidence.sample.observation.untapped, name)))
-      continue;
     const std::string unsteady = text("the target is not deterministic: two runs of '", name, "' ");
     if (!evidence.budget().met_by(output.shipped, second)) {
       return {.differs = false,

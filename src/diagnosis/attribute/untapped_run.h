@@ -11,8 +11,7 @@ struct UntappedRun {
   Names doubts;
 };
 
-/// For a live target. If the two runs differ at all, it runs once more, to see whether it repeats
-/// itself.
+/// For a live target. It runs once more without taps, to see whether it repeats itself.
 UntappedRun compare_untapped_run(const Evidence& evidence);
 
 /// Whether the outputs miss the budget as they are shipped, and meet it when all is tapped.

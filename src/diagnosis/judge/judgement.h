@@ -21,11 +21,13 @@ struct Judgement {
   std::string note;          ///< For the user: what explains the layer, or why it is unchecked.
   std::string_view variant;  ///< The id of the variant that explains the layer, if it needs one.
   bool rechecked = false;    ///< `expected` was computed again, in float64.
+  bool as_declared =
+      false;  ///< It shows no sign of the run's narrow format, and was not held to it.
 };
 
 /// Judges `actual` against `expected`, the plain replay. Before it accuses the layer it rechecks
-/// in float64 and tries the legitimate variants of the kernel. `slack` is the allowance, if any,
-/// that `actual` brings with it.
+/// in float64 and tries the variants that the replayer's profile allows. A `remark` is one only
+/// until its impact is known. `slack` is the allowance, if any, that `actual` brings with it.
 Judgement judge_layer(const Replayer& replayer, const Layer& layer, const Value& expected,
                       const Tensor& actual, const Tensor& slack = {});
 

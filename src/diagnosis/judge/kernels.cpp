@@ -60,8 +60,8 @@ KernelChecks judge_kernels(const Job& job, const Sample& sample, const AlignedSa
   const Graph& graph = job.executed();
   const Options& options = job.options;
   const Observation& observation = sample.observation;
-  const auto replayer =
-      std::make_shared<Replayer>(job.interpreter, graph, aligned.taps, aligned.precision.formats);
+  const auto replayer = std::make_shared<Replayer>(job.interpreter, graph, aligned.taps,
+                                                   aligned.precision.formats, *job.profile);
   const std::vector<Layer> layers = cut_into_layers(graph, replayer->taps.tensors());
   const Origin origin = sample.is_live() || observation.verbatim ? Origin::known : Origin::dump;
 

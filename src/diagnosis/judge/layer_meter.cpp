@@ -21,7 +21,8 @@ LayerResult LayerMeter::measure(const Replayer& source, const Layer& layer, cons
   LayerResult result{.place = place_of(*job_.graph, layer),
                      .status = judgement.status,
                      .note = judgement.note,
-                     .shape = actual.shape()};
+                     .shape = actual.shape(),
+                     .variant = std::string(judgement.variant)};
   result.ignored = is_ignored(result.place, job_.options.ignore);
   if (judgement.status != Status::unchecked) result.excess = judgement.excess;
   if (const Value exact = reference(layer.tensor)) {

@@ -33,6 +33,7 @@ struct LayerResult {
   int64_t worst_sample = 0;      ///< By its kernel error, or else by its total error.
   bool outside = false;          ///< Computed by the outside evaluator.
   bool ignored = false;
+  std::string variant;  ///< The id of the one that excuses it, if it needs one.
 };
 
 }  // namespace layerdiff

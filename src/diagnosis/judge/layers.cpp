@@ -47,14 +47,18 @@ LayerResult measure_meaning(const Job& job, const Conversion& conversion, const 
 /// A layer shows the error and the status of the worst of its kernels.
 LayerResult with_kernel(LayerResult layer, const KernelCheck& kernel) {
   const Judgement& judgement = kernel.judgement;
+  const double widest =
+      std::max(judgement.excess.allowance, layer.excess ? layer.excess->allowance : 0);
   if (kernel.error && (!layer.excess || judgement.excess.score() >= layer.excess->score())) {
     layer.kernel = kernel.error;
     layer.excess = judgement.excess;
   }
+  if (layer.excess) layer.excess->allowance = widest;
   const bool nothing_to_say = layer.status == Status::ok && layer.note.empty();
   if (!kernel.is_faulty() && (judgement.status > layer.status || nothing_to_say))
     layer.note = judgement.note;
   layer.status = std::max(layer.status, judgement.status);
+  if (layer.variant.empty()) layer.variant = judgement.variant;
   return layer;
 }
 

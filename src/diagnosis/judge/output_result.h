@@ -16,6 +16,8 @@ struct OutputResult {
   Agreement agreement;              ///< Without rows unless the output holds scores of classes.
   double worst_error = 0;           ///< The relative L2 error of `worst_sample`.
   int64_t worst_sample = 0;
+  Shape reference_shape;  ///< These two are set only if they differ, on the first such sample.
+  Shape target_shape;
 };
 
 }  // namespace layerdiff

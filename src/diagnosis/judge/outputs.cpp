@@ -35,8 +35,11 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
                            const TargetRun& target, const std::vector<LayerResult>& layers,
                            LayerMeter& meter) {
   // After a layer that only the target can compute, the reference has followed the tapped run.
-  const bool followed_taps =
-      std::ranges::any_of(layers, [](const LayerResult& layer) { return !layer.total; });
+  NameSet follow_taps;
+  for (const LayerResult& layer : layers) {
+    if (!layer.total) follow_taps.insert(layer.place.tensor);
+  }
+  follow_taps = downstream_of(graph, follow_taps);
   const Taps& taps = target.source().taps;
   OutputChecks checks;
   for (const std::string& name : graph.outputs()) {
@@ -46,8 +49,18 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
     const Tensor tapped = taps.read(name, graph.producer(name).value_or(0));
     const auto& untapped_run = sample.observation.untapped;
     const Tensor untapped = untapped_run ? target.read_output(*untapped_run, name) : Tensor();
-    const Tensor shipped = untapped && !followed_taps ? untapped : tapped;
-    checks.values[name] = {exact, tapped, shipped};
+    const bool is_untapped = untapped && !follow_taps.contains(name);
+    const Tensor shipped = is_untapped ? untapped : tapped;
+    checks.values[name] = {exact, tapped, shipped, is_untapped};
+    if (untapped_run && !untapped)
+      checks.doubts.push_back(
+          text("without taps, the target did not give the output '", name, "'"));
+    if (untapped && !is_untapped && all_finite(tapped) && !all_finite(untapped))
+      checks.doubts.push_back(text("without taps, the output '", name, "' has a NaN or an Inf"));
+    if (exact.shape() != shipped.shape()) {
+      output.reference_shape = exact.shape();
+      output.target_shape = shipped.shape();
+    }
 
     const auto [ours, theirs] = comparable(exact, shipped);
     output.error = budget.compare(ours, theirs);
@@ -60,6 +73,15 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
       checks.steps.resize(*sample.step + 1);
       checks.steps.back() = agreement(of_next_token(ours), of_next_token(theirs));
     }
+  }
+  const auto is_drawn = [&](const LayerResult& layer) {
+    return !layer.total && layer.status == Status::ok &&
+           is_random(graph.node(graph.producer(layer.place.tensor).value_or(0)));
+  };
+  if (const auto drawn = std::ranges::find_if(layers, is_drawn); drawn != layers.end()) {
+    checks.notes.push_back(text("the model is random, first at ", drawn->place.name,
+                                ", so the reference took the numbers that the tapped run drew, and "
+                                "what follows from them was compared on that run alone"));
   }
   return checks;
 }

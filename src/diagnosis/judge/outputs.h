@@ -16,12 +16,15 @@ struct OutputValues {
   Value exact;
   Tensor tapped;
   Tensor shipped;  ///< From the untapped run, if that can be compared. Otherwise the tapped one.
+  bool is_untapped = false;
 };
 
 struct OutputChecks {
   std::vector<OutputResult> results;           ///< For all of the graph's outputs.
   std::map<std::string, OutputValues> values;  ///< For those that both sides have.
   std::vector<Agreement> steps;  ///< Up to this step of a decoder; only the last is filled.
+  Names notes;
+  Names doubts;
 
   [[nodiscard]] bool within_budget() const;
 };

@@ -5,13 +5,13 @@
 
 #include "comparators/metrics.h"
 #include "diagnosis/judge/variants/symmetric_weights.h"
+#include "diagnosis/judge/variants/variants.h"
 #include "graph/quantisers.h"
 #include "ops/movement.h"
 #include "tensor/blocks.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
-namespace {
 
 bool has_16_bit_codes(const Graph& graph, const Layer& layer) {
   return std::ranges::any_of(layer.nodes, [&](size_t id) {
@@ -21,8 +21,6 @@ bool has_16_bit_codes(const Graph& graph, const Layer& layer) {
            bits_of(zero->second.type()) == 16;
   });
 }
-
-}  // namespace
 
 double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
                                   const Tensor& expected, const Tensor& actual,
@@ -60,7 +58,7 @@ double against_quantisation_noise(const Replayer& replayer, const Layer& layer,
              margin;
     };
     const double plain = fused ? std::min(score(expected), score(fused)) : score(expected);
-    if (!(plain > 1)) return plain;
+    if (!(plain > 1) || !replayer.profile->allows(kSymmetricWeights)) return plain;
     const Alteration symmetric = symmetric_weights(replayer, layer, {});
     if (symmetric.values.empty()) return plain;
     return std::min(plain, score(replayer.replay(layer, {}, symmetric).data));

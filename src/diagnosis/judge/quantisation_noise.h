@@ -6,6 +6,8 @@
 
 namespace layerdiff {
 
+bool has_16_bit_codes(const Graph& graph, const Layer& layer);
+
 /// Each untapped quantiser widens the allowance, soon past any use. But two correct runs can differ
 /// only by how they round, so they are no further apart than twice what rounding costs one of them.
 /// Returns the error over that limit. `fused` is a second legitimate result, if there is one.

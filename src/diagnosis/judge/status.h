@@ -9,6 +9,7 @@ namespace layerdiff {
 /// numbers.
 enum class Status : uint8_t {
   ok,
+  remark,     ///< Not what a correct kernel gives, but too close to matter.
   underflow,  ///< Right for its format, in which something became zero.
   overflow,   ///< Right for its format, for which something was too large.
   unchecked,
@@ -21,8 +22,9 @@ enum class Status : uint8_t {
 };
 
 inline const char* name_of(Status status) {
-  constexpr std::array kNames{"ok",        "underflow", "overflow",   "unchecked", "inherited",
-                              "threshold", "precision", "conversion", "defect",    "input"};
+  constexpr std::array kNames{"ok",         "remark",    "underflow", "overflow",
+                              "unchecked",  "inherited", "threshold", "precision",
+                              "conversion", "defect",    "input"};
   return kNames.at(static_cast<size_t>(status));
 }
 

@@ -6,6 +6,8 @@
 #include "comparators/statistics.h"
 #include "diagnosis/align/layout_finder.h"
 #include "diagnosis/judge/inheritance.h"
+#include "diagnosis/judge/layer_format.h"
+#include "diagnosis/judge/sensitivity.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
@@ -29,11 +31,12 @@ std::optional<Judgement> reproduced_exactly(const Replayer& replayer, const Laye
   return Judgement{.excess = {.allowance = format_of(DType::float32).unit}, .expected = expected};
 }
 
-/// The HTP's fp16 goes on to twice the largest number, but its kernels cannot all read those.
+/// An extended fp16 goes on to twice the largest number, but not all kernels can read those.
 /// Negative ones are masks, which they do take.
 bool reads_beyond_fp16(const Replayer& replayer, const Layer& layer) {
   constexpr double kEndOfExtendedFp16 = 0x1p17;
   const Format& half = format_of(DType::float16);
+  if (!replayer.profile->extended_fp16 && replayer.profile != &unknown_profile()) return false;
   return std::ranges::any_of(layer.inputs, [&](const std::string& name) {
     const Value x = replayer.input(layer, name, {});
     if (!is_float(x.type) || replayer.arithmetic.formats.of(x.type).type != half.type) return false;
@@ -41,6 +44,20 @@ bool reads_beyond_fp16(const Replayer& replayer, const Layer& layer) {
         transform(DType::float32, [](double v) { return std::max(v, 0.0); }, x.data));
     return most > half.largest && most < kEndOfExtendedFp16;
   });
+}
+
+/// No numbers of a random operator are wrong, as long as they are numbers and have the right shape.
+bool drew_random_numbers(const Replayer& replayer, const Layer& layer) {
+  const Graph& graph = replayer.graph;
+  const Node& node = graph.node(layer.nodes.back());
+  const Tensor actual = replayer.actual(layer);
+  const auto is_constant = [&](size_t id) { return graph.node(id).op == "Constant"; };
+  if (!is_random(node) || !all_finite(actual) ||
+      !std::all_of(layer.nodes.begin(), layer.nodes.end() - 1, is_constant))
+    return false;
+  if (node.has("shape")) return actual.shape() == node.get<Ints>("shape");
+  return node.op == "Multinomial" || layer.inputs.empty() ||
+         actual.shape() == replayer.input(layer, layer.inputs[0], {}).shape();
 }
 
 /// Notes on a tap what its consumers' replays need to know.
@@ -91,8 +108,15 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, Origin origin,
         judgement.status = Status::unchecked;
         judgement.note = "it reads numbers that are too large for fp16";
       }
+      if (origin != Origin::windows) {
+        const Tensor actual = replayer.actual(layer);
+        judgement = in_own_format(replayer, layer, actual, judgement);
+        judgement.excess.allowance = widest_allowance(replayer, layer, judgement, actual);
+      }
     } catch (const Unsupported& reason) {
       judgement = {.status = Status::unchecked, .note = reason.what()};
+      if (drew_random_numbers(replayer, layer))
+        judgement = {.note = "random, so the target's numbers are taken"};
     }
     const Tensor actual = replayer.actual(layer);
     remember(replayer.taps[layer.tensor], judgement, actual);

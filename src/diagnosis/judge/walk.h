@@ -9,8 +9,11 @@
 
 namespace layerdiff {
 
-/// Whether the taps are surely in the graph's layouts, and from the graph's inputs.
-enum class Origin : uint8_t { known, dump };
+enum class Origin : uint8_t {
+  known,    ///< The taps are surely in the graph's layouts, and from the graph's inputs.
+  dump,     ///< They may not be.
+  windows,  ///< As `known`, but far apart, so that any layer may have a part in a narrow format.
+};
 
 /// One judged layer, while its tensors are still in memory.
 struct Step {

@@ -80,6 +80,8 @@ class Tally {
     const double allowed = std::max(a, least);
     if (std::abs(y) <= format_.largest && allowed < kInfinity) {
       signal_ += y * y;
+      sum_ += y;
+      ++summed_;
       allowed_ += allowed * allowed + step * step * (kVisibleSteps * kVisibleSteps);
     }
     // Elements that cannot be wrong, such as the zeros after a Relu, would dilute the mean.
@@ -92,6 +94,9 @@ class Tally {
       ++excess_.unjudged;
     } else if (overflowed(y, allowed, actual)) {
       ++excess_.overflows;
+    } else if (format_.type == DType::float16 && stops_at(2 * format_.largest, y, actual)) {
+      ++excess_.overflows;
+      ++excess_.beyond_fp16;
     } else if (!std::isfinite(y) || !std::isfinite(actual)) {
       excess_.mismatch = Excess::Mismatch::non_finite;
       note(offset, kInfinity);
@@ -133,11 +138,12 @@ class Tally {
     if (later.excess_.peak > excess_.peak)
       std::tie(excess_.peak, excess_.worst) = std::tie(later.excess_.peak, later.excess_.worst);
     excess_.mismatch = std::max(excess_.mismatch, later.excess_.mismatch);
-    for (int64_t Excess::* field : {&Excess::overflows, &Excess::step_up, &Excess::step_down,
-                                    &Excess::beyond_one_step, &Excess::unjudged})
+    for (int64_t Excess::* field :
+         {&Excess::overflows, &Excess::beyond_fp16, &Excess::step_up, &Excess::step_down,
+          &Excess::beyond_one_step, &Excess::unjudged})
       excess_.*field += later.excess_.*field;
-    for (double Tally::* field :
-         {&Tally::counted_, &Tally::squares_, &Tally::signal_, &Tally::allowed_})
+    for (double Tally::* field : {&Tally::counted_, &Tally::squares_, &Tally::signal_, &Tally::sum_,
+                                  &Tally::summed_, &Tally::allowed_})
       this->*field += later.*field;
     any_error_ |= later.any_error_;
     any_allowed_ |= later.any_allowed_;
@@ -148,6 +154,8 @@ class Tally {
   }
 
   Excess finish() {
+    // A zero point is no signal. Codes are never closer to it than to their own mean.
+    if (rounding_.unit == 0 && summed_ > 1) signal_ -= sum_ * sum_ / summed_;
     excess_.norm = std::sqrt(squares_ / std::max(counted_, 1.0));
     excess_.allowance = signal_ > 0 ? std::sqrt(allowed_ / signal_) : 0;
     excess_.exact = !any_error_ && !any_allowed_;
@@ -158,13 +166,12 @@ class Tally {
   [[nodiscard]] bool overflowed(double y, double a, double actual) const {
     if (rounding_.unit == 0 || (y < 0) != (actual < 0) || std::isnan(y)) return false;
     if (std::isinf(actual)) return std::abs(y) + kElementLimit * a >= format_.largest;
-    // Qualcomm's HTP has no infinity in fp16. It uses that exponent for numbers, and stops after
-    // it.
-    const double extended = format_.type == DType::float16 ? 2 * format_.largest : kInfinity;
-    const auto stops_at = [&](double limit) {
-      return std::abs(std::abs(actual) - limit) <= kWideningError * limit && std::abs(y) > limit;
-    };
-    return stops_at(format_.largest) || (extended < kInfinity && stops_at(extended));
+    return stops_at(format_.largest, y, actual);
+  }
+
+  [[nodiscard]] bool stops_at(double limit, double y, double actual) const {
+    return rounding_.unit > 0 && (y < 0) == (actual < 0) && std::abs(y) > limit &&
+           std::abs(std::abs(actual) - limit) <= kWideningError * limit;
   }
 
   /// One step beyond those that the allowance puts within reach counts as twice the limit.
@@ -192,6 +199,8 @@ class Tally {
   double counted_ = 0;
   double squares_ = 0;
   double signal_ = 0;
+  double sum_ = 0;
+  double summed_ = 0;
   double allowed_ = 0;
   bool any_error_ = false;
   bool any_allowed_ = false;
@@ -268,14 +277,20 @@ Excess excess_of(const Value& expected, const Tensor& actual, const Arithmetic& 
   return excess;
 }
 
-bool is_requantisation_noise(const Excess& excess, int64_t count) {
+double share_of_allowed_steps(const Excess& excess, int64_t count) {
   // Real HTP hardware is one step off on 2% to 4% of values, as often up as down. This is twice
   // that.
   constexpr double kMostFrequent = 0.08;
+  constexpr double kCountDeviations = 2;  // Chosen, in standard deviations.
+  const double expected = kMostFrequent * static_cast<double>(count);
+  return static_cast<double>(excess.step_up + excess.step_down) /
+         (expected + kCountDeviations * std::sqrt(expected));
+}
+
+bool is_requantisation_noise(const Excess& excess, int64_t count) {
   // A single step counts as 2 * kElementLimit allowances. The norm may be twice what those explain.
   constexpr double kNormOfSteps = 4 * kElementLimit;
-  // Chosen, in standard deviations: of the number of steps, and of ups less downs.
-  constexpr double kCountDeviations = 2;
+  // Chosen, in standard deviations of ups less downs.
   constexpr double kLeanDeviations = 3.5;
   // Chosen: among very many steps, this share may lean one way although chance does not explain it.
   constexpr double kLeanShare = 0.25;
@@ -284,9 +299,8 @@ bool is_requantisation_noise(const Excess& excess, int64_t count) {
     return false;
   if (excess.norm > kNormOfSteps * std::sqrt(off / static_cast<double>(count)) + kNormLimit)
     return false;
-  const double expected = kMostFrequent * static_cast<double>(count);
   const auto lean = static_cast<double>(std::abs(excess.step_up - excess.step_down));
-  return off <= expected + kCountDeviations * std::sqrt(expected) &&
+  return share_of_allowed_steps(excess, count) <= 1 &&
          lean <= std::max(kLeanDeviations * std::sqrt(off), kLeanShare * off);
 }
 

@@ -27,6 +27,8 @@ struct Excess {
   int64_t worst = 0;  ///< The offset of the peak.
   /// Elements too large for the format, which the target rightly made infinite or the largest.
   int64_t overflows = 0;
+  /// Of those, the ones that stop at twice the largest fp16, which only some targets do.
+  int64_t beyond_fp16 = 0;
   /// Of quantised elements, those one step above or below what the allowance explains.
   int64_t step_up = 0;
   int64_t step_down = 0;
@@ -46,6 +48,8 @@ Excess excess_of(const Value& expected, const Tensor& actual, const Arithmetic& 
 
 /// Whether the only errors are the rare, evenly spread single steps of fixed-point hardware.
 bool is_requantisation_noise(const Excess& excess, int64_t count);
+/// The number of single steps, over the most that such noise has among `count` codes.
+double share_of_allowed_steps(const Excess& excess, int64_t count);
 
 /// `value` with `slack` added to its allowance.
 Value with_slack(Value value, const Tensor& slack);

@@ -5,12 +5,18 @@
 
 namespace layerdiff {
 
+bool is_random(const Node& node) {
+  return node.domain.empty() &&
+         (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
+}
+
 Replayer::Replayer(const Interpreter& interpreter, const Graph& graph, Taps taps,
-                   const Formats& formats)
+                   const Formats& formats, const Profile& profile)
     : interpreter(interpreter),
       graph(graph),
       taps(std::move(taps)),
-      arithmetic{.track = true, .formats = formats} {}
+      arithmetic{.track = true, .formats = formats},
+      profile(&profile) {}
 
 Value Replayer::input(const Layer& layer, const std::string& name, const Arithmetic& how) const {
   if (graph.is_input(name)) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "diagnosis/acquire/taps.h"
+#include "diagnosis/profile.h"
 #include "runtime/interpreter.h"
 
 namespace layerdiff {
@@ -17,10 +18,14 @@ struct Alteration {
   std::function<void(size_t node, const Values& inputs, const Values& outputs)> observe;
 };
 
+/// Whether the node draws random numbers, so that it cannot be replayed.
+bool is_random(const Node& node);
+
 /// Recomputes layers of a graph from the target's own inputs to them.
 class Replayer {
  public:
-  Replayer(const Interpreter& interpreter, const Graph& graph, Taps taps, const Formats& formats);
+  Replayer(const Interpreter& interpreter, const Graph& graph, Taps taps, const Formats& formats,
+           const Profile& profile = unknown_profile());
 
   /// Throws Unsupported if the reference cannot compute the layer, or not from these inputs.
   [[nodiscard]] Value replay(const Layer& layer, const Arithmetic& how,
@@ -39,6 +44,7 @@ class Replayer {
   const Graph& graph;
   Taps taps;
   Arithmetic arithmetic;  ///< The plain kernel: the target's formats, with allowances tracked.
+  const Profile* profile;
 
  private:
   [[nodiscard]] Value run(const Layer& layer, const Arithmetic& how, const Alteration& alteration,

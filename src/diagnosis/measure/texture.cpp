@@ -20,6 +20,19 @@ double offset_share(const std::vector<double>& errors, double energy, const Shap
 
 }  // namespace
 
+bool Texture::is_like(const Texture& noise, int64_t count) const {
+  // All chosen. A gain or offsets may explain more of a few elements by chance, and twice what they
+  // explain of the noise.
+  constexpr double kElementsByChance = 8;
+  constexpr double kTimesTheNoise = 2;
+  // Noise touches many elements: at least this share of those that `noise` touches.
+  constexpr double kLeastSpread = 1.0 / 8;
+  const double chance = kOrderlyShare + kElementsByChance / static_cast<double>(count);
+  return gain <= chance + kTimesTheNoise * noise.gain &&
+         offsets <= chance + kTimesTheNoise * noise.offsets &&
+         spread >= kLeastSpread * noise.spread;
+}
+
 Texture texture_of(const Value& expected, const Tensor& actual) {
   std::vector<double> errors;
   double energy = 0;

@@ -60,8 +60,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Statistics, count, finite, different, broken,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison, statistics, scores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Agreement, rows, top1, top5, kl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Excess, mismatch, norm, peak, worst, overflows, step_up,
-                                   step_down, beyond_one_step, unjudged, allowance, exact)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Excess, mismatch, norm, peak, worst, overflows, beyond_fp16,
+                                   step_up, step_down, beyond_one_step, unjudged, allowance, exact)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Detail::Encoding, type, scale, zero_point, scales, clipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Detail, sampled, range, histograms, pairs, channel_axis,
                                    by_channel, heat, worst, encoding)
@@ -69,11 +69,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, id, text, confirmed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loss, weights, rounding, clipping)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, name, tensor, op, nodes, order, inputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerResult, place, status, note, shape, total, own, kernel,
-                                   excess, loss, detail, worst_sample, outside, ignored)
+                                   excess, loss, detail, worst_sample, outside, ignored, variant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, place, kind, summary, cause, where, impact, share,
-                                   fused, in_export, passes, sample, step, kernel)
+                                   fused, in_export, passes, sample, step, kernel, harmful)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputResult, name, error, within_budget, agreement, worst_error,
-                                   worst_sample)
+                                   worst_sample, reference_shape, target_shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, samples, target_runs, layers, findings, outputs, steps,
                                    first_non_finite, spread, unaligned, layouts, fallen_back, notes,
                                    doubts, target_output)

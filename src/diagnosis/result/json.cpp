@@ -18,6 +18,8 @@ Json number(double x) {
   return x > 0 ? "Infinity" : "-Infinity";
 }
 
+Json text_or_null(const std::string& s) { return s.empty() ? Json() : Json(s); }
+
 Json scores(const Comparators& comparators, const std::optional<Comparison>& comparison) {
   Json json = Json::object();
   if (!comparison) return json;
@@ -82,6 +84,7 @@ Json layer_json(const Result& result, const LayerResult& layer) {
             {"shape", layer.shape},
             {"status", name_of(layer.status)},
             {"note", layer.note},
+            {"variant", text_or_null(layer.variant)},
             {"ignored", layer.ignored},
             {"worst_sample", layer.worst_sample},
             {"outside_evaluator", layer.outside},
@@ -134,6 +137,7 @@ Json finding_json(const Finding& finding) {
             {"remedy", remedy_for(finding)}}},
           {"where", finding.where},
           {"impact", impact},
+          {"harmful", finding.harmful},
           {"kernel_layer", finding.kernel ? Json{{"nodes", finding.kernel->nodes},
                                                  {"tensor", finding.kernel->tensor}}
                                           : Json()},
@@ -141,6 +145,33 @@ Json finding_json(const Finding& finding) {
           {"passes", finding.passes},
           {"sample", finding.sample},
           {"step", finding.step ? Json(*finding.step) : Json()}};
+}
+
+Json remarks_json(const Result& result) {
+  Json remarks = Json::array();
+  for (const LayerResult& layer : result.layers) {
+    if (layer.status != Status::remark || layer.ignored) continue;
+    remarks.push_back({{"layer", layer.place.name},
+                       {"nodes", layer.place.nodes},
+                       {"tensor", layer.place.tensor},
+                       {"op", layer.place.op},
+                       {"summary", layer.note}});
+  }
+  return remarks;
+}
+
+Json profile_json(const Result& result) {
+  if (result.profile.empty()) return nullptr;
+  std::map<std::string, int> excused;
+  for (const LayerResult& layer : result.layers) {
+    if (!layer.variant.empty() && layer.status == Status::ok) ++excused[layer.variant];
+  }
+  return {{"name", result.profile}, {"excused", excused}};
+}
+
+Json shapes_json(const OutputResult& output) {
+  if (output.reference_shape == output.target_shape) return nullptr;
+  return {{"reference", output.reference_shape}, {"target", output.target_shape}};
 }
 
 Json coverage_json(const Result& result) {
@@ -188,6 +219,7 @@ std::string to_json(const Result& result) {
                        {"within_budget", output.error ? Json(output.within_budget) : Json()},
                        {"total", scores(result.comparators, output.error)},
                        {"worst_sample", output.worst_sample},
+                       {"shapes", shapes_json(output)},
                        {"agreement", agreement_json(output.agreement)}});
   }
   Json steps = Json::array();
@@ -198,13 +230,17 @@ std::string to_json(const Result& result) {
   }
   const auto harm = [](const Finding& finding) { return finding.impact.value_or(-1); };
   const auto worst = std::ranges::max_element(result.findings, {}, harm);
-  const auto text_or_null = [](const std::string& s) { return s.empty() ? Json() : Json(s); };
+  const Finding* leading = result.leading();
+  const std::optional<double> explained = result.explained();
   const Json json{
       {"schema", kSchema},
       {"verdict", result.verdict()},
       {"first_divergent", findings.empty() ? Json() : findings.front()},
       {"most_harmful", findings.empty() ? Json() : finding_json(*worst)},
       {"findings", findings},
+      {"leading", leading != nullptr ? Json(leading - result.findings.data()) : Json()},
+      {"explained", explained ? number(*explained) : Json()},
+      {"remarks", remarks_json(result)},
       {"spread", result.spread},
       {"first_non_finite", result.first_non_finite ? Json(result.first_non_finite->name) : Json()},
       {"outputs", outputs},
@@ -212,9 +248,10 @@ std::string to_json(const Result& result) {
       {"precision", result.precision.empty()
                         ? Json()
                         : Json{{"format", result.precision}, {"source", result.precision_source}}},
+      {"profile", profile_json(result)},
       {"budget", text_or_null(result.budget)},
       {"thresholds", result.thresholds},
-      {"doubts", result.doubts},
+      {"doubts", result.all_doubts()},
       {"notes", result.notes},
       {"target_output", text_or_null(result.target_output)},
       {"coverage", coverage_json(result)},

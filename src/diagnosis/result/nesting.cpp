@@ -77,7 +77,11 @@ void add_inner_result(Result& outer, const std::string& node, Result inner,
                .findings = inner_findings(std::move(inner.findings), whole, blamed, step)};
 
   if (!added.findings.empty() || std::ranges::any_of(outer.findings, blames_inside)) {
-    if (blamed && added.findings.size() == 1) added.findings[0].impact = of_whole->impact;
+    if (blamed && added.findings.size() == 1) {
+      added.findings[0].impact = of_whole->impact;
+      added.findings[0].share = of_whole->share;
+    }
+    for (Finding& finding : added.findings) finding.harmful = blamed && of_whole->harmful;
     std::erase_if(outer.findings, blames_whole);
     for (LayerResult& layer : outer.layers) {
       if (!holds(layer.place, node) || layer.status < Status::inherited) continue;

@@ -14,6 +14,10 @@ void add_new(Names& to, const Names& from) {
   }
 }
 
+bool is_open(const LayerResult& layer) {
+  return (layer.status == Status::unchecked || layer.status == Status::inherited) && !layer.ignored;
+}
+
 /// How bad the worst sample is, as far as merged statistics tell.
 std::pair<double, double> badness(const LayerResult& layer) {
   if (layer.excess) return {layer.excess->score(), 0};
@@ -39,6 +43,7 @@ void merge_layer(const Comparators& comparators, LayerResult& to, const LayerRes
                to.loss->clipping + from.loss->clipping};
   }
   to.outside |= from.outside;
+  if (to.variant.empty()) to.variant = from.variant;
 }
 
 }  // namespace
@@ -47,14 +52,41 @@ bool Result::within_budget() const {
   return std::ranges::all_of(outputs, &OutputResult::within_budget);
 }
 
+Names Result::all_doubts() const {
+  Names all = doubts;
+  bool any_number = false;
+  for (const OutputResult& output : outputs) {
+    if (!output.error) continue;
+    const Statistics& s = output.error->statistics;
+    any_number |= s.finite > 0 || s.incomparable();
+    if (s.count > 0 && s.reference_nan == s.count)
+      all.push_back(text("the output '", output.name,
+                         "' is all NaN on the reference, so no number ", "of it was compared"));
+  }
+  const bool says_why = !all.empty() || std::ranges::any_of(layers, is_open);
+  if (!outputs.empty() && !any_number && !says_why)
+    all.emplace_back("no number of any output was compared: they are empty, infinite or missing");
+  return all;
+}
+
+const Finding* Result::leading() const {
+  const auto harmful = std::ranges::find_if(findings, &Finding::harmful);
+  if (harmful != findings.end()) return &*harmful;
+  return findings.empty() ? nullptr : &findings.front();
+}
+
+std::optional<double> Result::explained() const {
+  std::optional<double> sum;
+  for (const Finding& finding : findings) {
+    if (finding.share) sum = std::min(sum.value_or(0) + *finding.share, 1.0);
+  }
+  return sum;
+}
+
 std::string Result::verdict() const {
   if (!findings.empty() || !within_budget()) return "divergent";
-  const auto open = [](const LayerResult& layer) {
-    return (layer.status == Status::unchecked || layer.status == Status::inherited) &&
-           !layer.ignored;
-  };
-  return doubts.empty() && samples > 0 && std::ranges::none_of(layers, open) ? "match"
-                                                                             : "inconclusive";
+  const bool earned = samples > 0 && all_doubts().empty() && std::ranges::none_of(layers, is_open);
+  return earned ? "match" : "inconclusive";
 }
 
 const Finding* Result::finding_at(const std::string& tensor) const {
@@ -91,6 +123,10 @@ void Result::merge(const Result& other) {
       if (other.outputs[i].worst_error > outputs[i].worst_error) {
         outputs[i].worst_error = other.outputs[i].worst_error;
         outputs[i].worst_sample = other.outputs[i].worst_sample + samples;
+      }
+      if (outputs[i].reference_shape == outputs[i].target_shape) {
+        outputs[i].reference_shape = other.outputs[i].reference_shape;
+        outputs[i].target_shape = other.outputs[i].target_shape;
       }
       comparators.merge(outputs[i].error, other.outputs[i].error);
       outputs[i].agreement.merge(other.outputs[i].agreement);

@@ -19,6 +19,7 @@ struct Result {
   int64_t samples = 0;
   int64_t target_runs = 0;
   size_t nodes = 0;
+  std::string profile;  ///< Empty without a model.
 
   std::vector<LayerResult> layers;  ///< In graph order.
   std::vector<Finding> findings;    ///< By step, then in graph order.
@@ -36,6 +37,12 @@ struct Result {
   /// "match", "divergent" or "inconclusive".
   [[nodiscard]] std::string verdict() const;
   [[nodiscard]] bool within_budget() const;
+  /// `doubts`, and those about outputs of which no sample had a number to compare.
+  [[nodiscard]] Names all_doubts() const;
+  /// The earliest finding that harms the outputs, or else the earliest. Null if there is none.
+  [[nodiscard]] const Finding* leading() const;
+  /// The share of the squared output error that the findings hold, if any was measured.
+  [[nodiscard]] std::optional<double> explained() const;
   [[nodiscard]] const Finding* finding_at(const std::string& tensor) const;
   /// Folds in the result of further samples.
   void merge(const Result& other);

@@ -57,6 +57,7 @@ Findings caveats_of(const Graph& executed, const Observation& observation) {
 Result result_of(const Job& job, const Sample& sample, const AlignedSample& aligned,
                  const LayerChecks& checks, const Findings& found) {
   Findings all = caveats_of(job.executed(), sample.observation);
+  all.append({.notes = checks.outputs.notes, .doubts = checks.outputs.doubts});
   all.append(found);
   Result result{.comparators = job.options.comparators,
                 .samples = sample.continues() ? 0 : 1,

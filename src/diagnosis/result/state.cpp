@@ -8,11 +8,12 @@ namespace layerdiff {
 
 State State::initial(const Job& job) {
   const auto computes = [](const Node& node) { return node.op != "Constant"; };
-  return {.precision = initial_precision(job.options),
-          .result = {
-              .comparators = job.options.comparators,
-              .thresholds = job.options.thresholds,
-              .nodes = static_cast<size_t>(std::ranges::count_if(job.graph->nodes(), computes))}};
+  return {
+      .precision = initial_precision(job.options),
+      .result = {.comparators = job.options.comparators,
+                 .thresholds = job.options.thresholds,
+                 .nodes = static_cast<size_t>(std::ranges::count_if(job.graph->nodes(), computes)),
+                 .profile = std::string(job.profile->name)}};
 }
 
 void State::settle(const Precision& found) {

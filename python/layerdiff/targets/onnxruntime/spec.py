@@ -32,6 +32,7 @@ SPECS = [
         position=10,
         backend=f"{__package__}.backend:OnnxRuntime",
         child_environment={"ORT_DISABLE_TELEMETRY": "1"},
+        profiles=dict.fromkeys(("", "cpu", "cpuexecutionprovider"), "onnxruntime"),
         version_key="onnxruntime",
         safe_options=SAFE_OPTIONS,
         record=_record,

@@ -11,6 +11,7 @@ SPECS = [
         summary="OpenVINO, on the CPU or as :DEVICE",
         position=20,
         backend=f"{__package__}.backend:OpenVino",
+        profiles=dict.fromkeys(("", "cpu"), "openvino"),
         version_key="openvino",
         safe_options=SAFE_OPTIONS,
         script=(Path(__file__).with_name("script.py"),),

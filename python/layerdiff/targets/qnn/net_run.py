@@ -253,4 +253,5 @@ def start(context: Context) -> Live:
         graph=runner.lowering.graph,
         describe=lambda: facts,
         observe=runner.observe,
+        profile="htp" if plan.backend == "htp" else None,
     )

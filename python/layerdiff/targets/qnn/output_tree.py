@@ -56,7 +56,8 @@ def open_tree(folder: Path, context: Context | None) -> Dump:
     context.names.clear()
     tree = OutputTree(folder, lowering, context.notes)
     forms = tree.input_forms({spec.name: spec.shape or () for spec in context.model.inputs})
-    environment = {"precision": None if lowering.graph else tree.precision()}
+    # The folder does not say which backend wrote it, and the HTP is the usual one.
+    environment = {"precision": None if lowering.graph else tree.precision(), "profile": "htp"}
     return Dump(
         name,
         len(tree),

@@ -56,6 +56,7 @@ SPECS = [
         position=40,
         backend=f"{__package__}.provider:Qnn",
         safe_options=SAFE_OPTIONS,  # It runs inside ONNX Runtime.
+        profiles=dict.fromkeys(("", "htp"), "htp"),
         version_key="onnxruntime_qnn",
         script=(SESSION_SCRIPT, Path(__file__).with_name("script.py")),
         script_arguments=_script_arguments,

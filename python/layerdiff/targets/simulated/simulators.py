@@ -8,10 +8,12 @@ from ...contracts.live import Context, Live
 from ...contracts.model import MIXED_PRECISION
 from ...models.encodings import encodings_text, read_encodings
 
+_PROFILE = "plain"
+
 
 def start_reference(name: str, context: Context) -> Live:
     context.allow_only(name)
-    return Live(name, _core.simulator(context.interpreter, "", ""), "model")
+    return Live(name, _core.simulator(context.interpreter, "", ""), "model", profile=_PROFILE)
 
 
 def start_floats(storage: str, name: str, context: Context) -> Live:
@@ -27,7 +29,7 @@ def start_floats(storage: str, name: str, context: Context) -> Live:
         context.notes.append("the model is from `layerdiff tune`, so its fp32 nodes stay in fp32")
         storage, precision = "fp32", "model"
     backend = _core.simulator(context.interpreter, storage, accumulator)
-    return Live(name, backend, precision, accumulator, simulated=True)
+    return Live(name, backend, precision, accumulator, simulated=True, profile=_PROFILE)
 
 
 def start_integers(weight_bits: int, activation_bits: int, name: str, context: Context) -> Live:
@@ -35,6 +37,10 @@ def start_integers(weight_bits: int, activation_bits: int, name: str, context: C
     model, file = context.model, context.options.get("encodings")
     if file is not None:
         encodings = read_encodings(file, model)
+        if not encodings:
+            raise _core.InputError(
+                f"the encodings file {file} lists no tensor, so {name} would quantise nothing"
+            )
     else:
         calibrator = _core.Calibrator(model.graph, context.interpreter)
         for sample in context.samples():
@@ -57,4 +63,5 @@ def start_integers(weight_bits: int, activation_bits: int, name: str, context: C
         simulated=True,
         encodings=encodings,
         option_files=option_files,
+        profile=_PROFILE,
     )

@@ -1,12 +1,18 @@
 #include "diagnosis/judge/variants/attempt.h"
 
 #include <algorithm>
+#include <array>
 
 namespace layerdiff {
 
 Attempt::Attempt(const Replayer& replayer, const Layer& layer, const Tensor& actual,
                  const Tensor& slack)
-    : replayer(replayer), layer(layer), actual(actual), slack(slack), plain(replayer.arithmetic) {
+    : replayer(replayer),
+      layer(layer),
+      actual(actual),
+      slack(slack),
+      plain(replayer.arithmetic),
+      profile(replayer.profile) {
   plain.wide = true;
   expected = with_slack(replayer.replay(layer, plain), slack);
   excess = excess_of(expected, actual, plain);
@@ -38,22 +44,21 @@ std::optional<Fit> Attempt::fit(const Arithmetic& how, const Alteration& alterat
 }
 
 bool Attempt::is_noise_like(const Texture& noise) const {
-  // All chosen. A gain or offsets may explain more of a few elements by chance, and twice what they
-  // explain of the noise.
-  constexpr double kElementsByChance = 8;
-  constexpr double kTimesTheNoise = 2;
-  // Noise touches many elements: at least this share of those that `noise` touches.
-  constexpr double kLeastSpread = 1.0 / 8;
-  const Texture seen = texture_of(expected, actual);
-  const double chance = kOrderlyShare + kElementsByChance / static_cast<double>(actual.size());
-  return seen.gain <= chance + kTimesTheNoise * noise.gain &&
-         seen.offsets <= chance + kTimesTheNoise * noise.offsets &&
-         seen.spread >= kLeastSpread * noise.spread;
+  return texture_of(expected, actual).is_like(noise, actual.size());
 }
 
 bool Attempt::any_node(bool (*holds)(const Node&)) const {
-  return std::ranges::any_of(layer.nodes,
-                             [&](size_t id) { return holds(replayer.graph.node(id)); });
+  return layerdiff::any_node(replayer.graph, layer, holds);
+}
+
+bool any_node(const Graph& graph, const Layer& layer, bool (*holds)(const Node&)) {
+  return std::ranges::any_of(layer.nodes, [&](size_t id) { return holds(graph.node(id)); });
+}
+
+bool multiplies(const Node& node) {
+  return std::ranges::any_of(
+      std::array{"Conv", "Gemm", "MatMul", "Einsum", "Attention", "LSTM", "GRU", "RNN"},
+      [&](const char* part) { return node.op.find(part) != std::string::npos; });
 }
 
 }  // namespace layerdiff

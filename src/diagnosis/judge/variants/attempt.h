@@ -38,6 +38,11 @@ struct Attempt {
   bool narrow = false;  ///< The layer works in a 16-bit format.
   /// What a variant changes. It works in float64 unless the layer is narrow.
   Arithmetic plain;
+  const Profile* profile;  ///< Whose constants the variants use.
 };
+
+bool any_node(const Graph& graph, const Layer& layer, bool (*holds)(const Node&));
+/// Whether the node sums products, in any of the forms that ONNX and its runtimes have.
+bool multiplies(const Node& node);
 
 }  // namespace layerdiff

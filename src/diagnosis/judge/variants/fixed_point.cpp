@@ -1,9 +1,10 @@
-// What correct fixed-point hardware does to a quantised graph. Each variant, with its constants,
-// was measured on Qualcomm's HTP emulator.
+// What correct fixed-point kernels do to a quantised graph. The constants that differ between
+// targets are in their profiles.
 
 #include <algorithm>
 
 #include "diagnosis/align/coding.h"
+#include "diagnosis/judge/quantisation_noise.h"
 #include "diagnosis/judge/variants/symmetric_weights.h"
 #include "diagnosis/judge/variants/variants.h"
 #include "graph/quantisers.h"
@@ -14,14 +15,6 @@
 namespace layerdiff {
 namespace {
 
-/// Non-linear functions come from tables that are about as exact as fp16.
-constexpr double kTableUnit = 0x1p-10;
-/// A normalisation adds its bias in whole steps, which is up to this many off.
-constexpr double kStepsOfBias = 0.5;
-/// Single steps are accepted by their number and not by their size, so the layer gets this excess,
-/// which is within the limits, in place of a measured one.
-constexpr Excess kAcceptedSteps{.norm = 1, .peak = 1};
-
 bool is_tabled(const Node& node) {
   static const NameSet kOps{"Sqrt", "Reciprocal", "Div",       "Pow",        "Exp",
                             "Log",  "Sigmoid",    "Tanh",      "Erf",        "Gelu",
@@ -30,6 +23,7 @@ bool is_tabled(const Node& node) {
 }
 
 bool normalises(const Node& node) { return node.op.ends_with("Normalization"); }
+bool is_softmax(const Node& node) { return node.op == "Softmax"; }
 
 /// The multiplier scales the codes before their zero point is taken off. In steps of the result,
 /// its error grows with how much finer those are than the operand's.
@@ -50,19 +44,34 @@ double error_from_zero_points(const Graph& graph, const Layer& layer) {
   return std::min(kMiddleCode * kMultiplier.unit * operand / result, kMost);
 }
 
-/// The plain kernel with a fixed-point multiplier. The variants that follow all include it.
-Arithmetic fixed_point(const Attempt& attempt) {
-  const Graph& graph = attempt.replayer.graph;
-  Arithmetic how = attempt.plain;
+bool add_multiplier(const Subject& subject, Arithmetic& how) {
+  const Graph& graph = subject.replayer.graph;
+  const FixedPoint& constants = subject.profile.fixed_point;
+  if (!subject.any_node(is_quantised)) return false;
+  if (constants.table_unit == 0 && has_16_bit_codes(graph, subject.layer)) return false;
   Requantisation& slack = how.tolerances.requantisation;
   slack = kMultiplier;
-  if (attempt.any_node(is_tabled)) slack.unit = kTableUnit;
-  if (attempt.any_node(normalises)) slack.steps += kStepsOfBias;
-  slack.steps += error_from_zero_points(graph, attempt.layer);
-  // The HTP turns codes into floats in fp16.
-  if (is_dequantiser(graph.node(attempt.layer.nodes.back())))
+  if (subject.any_node(is_tabled)) slack.unit = constants.table_unit;
+  if (subject.any_node(normalises)) slack.steps += constants.steps_of_bias;
+  if (subject.any_node(is_softmax)) slack.steps += constants.steps_of_softmax;
+  slack.steps += error_from_zero_points(graph, subject.layer);
+  const bool ends_in_reals = is_dequantiser(graph.node(subject.layer.nodes.back()));
+  if (constants.dequantises_in_fp16 && ends_in_reals)
     how.formats.storage = &format_of(DType::float16);
+  return ends_in_reals || subject.any_node(is_quantiser);
+}
+
+/// The plain kernel with a fixed-point multiplier. The variants that follow all include it.
+Arithmetic fixed_point(const Attempt& attempt) {
+  Arithmetic how = attempt.plain;
+  add_multiplier({attempt.replayer, attempt.layer, attempt.expected, *attempt.profile}, how);
   return how;
+}
+
+/// Single steps are limited by their number and not by their size, so that is what is measured.
+Excess by_number_of_steps(const Excess& excess, int64_t count) {
+  return {.norm = kNormLimit * share_of_allowed_steps(excess, count),
+          .allowance = excess.allowance};
 }
 
 bool has_steps(const Attempt& attempt) { return static_cast<bool>(attempt.expected.step); }
@@ -70,9 +79,7 @@ bool has_quantised_node(const Attempt& attempt) { return attempt.any_node(is_qua
 
 std::optional<Fit> with_single_steps(const Attempt& attempt) {
   if (!is_requantisation_noise(attempt.excess, attempt.actual.size())) return std::nullopt;
-  Fit fit{kAcceptedSteps};
-  fit.excess.allowance = attempt.excess.allowance;
-  return fit;
+  return Fit{by_number_of_steps(attempt.excess, attempt.actual.size())};
 }
 
 std::optional<Fit> with_multiplier(const Attempt& attempt) {
@@ -93,7 +100,7 @@ std::optional<Fit> fit_fused(const Attempt& attempt, const Arithmetic& how,
   if (!excess) return std::nullopt;
   if (!excess->passes() && !is_requantisation_noise(*excess, attempt.actual.size()))
     return std::nullopt;
-  return Fit{excess->passes() ? *excess : kAcceptedSteps,
+  return Fit{excess->passes() ? *excess : by_number_of_steps(*excess, attempt.actual.size()),
              attempt.replayer.replay(attempt.layer, how, unquantised).data};
 }
 
@@ -173,8 +180,9 @@ Variants fixed_point_variants() {
   constexpr const char* kRequantisation = "fixed-point requantisation";
   return {
       {"single_steps", kRequantisation, has_steps, with_single_steps},
-      {"fixed_point_multiplier", kRequantisation, has_quantised_node, with_multiplier},
-      {"symmetric_weights", "weights rounded again to be symmetric", has_quantised_node,
+      {"fixed_point_multiplier", kRequantisation, has_quantised_node, with_multiplier, Status::ok,
+       add_multiplier},
+      {kSymmetricWeights, "weights rounded again to be symmetric", has_quantised_node,
        if_supported<with_symmetric_weights>},
       {"skipped_quantisers", "fused without its inner quantisers", has_quantised_node,
        if_supported<without_inner_quantisers>},

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "diagnosis/judge/variants/second_copy.h"
 #include "diagnosis/judge/variants/variants.h"
+#include "tensor/blocks.h"
 
 namespace layerdiff {
 namespace {
@@ -57,46 +59,29 @@ bool is_float_noise(const Attempt& attempt) {
   return !attempt.expected.step && attempt.is_noise_like({.spread = kSpreadOfNoise});
 }
 
-bool ends_in_product(const Attempt& attempt) {
-  return attempt.replayer.graph.node(attempt.layer.nodes.back()).op == "Mul";
+/// Flushing matters to a tensor's norm only if most of it is near the subnormals.
+bool add_flushing(const Subject& subject, Arithmetic& how) {
+  constexpr double kNear = 1024;
+  const Format& format = how.formats.of(subject.expected.type);
+  if (format.type != DType::float16 ||
+      largest_finite(subject.expected.data) > kNear * format.smallest_normal)
+    return false;
+  how.tolerances.flushed_subnormals = true;
+  return true;
 }
 
-/// The layer with all that a fusion could swallow, if it multiplies by an activation's result.
-std::optional<Layer> gated_activation(const Graph& graph, const Layer& layer, NameSet cuts) {
-  static const NameSet kGates{"Erf", "Tanh", "Sigmoid"};
-  static const NameSet kArithmetic{"Add", "Sub", "Mul", "Div", "Pow"};
-  constexpr int kLongestPattern = 10;  // Gelu's tanh form has 8 nodes.
-  bool gated = false;
-  Names open = graph.node(layer.nodes.back()).inputs;
-  for (int swallowed = 0; !open.empty() && swallowed < kLongestPattern;) {
-    const std::string name = open.front();
-    open.erase(open.begin());
-    const auto producer = graph.producer(name);
-    if (!producer || graph.consumers(name).size() > 1) continue;
-    const Node& node = graph.node(*producer);
-    if (!kGates.contains(node.op) && !kArithmetic.contains(node.op)) continue;
-    gated |= kGates.contains(node.op);
-    cuts.erase(name);
-    ++swallowed;
-    open.insert(open.end(), node.inputs.begin(), node.inputs.end());
-  }
-  return gated ? std::optional(layer_above(graph, layer.tensor, cuts)) : std::nullopt;
+bool add_one_pass_variance(const Subject& subject, Arithmetic& how) {
+  how.tolerances.one_pass_variance = subject.any_node([](const Node& node) {
+    return node.op.ends_with("Normalization") && node.op != "BatchNormalization";
+  });
+  return how.tolerances.one_pass_variance;
 }
 
-/// A runtime can fuse Gelu or SiLU although its parts are tapped. The taps then come from a
-/// second copy of those parts, whose approximation differs from the fused kernel's.
-std::optional<Fit> as_fused_gate(const Attempt& attempt) {
-  const Replayer& replayer = attempt.replayer;
-  const auto whole = gated_activation(replayer.graph, attempt.layer, replayer.taps.tensors());
-  if (!whole) return std::nullopt;
-  try {
-    const Value expected = replayer.replay(*whole, in_float32(attempt.plain));
-    const Excess excess = excess_of(expected, attempt.actual, attempt.plain);
-    if (!excess.passes() || excess.unjudged != attempt.excess.unjudged) return std::nullopt;
-    return Fit{excess};
-  } catch (const Unsupported&) {
-    return std::nullopt;
-  }
+bool add_winograd(const Subject& subject, Arithmetic& how) {
+  how.tolerances.winograd = !subject.expected.step && subject.any_node([](const Node& node) {
+    return node.op == "Conv" && node.get<Ints>("kernel_shape", {}) != Ints{1, 1};
+  });
+  return how.tolerances.winograd;
 }
 
 }  // namespace
@@ -106,13 +91,14 @@ Variants float_kernel_variants() {
       {"unrounded_input", "reads its input before it overflowed", has_overflowed_input,
        with_unrounded_inputs},
       {"flushed_subnormals", "subnormals flushed to zero", is_narrow,
-       tolerating<&Tolerances::flushed_subnormals>},
-      {"one_pass_variance", "one-pass variance", always,
-       tolerating<&Tolerances::one_pass_variance>},
+       tolerating<&Tolerances::flushed_subnormals>, Status::ok, add_flushing},
+      {"one_pass_variance", "one-pass variance", always, tolerating<&Tolerances::one_pass_variance>,
+       Status::ok, add_one_pass_variance},
       {"float32_inside", "float32 inside the kernel", has_float32_inside, with_float32_inside},
-      {"winograd", "Winograd convolution", is_float_noise, tolerating<&Tolerances::winograd>},
-      {"fused_gate", "a fused activation that does not read its tapped parts", ends_in_product,
-       as_fused_gate},
+      {"winograd", "Winograd convolution", is_float_noise, tolerating<&Tolerances::winograd>,
+       Status::ok, add_winograd},
+      {"second_copy", "fused with layers above it, whose taps are a second copy", always,
+       as_one_kernel},
   };
 }
 

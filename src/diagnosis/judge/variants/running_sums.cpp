@@ -50,12 +50,24 @@ std::optional<Fit> as_half_sums(const Attempt& attempt) {
   return as_running_sum(attempt, &format_of(DType::float16));
 }
 
+bool add_half_sums(const Subject& subject, Arithmetic& how) {
+  const bool narrow = bits_of(how.formats.of(subject.expected.type).type) == 16;
+  const auto sums = [](const Node& node) {
+    return multiplies(node) || node.op.starts_with("Reduce") || node.op.ends_with("AveragePool") ||
+           node.op.ends_with("Normalization") || node.op.ends_with("Softmax") ||
+           node.op == "CumSum";
+  };
+  if (!narrow || how.formats.accumulator != nullptr || !subject.any_node(sums)) return false;
+  how.formats.accumulator = &format_of(DType::float16);
+  return true;
+}
+
 }  // namespace
 
 Variants running_sum_variants() {
   return {
       {"coherent_sums", "sums whose errors share a sign", is_only_inexact, as_coherent_sums},
-      {kHalfSums, "fp16 accumulation", may_sum_in_fp16, as_half_sums},
+      {kHalfSums, "fp16 accumulation", may_sum_in_fp16, as_half_sums, Status::ok, add_half_sums},
   };
 }
 

@@ -10,6 +10,18 @@
 
 namespace layerdiff {
 
+/// A layer of some target, whether it passes or not.
+struct Subject {
+  const Replayer& replayer;
+  const Layer& layer;
+  const Value& expected;
+  const Profile& profile;
+
+  [[nodiscard]] bool any_node(bool (*holds)(const Node&)) const {
+    return layerdiff::any_node(replayer.graph, layer, holds);
+  }
+};
+
 struct Variant {
   std::string_view id;
   const char* note;  ///< What the user reads about a layer that needs it.
@@ -18,6 +30,9 @@ struct Variant {
   /// Judges the layer again, with what the variant allows. Nothing if it still fails.
   std::optional<Fit> (*widen)(const Attempt&);
   Status status = Status::ok;  ///< What an explained layer becomes.
+  /// For the stated sensitivity: widens `how` by all that the variant could excuse in this layer,
+  /// and says whether that is anything. Null if it excuses no larger error than the plain kernel.
+  bool (*loosen)(const Subject&, Arithmetic& how) = nullptr;
 };
 
 using Variants = std::vector<Variant>;
@@ -33,6 +48,7 @@ Variants range_variants();
 
 // The ids that later stages ask for.
 inline constexpr std::string_view kHalfSums = "fp16_sums";
+inline constexpr std::string_view kSymmetricWeights = "symmetric_weights";
 inline constexpr std::string_view kClampedConstant = "clamped_constant";
 
 // Conditions that several families use.

@@ -10,11 +10,11 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from ..contracts.model import MIXED_PRECISION
-from ..models.onnx.editing import assemble, constants, fresh, inputs_of, producers
-from ..models.onnx.model import OnnxModel
-from ..models.onnx.subgraphs import captures, subgraphs
-from ..models.onnx.weights import Pack
+from ...contracts.model import MIXED_PRECISION
+from .editing import assemble, constants, fresh, inputs_of, producers
+from .model import OnnxModel
+from .subgraphs import captures, subgraphs
+from .weights import Pack
 
 
 def _half(array: NDArray[Any]) -> NDArray[np.float16]:

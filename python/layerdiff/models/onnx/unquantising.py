@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import onnx
 
-from .._core import InputError
-from ..models.onnx.editing import QUANTISERS, assemble, constants, fresh, inputs_of, producers
-from ..models.onnx.model import OnnxModel
-from ..models.onnx.weights import Pack
+from ..._core import InputError
+from .editing import QUANTISERS, assemble, constants, fresh, inputs_of, producers
+from .model import OnnxModel
+from .weights import Pack
 
 _BEFORE_QUANTISER = re.compile(r"(_QuantizeLinear_Input|/float)$")
 

@@ -1,0 +1,104 @@
+#include "diagnosis/attribute/other_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tensor/blocks.h"
+
+namespace layerdiff {
+namespace {
+
+using Kernels = std::vector<const KernelCheck*>;
+
+/// Those that read its values, and not only its shape.
+Kernels readers_of(const Graph& graph, const LayerChecks& checks, const std::string& input) {
+  const auto reads_values = [&](size_t id) {
+    const Node& node = graph.node(id);
+    return node.op != "Shape" && node.op != "Size" && std::ranges::count(node.inputs, input) > 0;
+  };
+  Kernels readers;
+  for (const KernelCheck& kernel : checks.kernels) {
+    if (std::ranges::any_of(kernel.layer.nodes, reads_values)) readers.push_back(&kernel);
+  }
+  return readers;
+}
+
+bool fails(const KernelCheck* kernel) { return kernel->judgement.status >= Status::inherited; }
+
+/// Whether the error is a good part of all that varies in the tensor, as with another sample.
+bool is_unrelated(const Replayer& replayer, const KernelCheck& kernel) {
+  constexpr double kGoodPart = 0.1;  // Chosen. Independent samples give 2.
+  const Tensor actual = replayer.actual(kernel.layer);
+  if (!kernel.error || kernel.error->statistics.incomparable()) return false;
+  double sum = 0;
+  each([&](double x) { sum += std::isfinite(x) ? x : 0; }, actual);
+  const Statistics& s = kernel.error->statistics;
+  const auto varying = s.target_squares - sum * sum / static_cast<double>(actual.size());
+  return varying > 0 && s.error_squares > kGoodPart * varying;
+}
+
+Finding accuse_input(const Graph& graph, const std::string& input, const Kernels& readers) {
+  Finding finding{
+      .place = {.name = input, .tensor = input, .op = "input"},
+      .kind = FindingKind::input,
+      .summary = "every layer that reads this input fails, and the rest pass",
+      .cause = {.id = "other_inputs",
+                .text = "the dump is from other inputs, or its samples are in another order"},
+      .harmful = true};
+  for (const KernelCheck* reader : readers) {
+    for (const std::string& node : place_of(graph, reader->layer).nodes)
+      finding.place.nodes.push_back(node);
+  }
+  return finding;
+}
+
+}  // namespace
+
+Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
+  const Graph& graph = evidence.job.executed();
+  const LayerChecks& checks = evidence.checks;
+  if (faults.findings.empty() || evidence.job.options.target_is_source) return faults;
+
+  std::map<std::string, Kernels> suspects;
+  std::set<const KernelCheck*> explained;
+  for (const Graph::Input& input : graph.inputs()) {
+    if (evidence.aligned.known_inputs.contains(input.name)) continue;
+    const Kernels readers = readers_of(graph, checks, input.name);
+    if (readers.empty() || !std::ranges::all_of(readers, fails)) continue;
+    suspects[input.name] = readers;
+    explained.insert(readers.begin(), readers.end());
+  }
+  const auto fails_by_itself = [&](const KernelCheck& kernel) {
+    return kernel.is_faulty() && !explained.contains(&kernel);
+  };
+  if (suspects.empty() || std::ranges::any_of(checks.kernels, fails_by_itself)) return faults;
+
+  const std::string& first = suspects.begin()->first;
+  const auto has_own_cause = [&](const Finding& finding) {
+    return finding.kind != FindingKind::defect || finding.cause.confirmed ||
+           finding_at(evidence.earlier_findings, finding.place.tensor) != nullptr;
+  };
+  const auto looks_unrelated = [&](const KernelCheck* kernel) {
+    return is_unrelated(*checks.target.kernels, *kernel);
+  };
+  if (finding_at(evidence.earlier_findings, first) == nullptr) {
+    if (std::ranges::any_of(faults.findings, has_own_cause)) return faults;
+    if (std::ranges::none_of(explained, looks_unrelated)) {
+      faults.notes.push_back(
+          text("only the layers that read '", first, "' fail, and the dump does ",
+               "not hold it: make sure that the target ran on these very inputs"));
+      return faults;
+    }
+  }
+
+  Findings found{.blamed_layers = faults.blamed_layers, .doubts = faults.doubts};
+  for (auto& [position, layer] : found.blamed_layers) {
+    layer.status = Status::inherited;
+    layer.note = "it seems to have read another input";
+  }
+  for (const auto& [input, readers] : suspects)
+    found.findings.push_back(accuse_input(graph, input, readers));
+  return found;
+}
+
+}  // namespace layerdiff

@@ -1,0 +1,58 @@
+#include "diagnosis/judge/variants/second_copy.h"
+
+#include <algorithm>
+
+#include "comparators/metrics.h"
+
+namespace layerdiff {
+
+std::vector<Layer> enclosing_layers(const Replayer& replayer, const Layer& layer) {
+  // The longest fusion that runtimes make is an attention block: about a dozen nodes, with one
+  // product besides the last.
+  constexpr size_t kMostSwallowed = 16;
+  constexpr int64_t kMostProducts = 2;
+  const Graph& graph = replayer.graph;
+  const size_t batch = replayer.taps.batch_of(layer.nodes.back());
+  const auto products = [&](const Layer& kernel) {
+    return std::ranges::count_if(kernel.nodes,
+                                 [&](size_t id) { return multiplies(graph.node(id)); });
+  };
+  const int64_t most_products = std::min(products(layer), kMostProducts - 1) + 1;
+
+  NameSet cuts = replayer.taps.tensors();
+  std::vector<Layer> kernels;
+  Layer kernel = layer;
+  while (kernels.size() < kMostSwallowed && !kernel.inputs.empty()) {
+    // Taking the latest input each time passes through every region that has one way out.
+    const std::string latest = std::ranges::max(
+        kernel.inputs, {}, [&](const std::string& name) { return graph.producer(name); });
+    const std::optional<size_t> producer = graph.producer(latest);
+    if (!producer || replayer.taps.batch_of(*producer) != batch) break;
+    cuts.erase(latest);
+    kernel = layer_above(graph, layer.tensor, cuts);
+    if (products(kernel) > most_products) break;
+    kernels.push_back(kernel);
+  }
+  return kernels;
+}
+
+// A larger kernel has a larger allowance, which could hide a fault of the layer. But such a fault
+// is no closer to the larger kernel's result than to the layer's, and a second copy is.
+std::optional<Fit> as_one_kernel(const Attempt& attempt) {
+  constexpr double kCloser = 0.9;  // Chosen: the share of the squared error that may be left.
+  const Replayer& replayer = attempt.replayer;
+  const double own_error = mse(compare(attempt.expected.data, attempt.actual));
+  try {
+    for (const Layer& kernel : enclosing_layers(replayer, attempt.layer)) {
+      const Tensor result = replayer.replay(kernel, attempt.plain.untracked()).data;
+      if (!(mse(compare(result, attempt.actual)) < kCloser * own_error)) continue;
+      const Value expected = with_slack(replayer.replay(kernel, attempt.plain), attempt.slack);
+      const Excess excess = excess_of(expected, attempt.actual, attempt.plain);
+      if (excess.passes() && excess.unjudged == attempt.excess.unjudged) return Fit{excess};
+    }
+  } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): nor can a larger one be computed.
+  }
+  return std::nullopt;
+}
+
+}  // namespace layerdiff

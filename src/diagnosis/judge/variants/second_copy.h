@@ -1,0 +1,17 @@
+// A runtime can compute a fused kernel beside the parts that were tapped. The taps then come from a
+// second copy of those parts, which the kernel never read.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "diagnosis/judge/variants/attempt.h"
+
+namespace layerdiff {
+
+/// The kernels that could end where `layer` does, from the smallest. Each swallows one more tap.
+std::vector<Layer> enclosing_layers(const Replayer& replayer, const Layer& layer);
+
+std::optional<Fit> as_one_kernel(const Attempt& attempt);
+
+}  // namespace layerdiff
