@@ -25,16 +25,29 @@ Kernels readers_of(const Graph& graph, const LayerChecks& checks, const std::str
 
 bool fails(const KernelCheck* kernel) { return kernel->judgement.status >= Status::inherited; }
 
-/// Whether the error is a good part of all that varies in the tensor, as with another sample.
-bool is_unrelated(const Replayer& replayer, const KernelCheck& kernel) {
-  constexpr double kGoodPart = 0.1;  // Chosen. Independent samples give 2.
-  const Tensor actual = replayer.actual(kernel.layer);
+/// Whether the tensor could be the layer's result on another sample: it is of the usual size, and
+/// many elements differ, by a good part of all that varies in it.
+bool is_of_another_sample(const LayerChecks& checks, const KernelCheck& kernel) {
+  // All chosen. Independent samples give a part of 2, and similar ones less. That is enough once
+  // several other layers have shown that the target works.
+  constexpr double kGoodPart = 0.25;
+  constexpr double kSmallPart = 0.01;
+  constexpr int64_t kSeveral = 4;
+  constexpr int64_t kManyIsOneIn = 8;
+  constexpr double kUsualEnergy = 9;
   if (!kernel.error || kernel.error->statistics.incomparable()) return false;
-  double sum = 0;
-  each([&](double x) { sum += std::isfinite(x) ? x : 0; }, actual);
   const Statistics& s = kernel.error->statistics;
-  const auto varying = s.target_squares - sum * sum / static_cast<double>(actual.size());
-  return varying > 0 && s.error_squares > kGoodPart * varying;
+  if (kManyIsOneIn * s.different < s.count ||
+      s.target_squares > kUsualEnergy * s.reference_squares ||
+      s.reference_squares > kUsualEnergy * s.target_squares)
+    return false;
+  double sum = 0;
+  each([&](double x) { sum += std::isfinite(x) ? x : 0; },
+       checks.target.kernels->actual(kernel.layer));
+  const auto varying = s.target_squares - sum * sum / static_cast<double>(s.count);
+  const auto passing = std::ranges::count_if(
+      checks.kernels, [](const KernelCheck& other) { return !fails(&other); });
+  return varying > 0 && s.error_squares > (passing >= kSeveral ? kSmallPart : kGoodPart) * varying;
 }
 
 Finding accuse_input(const Graph& graph, const std::string& input, const Kernels& readers) {
@@ -79,7 +92,7 @@ Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
            finding_at(evidence.earlier_findings, finding.place.tensor) != nullptr;
   };
   const auto looks_unrelated = [&](const KernelCheck* kernel) {
-    return is_unrelated(*checks.target.kernels, *kernel);
+    return is_of_another_sample(checks, *kernel);
   };
   if (finding_at(evidence.earlier_findings, first) == nullptr) {
     if (std::ranges::any_of(faults.findings, has_own_cause)) return faults;
