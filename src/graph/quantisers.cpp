@@ -1,5 +1,7 @@
 #include "graph/quantisers.h"
 
+#include <set>
+
 namespace layerdiff {
 
 bool is_clamp(const Node& node) { return node.op == "Relu" || node.op == "Clip"; }
@@ -10,8 +12,20 @@ bool is_quantised(const Node& node) {
   return node.op.ends_with("uantizeLinear") || node.op.starts_with("QLinear") || node.op == "QGemm";
 }
 
+bool computes_with_codes(const Node& node) {
+  static const std::set<std::string> kOps{
+      "ConvInteger", "MatMulInteger", "MatMulIntegerToFloat", "MatMulNBits",
+      "MatMulBnb4", "GatherBlockQuantized", "QAttention", "QEmbedLayerNormalization"};
+  return is_quantised(node) || quantises_inside(node) || kOps.contains(node.op);
+}
+
+bool quantises_inside(const Node& node) {
+  return node.op == "DynamicQuantizeMatMul" || node.op == "DynamicQuantizeLSTM";
+}
+
 bool rounds_activations(const Graph& graph, const Node& node) {
-  return is_quantised(node) && !is_dequantiser(node) && !graph.is_static(node.outputs[0]);
+  const bool rounds = quantises_inside(node) || (is_quantised(node) && !is_dequantiser(node));
+  return rounds && !graph.is_static(node.outputs[0]);
 }
 
 }  // namespace layerdiff

@@ -11,6 +11,10 @@ bool is_quantiser(const Node& node);
 bool is_dequantiser(const Node& node);
 /// Whether the node makes or reads codes.
 bool is_quantised(const Node& node);
+/// The same, or whether it is a float operator with quantised weights or an integer product.
+bool computes_with_codes(const Node& node);
+/// Whether the node rounds its float input to codes that no tap can show.
+bool quantises_inside(const Node& node);
 
 /// Whether the node rounds a tensor that depends on the graph's inputs to codes.
 bool rounds_activations(const Graph& graph, const Node& node);

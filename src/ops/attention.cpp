@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/integer_products.h"
 #include "ops/movement.h"
 #include "ops/registry.h"
 
@@ -162,15 +163,28 @@ Values attention(const Call& c) {
 }
 
 Values quantised_attention(const Call& c) {
-  const Value x = c.op("DequantizeLinear", {c[0], c[3], c.optional(6)});
-  const Value w = c.op("DequantizeLinear", {c[1], c[4], c.optional(7)});
-  return self_attention(c, c.op("Add", {c.op("MatMul", {x, w}), c[2]}), c.optional(5),
-                        c.optional(8), {});
+  const Value projected =
+      coded_product(c, {c[0], c[3], c.optional(6)}, {c[1], c[4], c.optional(7)});
+  return self_attention(c, c.op("Add", {projected, c[2]}), c.optional(5), c.optional(8), {});
+}
+
+/// Queries, keys and values. All three, or the last two, may come packed in one tensor of
+/// [batch, tokens, heads, 3 or 2, size].
+Values unpacked_operands(const Call& c) {
+  if (c.has(2)) return {c[0], c[1], c[2]};
+  const Value& packed = c.has(1) ? c[1] : c[0];
+  Values operands = c.has(1) ? Values{c[0]} : Values{};
+  require(packed.rank() == 5 && std::ssize(operands) + packed.dim(3) == 3,
+          "the keys and values are neither given nor packed");
+  const Shape merged{packed.dim(0), packed.dim(1), packed.dim(2) * packed.dim(4)};
+  for (int64_t i = 0; i < packed.dim(3); ++i)
+    operands.push_back(reshaped(sliced(packed, 3, i, i + 1), merged));
+  return operands;
 }
 
 Values multi_head(const Call& c) {
-  if (c[0].rank() != 3 || !c.has(2) || c.has(8))
-    throw Unsupported("MultiHeadAttention with packed inputs or a shared buffer");
+  if (c.has(8)) throw Unsupported("MultiHeadAttention with a shared buffer");
+  const Values given = unpacked_operands(c);
   int64_t begin = 0;
   const auto heads = [&](const Value& x) {
     if (x.rank() == 4) return x;
@@ -178,16 +192,17 @@ Values multi_head(const Call& c) {
     begin += x.dim(-1);
     return by_head(biased, c.node.get<int64_t>("num_heads"));
   };
-  const Value q = heads(c[0]);
-  const Value k = after(c, c.optional(6), heads(c[1]));
-  const Value v = after(c, c.optional(7), heads(c[2]));
+  const Value q = heads(given[0]);
+  const Value k = after(c, c.optional(6), heads(given[1]));
+  const Value v = after(c, c.optional(7), heads(given[2]));
   return {attend(c, q, k, v, masks_of(c, c.optional(4), c.optional(5), q, k)), k, v};
 }
 
 /// The cache is a buffer, in which each sequence's new keys go after the length that it had.
 Values group_query(const Call& c) {
-  if (c.has(11) || c.has(12) || c.integer("smooth_softmax", 0) > 0)
-    throw Unsupported("GroupQueryAttention with a sink or a quantised cache");
+  if (c.has(11) || c.has(12) || c.integer("smooth_softmax", 0) > 0 ||
+      c.integer("sliding_window_cache", 0) != 0)
+    throw Unsupported("GroupQueryAttention with a sink, or a quantised or sliding cache");
   const int64_t heads = c.node.get<int64_t>("num_heads");
   const int64_t shared = c.node.get<int64_t>("kv_num_heads");
   constexpr int64_t kMostHeads = 1 << 20;  // Chosen to refuse nonsense before it overflows.
@@ -198,6 +213,11 @@ Values group_query(const Call& c) {
   Value k = c.has(1) ? by_head(c[1], shared) : sliced(packed, 1, heads, heads + shared);
   const Value v =
       c.has(1) ? by_head(c[2], shared) : sliced(packed, 1, heads + shared, heads + 2 * shared);
+  if (c.has(14)) {
+    const Attributes epsilon{{"epsilon", c.real("qk_norm_epsilon", 1e-6)}};
+    q = c.op("RMSNormalization", {q, c[14]}, epsilon);
+    k = c.op("RMSNormalization", {k, c[15]}, epsilon);
+  }
   const int64_t batch = q.dim(0);
   const int64_t tokens = q.dim(2);
   const int64_t total = c[6].data.reshaped({}).ints()[0];
@@ -238,6 +258,35 @@ Values group_query(const Call& c) {
   return outputs;
 }
 
+/// T5's buckets: one for each short distance, and then ever wider ones up to `farthest`.
+int64_t bucket_of(int64_t distance, int64_t buckets, int64_t farthest) {
+  const int64_t exact = buckets / 2;
+  if (distance < exact) return distance;
+  const auto octaves = [&](int64_t x) {
+    return std::log2(static_cast<double>(x) / static_cast<double>(exact));
+  };
+  const double wide = static_cast<double>(buckets - exact) * octaves(distance) / octaves(farthest);
+  return std::min(exact + static_cast<int64_t>(wide), buckets - 1);
+}
+
+/// The table is declared as [buckets, heads], but the optimiser stores it transposed.
+Values relative_position_bias(const Call& c) {
+  const bool both_ways = c.integer("is_bidirectional", 0) != 0;
+  const int64_t buckets = c[0].dim(0) / (both_ways ? 2 : 1);
+  const int64_t farthest = c.node.get<int64_t>("max_distance");
+  require(c[0].rank() == 2 && buckets > 1 && farthest > buckets / 2,
+          "the table does not fit max_distance");
+  const Shape pairs{c[1].data.reshaped({}).ints()[0], c[2].data.reshaped({}).ints()[0]};
+  Ints chosen(count_of(pairs));
+  for (int64_t i = 0; i < std::ssize(chosen); ++i) {
+    const int64_t ahead = i % pairs[1] - i / pairs[1];
+    chosen[i] = both_ways && ahead > 0 ? buckets + bucket_of(ahead, buckets, farthest)
+                                       : bucket_of(std::max<int64_t>(-ahead, 0), buckets, farthest);
+  }
+  const Value table = reshaped(c[0], {1, c[0].dim(1), c[0].dim(0)});
+  return {c.op("Gather", {table, reshaped(c.constant(chosen), pairs)}, {{"axis", int64_t{2}}})};
+}
+
 }  // namespace
 
 void add_attention(Registry& ops) {
@@ -246,6 +295,7 @@ void add_attention(Registry& ops) {
   ops["com.microsoft.Attention"] = attention;
   ops["com.microsoft.QAttention"] = quantised_attention;
   ops["com.microsoft.MultiHeadAttention"] = multi_head;
+  ops["com.microsoft.RelativePositionBias"] = relative_position_bias;
   ops["com.microsoft.GroupQueryAttention"] = group_query;
 }
 

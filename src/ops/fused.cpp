@@ -67,6 +67,23 @@ Values embed_norm(const Call& c) {
           lengths, sum};
 }
 
+/// Its five weights and the mask are followed by five scales, and then by five zero points.
+Values quantised_embed_norm(const Call& c) {
+  constexpr size_t kFirstWeights = 2;
+  constexpr size_t kWeights = 5;
+  constexpr size_t kMask = kFirstWeights + kWeights;
+  Values operands{c[0], c.optional(1)};
+  for (size_t k = 0; k < kWeights; ++k) {
+    const size_t scale = kMask + 1 + k;
+    operands.push_back(
+        c.has(kFirstWeights + k)
+            ? c.op("DequantizeLinear", {c[kFirstWeights + k], c[scale], c[scale + kWeights]})
+            : Value());
+  }
+  operands.push_back(c.optional(kMask));
+  return embed_norm(Call{c.node, operands, c.arithmetic});
+}
+
 /// Channel-last, with an optional SiLU.
 Values group_norm(const Call& c) {
   const bool last = c.integer("channels_last", 1) != 0;
@@ -77,13 +94,47 @@ Values group_norm(const Call& c) {
   return {c.integer("activation", 0) != 0 ? c.op("Swish", {result}) : result};
 }
 
+/// The skip may be one row of channels for each image.
+Values skip_group_norm(const Call& c) {
+  const Value skip = c[3].rank() == 2 ? reshaped(c[3], {c[3].dim(0), 1, 1, c[3].dim(1)}) : c[3];
+  const Value sum = plus(c, c.op("Add", {c[0], skip}), 4);
+  return {c.op("com.microsoft.GroupNorm", {sum, c[1], c[2]}, c.node.attributes), sum};
+}
+
+/// The first half of the channels, times the Gelu of the second.
+Values bias_split_gelu(const Call& c) {
+  const Value x = plus(c, c[0], 1);
+  const int64_t half = x.dim(-1) / 2;
+  const int64_t last = x.rank() - 1;
+  return {c.op("Mul", {sliced(x, last, 0, half), c.op("Gelu", {sliced(x, last, half, 2 * half)})})};
+}
+
+/// The weights are channel-last too.
+Values channel_last_conv(const Call& c) {
+  const Ints channel_first{0, 3, 1, 2};
+  const Value y =
+      c.op("Conv", {transposed(c[0], channel_first), transposed(c[1], channel_first), c.optional(2)},
+           c.node.attributes);
+  return {transposed(y, {0, 2, 3, 1})};
+}
+
 }  // namespace
 
 void add_fused(Registry& ops) {
   ops["com.microsoft.GroupNorm"] = group_norm;
   ops["com.microsoft.EmbedLayerNormalization"] = embed_norm;
+  ops["com.microsoft.QEmbedLayerNormalization"] = quantised_embed_norm;
+  ops["com.microsoft.SkipGroupNorm"] = skip_group_norm;
+  ops["com.microsoft.BiasSplitGelu"] = bias_split_gelu;
+  ops["com.microsoft.NhwcConv"] = channel_last_conv;
+  ops["com.microsoft.BiasAdd"] = [](const Call& c) -> Values {
+    return {c.op("Add", {c.op("Add", {c[0], c[1]}), c[2]})};
+  };
+  ops["com.microsoft.GemmFastGelu"] = [](const Call& c) -> Values {
+    return {c.op("com.microsoft.FastGelu", {c.op("MatMul", {c[0], c[1]}), c.optional(2)})};
+  };
   ops["com.microsoft.FusedConv"] = fused_conv;
-  ops["com.microsoft.FusedMatMul"] = fused_matmul;
+  ops["com.microsoft.FusedMatMul"] = ops["com.microsoft.TransposeMatMul"] = fused_matmul;
   ops["com.microsoft.FusedGemm"] = [](const Call& c) -> Values {
     return {activated(c, c.op("Gemm", c.inputs, c.node.attributes))};
   };

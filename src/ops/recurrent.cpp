@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/integer_products.h"
 #include "ops/movement.h"
 #include "ops/registry.h"
 
@@ -38,6 +39,14 @@ std::vector<Activation> activations_of(const Call& c, const Names& defaults, int
   return found;
 }
 
+/// DynamicQuantizeLSTM holds its weights as transposed codes. Their encodings are its last inputs.
+bool has_coded_weights(const Call& c) { return c.node.op == "DynamicQuantizeLSTM"; }
+constexpr size_t kInputEncoding = 8;
+constexpr size_t kStateEncoding = 10;
+
+bool is_lstm(const Call& c) { return c.node.op.ends_with("LSTM"); }
+int64_t hidden_size(const Call& c) { return c[2].dim(has_coded_weights(c) ? 1 : 2); }
+
 /// One direction of one operator.
 class Cell {
  public:
@@ -45,19 +54,27 @@ class Cell {
       : c_(c),
         activations_(std::move(activations)),
         direction_(direction),
-        hidden_(c[2].dim(2)),
-        w_(transposed(own(1), {1, 0})),
-        r_(transposed(own(2), {1, 0})) {
+        hidden_(hidden_size(c)),
+        w_(has_coded_weights(c) ? own(1) : transposed(own(1), {1, 0})),
+        r_(has_coded_weights(c) ? own(2) : transposed(own(2), {1, 0})) {
     if (!c.has(3)) return;
     require(c[3].dim(1) == 2 * w_.dim(1), "the bias does not fit the weights");
     w_bias_ = sliced(own(3), 0, 0, w_.dim(1));
     r_bias_ = sliced(own(3), 0, w_.dim(1), 2 * w_.dim(1));
   }
 
+  /// What the inputs add to the gates, as [steps, batch, gates].
+  [[nodiscard]] Value project(const Value& x) const {
+    const Value rows = reshaped(x, {x.dim(0) * x.dim(1), x.dim(2)});
+    const Value y = has_coded_weights(c_) ? coded_affine(rows, w_, kInputEncoding, w_bias_)
+                                          : c_.op("Gemm", {rows, w_, w_bias_});
+    return reshaped(y, {x.dim(0), x.dim(1), w_.dim(1)});
+  }
+
   /// The next hidden state, and for an LSTM the next cell state.
-  [[nodiscard]] Values step(const Value& x, const Values& state) const {
-    const Value from_x = c_.op("Gemm", {x, w_, w_bias_});
-    const Value from_h = c_.op("Gemm", {state[0], r_, r_bias_});
+  [[nodiscard]] Values step(const Value& from_x, const Values& state) const {
+    const Value from_h = has_coded_weights(c_) ? coded_affine(state[0], r_, kStateEncoding, r_bias_)
+                                               : c_.op("Gemm", {state[0], r_, r_bias_});
     const Value sums = add(from_x, from_h);
     if (c_.node.op == "RNN") return {activate(0, sums)};
     return c_.node.op == "GRU" ? gru(from_x, from_h, sums, state[0]) : lstm(sums, state[1]);
@@ -66,6 +83,25 @@ class Cell {
  private:
   [[nodiscard]] Value own(size_t input) const {
     return c_.op("Gather", {c_[input], reshaped(c_.constant({direction_}), {})});
+  }
+  /// The kernel codes all inputs at once, and the state at each step. Which rows share a range is
+  /// not known if the kernel's threads split a batch, or if it leaves out the ends of sequences.
+  [[nodiscard]] Value coded_affine(const Value& x, const Value& codes, size_t encoding,
+                                   const Value& bias) const {
+    const Coded weights{codes, own(encoding), own(encoding + 1)};
+    const Coded rounded = dynamically_coded(c_, x);
+    const bool cut_short = c_.has(4) && std::ranges::count(c_[4].data.ints(), c_[0].dim(0)) <
+                                            c_[4].data.size();
+    const bool split = encoding == kStateEncoding && x.dim(0) > 1;
+    Value y;
+    if (cut_short || split) {
+      const Value real =
+          c_.op("DequantizeLinear", {weights.codes, weights.scale, weights.zero_point});
+      y = c_.op("MatMul", {with_rounding_noise(c_, x, rounded.scale), real});
+    } else {
+      y = coded_product(c_, rounded, weights);
+    }
+    return bias ? add(y, bias) : y;
   }
   [[nodiscard]] Value gate(const Value& x, int64_t i) const {
     require((i + 1) * hidden_ <= x.dim(-1), "the weights have too few gates");
@@ -127,7 +163,7 @@ Values recur(const Call& c, const Names& defaults) {
   const auto swapped = [&](const Value& x) { return batch_first ? transposed(x, {1, 0, 2}) : x; };
   const Value x = swapped(c[0]);
   const int64_t steps = x.dim(0);
-  const Shape shape{x.dim(1), c[2].dim(2)};
+  const Shape shape{x.dim(1), hidden_size(c)};
   const std::string way = c.word("direction", "forward");
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const std::vector<Activation> activations = activations_of(c, defaults, directions);
@@ -138,17 +174,18 @@ Values recur(const Call& c, const Names& defaults) {
   };
   require(steps > 0, "the sequence is empty");
 
-  std::vector<Values> results(c.node.op == "LSTM" ? 3 : 2);
+  std::vector<Values> results(is_lstm(c) ? 3 : 2);
   for (int64_t d = 0; d < directions; ++d) {
     const auto first = activations.begin() + d * per_direction;
     const Cell cell(c, d, {first, first + per_direction});
     Values state;
     for (size_t i = 5; i < 4 + results.size(); ++i)
       state.push_back(c.has(i) ? row(swapped(c[i]), d) : zeros);
+    const Value projected = cell.project(x);
     Values hidden(steps);
     for (int64_t n = 0; n < steps; ++n) {
       const int64_t t = d == 1 || way == "reverse" ? steps - 1 - n : n;
-      const Values next = cell.step(row(x, t), state);
+      const Values next = cell.step(row(projected, t), state);
       // Past the end of its sequence, a row keeps its state and gives zeros.
       const Value live = c.has(4) ? c.op("Greater", {reshaped(c[4], {shape[0], 1}),
                                                      c.constant(static_cast<double>(t), c[4])})
@@ -173,7 +210,7 @@ Values recur(const Call& c, const Names& defaults) {
 void add_recurrent(Registry& ops) {
   ops["RNN"] = [](const Call& c) { return recur(c, {"Tanh"}); };
   ops["GRU"] = [](const Call& c) { return recur(c, {"Sigmoid", "Tanh"}); };
-  ops["LSTM"] = [](const Call& c) { return recur(c, {"Sigmoid", "Tanh", "Tanh"}); };
+  ops["LSTM"] = ops["com.microsoft.DynamicQuantizeLSTM"] = [](const Call& c) { return recur(c, {"Sigmoid", "Tanh", "Tanh"}); };
 }
 
 }  // namespace layerdiff

@@ -2,6 +2,10 @@
 
 #include <utility>
 
+#include "ops/channel_blocks.h"
+#include "ops/integer_products.h"
+#include "ops/packed_weights.h"
+
 namespace layerdiff {
 
 const Registry& operators() {
@@ -11,15 +15,18 @@ const Registry& operators() {
     add_arithmetic(ops);
     add_attention(ops);
     add_bits(ops);
+    add_channel_blocks(ops);
     add_convolutions(ops);
     add_creation(ops);
     add_einsum(ops);
     add_fused(ops);
     add_indexing(ops);
     add_integer_kernels(ops);
+    add_integer_products(ops);
     add_logic(ops);
     add_matrices(ops);
     add_normalisations(ops);
+    add_packed_weights(ops);
     add_pooling(ops);
     add_quantisers(ops);
     add_recurrent(ops);

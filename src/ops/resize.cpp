@@ -19,6 +19,7 @@ struct Axis {
   int64_t to;
   double scale;
   Range region{0, 1};  ///< What tf_crop_and_resize cuts out, as shares of the axis.
+  bool by_size = false;  ///< The scale is exactly `to / from`. Otherwise it was rounded.
 };
 
 /// Where output position `i` lies in the input, in the arithmetic of T.
@@ -43,6 +44,21 @@ double coordinate(const std::string& mode, const Axis& axis, int64_t i) {
   if (mode == "pytorch_half_pixel" && axis.to == 1) return 0;
   if (!mode.ends_with("half_pixel")) throw Unsupported(text("Resize with ", mode));
   return (x + half) / scale - half;
+}
+
+/// The same with a single rounding, so that a coordinate on a boundary is exactly on it.
+double exact_coordinate(const std::string& mode, const Axis& axis, int64_t i) {
+  if (!axis.by_size || mode == "align_corners" || mode == "tf_crop_and_resize")
+    return coordinate<double>(mode, axis, i);
+  const auto shrunk = [&](double x) {
+    return x * static_cast<double>(axis.from) / static_cast<double>(axis.to);
+  };
+  const auto x = static_cast<double>(i);
+  if (mode == "asymmetric") return shrunk(x);
+  if (mode == "tf_half_pixel_for_nn") return shrunk(x + 0.5);
+  if (mode == "pytorch_half_pixel" && axis.to == 1) return 0;
+  if (mode.find("half_pixel") == std::string::npos) throw Unsupported(text("Resize with ", mode));
+  return shrunk(x + 0.5) - 0.5;
 }
 
 int64_t nearest(const std::string& mode, double x) {
@@ -74,7 +90,15 @@ class Resizer {
   }
 
  private:
-  /// A coordinate on a boundary falls to either side of it, depending on the precision.
+  /// Whether exact arithmetic says on which side of a boundary the coordinate lies. It does not if
+  /// that depends on the last bit of a scale or a region, which stand for numbers such as 1/3.
+  [[nodiscard]] bool is_settled(const Axis& axis, int64_t i) const {
+    if (coordinates_ == "tf_crop_and_resize") return false;
+    const double halves = 2 * exact_coordinate(coordinates_, axis, i);
+    return halves == std::round(halves);
+  }
+
+  /// Next to a boundary, and not on it, the neighbour is allowed too.
   [[nodiscard]] Value pick(const Value& rows, const Axis& axis) const {
     const char* old = axis.scale < 1 ? "ceil" : "floor";
     const std::string rounding = legacy_ ? old : c_.word("nearest_mode", "round_prefer_floor");
@@ -85,19 +109,23 @@ class Resizer {
       }
       return moved(rows, [&](const Tensor& t) { return taken(t, t.rank() - 1, sources); });
     };
-    Value result = picks([&](int64_t i) { return coordinate<float>(coordinates_, axis, i); });
-    if (!c_.arithmetic.track) return result;
+    const bool in_fp32 = c_.integer(kCoordinatesInFp32, 0) != 0;
+    Value result = picks([&](int64_t i) {
+      // In fp32, dividing by a rounded 1/3 gives the 3 that was meant.
+      const bool exact = !in_fp32 && (axis.by_size || is_settled(axis, i));
+      return exact ? exact_coordinate(coordinates_, axis, i)
+                   : coordinate<float>(coordinates_, axis, i);
+    });
+    if (!c_.arithmetic.track || in_fp32) return result;
     std::vector<double> a =
         result.allowance ? result.allowance.doubles() : std::vector<double>(result.data.size());
     const std::vector<double> y = result.data.doubles();
-    const bool exact = axis.scale == std::exp2(std::round(std::log2(axis.scale))) &&
-                       coordinates_ != "align_corners" && coordinates_ != "tf_crop_and_resize";
     for (const double nudge : {-0x1p-22, 0x1p-22}) {
-      const std::vector<double> other = picks([&](int64_t i) {
-                                          const double x =
-                                              coordinate<double>(coordinates_, axis, i);
-                                          return exact ? x : x + nudge * std::abs(x);
-                                        }).data.doubles();
+      const auto nudged = [&](int64_t i) {
+        const double x = exact_coordinate(coordinates_, axis, i);
+        return is_settled(axis, i) ? x : x + nudge * (std::abs(x) + 1);
+      };
+      const std::vector<double> other = picks(nudged).data.doubles();
       for (size_t i = 0; i < a.size(); ++i) a[i] = std::max(a[i], std::abs(other[i] - y[i]));
     }
     result.allowance =
@@ -175,6 +203,7 @@ std::vector<Axis> geometry(const Call& c, const Ints& axes) {
     result.push_back({c[0].dim(axes[i]), std::llround(to), scales.back()});
   }
   const std::string policy = c.word("keep_aspect_ratio_policy", "stretch");
+  for (Axis& axis : result) axis.by_size = by_size && policy == "stretch";
   if (!by_size || policy == "stretch") return result;
   for (Axis& axis : result) {
     axis.scale = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);

@@ -4,6 +4,7 @@
 
 #include "diagnosis/align/coding.h"
 #include "graph/quantisers.h"
+#include "ops/channel_blocks.h"
 
 namespace layerdiff {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 bool changes_form(const Node& node, const Graph& source) {
   if (node.inputs.empty() || node.outputs.empty()) return false;
   if (is_quantiser(node) || is_dequantiser(node) || node.op == "Identity") return true;
+  if (is_reordering(node)) return node.get<int64_t>("channels_last", 0) == 0;
   if (node.op != "Cast") return false;
   const auto own = source.producer(node.outputs[0]);
   return !(own && source.node(*own).op == "Cast") &&
@@ -27,8 +29,9 @@ Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& ta
   for (const Node& node : target.nodes()) {
     for (const std::string& name : node.outputs) {
       // ONNX Runtime's QOperator models name the codes of x "x_quantized".
-      const std::string stem =
-          name.ends_with("_quantized") ? name.substr(0, name.rfind('_')) : name;
+      // Codes whose scale is found at run time stay inside the layer that reads them.
+      const bool has_stem = name.ends_with("_quantized") && Coding(target, name);
+      const std::string stem = has_stem ? name.substr(0, name.rfind('_')) : name;
       if (map.contains(name)) {
         stands_for[name] = map.at(name);
       } else if (source.producer(name) || source.producer(stem)) {
@@ -51,7 +54,8 @@ Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& ta
       continue;
     Anchor& anchor = anchors[own->second];
     anchor.forms.push_back(name);
-    if (tapped.contains(name)) anchor.tap = name;
+    // Blocks may be filled up with channels that the user's tensor does not have.
+    if (tapped.contains(name) && !is_blocked(target, name)) anchor.tap = name;
   }
   std::erase_if(anchors, [](const auto& entry) { return entry.second.tap.empty(); });
   return anchors;

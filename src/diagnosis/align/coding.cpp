@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "graph/quantisers.h"
+#include "ops/channel_blocks.h"
 #include "runtime/interpreter.h"
 #include "tensor/blocks.h"
+#include "tensor/layout.h"
 
 namespace layerdiff {
 namespace {
@@ -22,9 +24,16 @@ std::optional<size_t> result_scale(const Node& node) {
   return node.inputs.size() > kAfterTwoOperands ? kAfterTwoOperands : kAfterOneOperand;
 }
 
+Value reordered(const char* op, const Value& x, const Arithmetic& arithmetic) {
+  if (x.rank() != kImageRank) return x;
+  const Node node{"", op, kBlockedDomain, 1, {}, {"result"}};
+  return Interpreter().run(node, {x}, arithmetic).front();
+}
+
 }  // namespace
 
-Coding::Coding(const Graph& target, const std::string& tensor) {
+Coding::Coding(const Graph& target, const std::string& tensor)
+    : blocked_(is_blocked(target, tensor)) {
   const auto take = [&](const Node& node, size_t scale, bool has_attributes) {
     for (size_t i = scale; i < std::min(scale + 2, node.inputs.size()) && !node.inputs[i].empty();
          ++i) {
@@ -67,12 +76,14 @@ Value Coding::apply(const char* op, const Value& x, const Arithmetic& arithmetic
 }
 
 Value Coding::real(const Value& codes, const Arithmetic& arithmetic) const {
+  if (blocked_) return reordered("ReorderOutput", codes, arithmetic);
   return apply("DequantizeLinear", codes, arithmetic);
 }
 Tensor Coding::real_numbers(const Tensor& tap) const {
-  return parameters_.empty() ? tap : real(Arithmetic().exact(tap), {}).data;
+  return parameters_.empty() && !blocked_ ? tap : real(Arithmetic().exact(tap), {}).data;
 }
 Value Coding::codes(const Value& real, const Arithmetic& arithmetic) const {
+  if (blocked_) return reordered("ReorderInput", real, arithmetic);
   return apply("QuantizeLinear", real, arithmetic);
 }
 

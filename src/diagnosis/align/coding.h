@@ -9,7 +9,8 @@
 
 namespace layerdiff {
 
-/// Converts between a target tensor's codes and the real numbers that they stand for.
+/// Converts between a target tensor's codes and the real numbers that they stand for. It also
+/// brings channels into blocks and out of them, if the target holds them so.
 class Coding {
  public:
   Coding(const Graph& target, const std::string& tensor);
@@ -26,6 +27,7 @@ class Coding {
  private:
   [[nodiscard]] Value apply(const char* op, const Value& x, const Arithmetic& arithmetic) const;
 
+  bool blocked_;
   Attributes attributes_;
   std::vector<Tensor> parameters_;
 };

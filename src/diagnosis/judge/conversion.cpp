@@ -5,6 +5,10 @@
 
 #include "diagnosis/align/budget.h"
 #include "diagnosis/align/coding.h"
+#include "diagnosis/align/likeness.h"
+#include "diagnosis/judge/changed_constant.h"
+#include "diagnosis/judge/variants/variants.h"
+#include "graph/place.h"
 #include "graph/quantisers.h"
 #include "ops/movement.h"
 
@@ -14,23 +18,35 @@ Conversion::Conversion(const Graph& source, const Replayer& kernels, const NameM
     : source_(source),
       kernels_(kernels),
       anchors_(find_anchors(source, kernels.graph, kernels.taps.tensors(), map)) {
+  const Anchors proposed = propose_by_values(source, kernels, anchors_);
+  anchors_.insert(proposed.begin(), proposed.end());
   rebuild();
-  // The same name need not be the same tensor: folding a BatchNormalization, or rescaling two
-  // layers against each other, changes what it holds.
   for (const std::string& tensor : source.computed()) {
     if (!anchors_.contains(tensor)) continue;
-    const NodeIds& readers = source.consumers(tensor);
-    const bool clamped =
-        readers.size() == 1 && is_clamp(source.node(readers[0])) && !source.is_output(tensor);
-    if (clamped && Coding(kernels.graph, anchors_[tensor].tap) && try_follower(tensor)) continue;
-    if (!differs(tensor) || source.is_output(tensor)) continue;
-    const Judgement found = statuses_.at(tensor);
-    const Anchors before = anchors_;
-    if (try_follower(tensor) || try_dropping(tensor)) continue;
-    anchors_ = before;
-    rebuild();
-    statuses_[tensor] = found;
+    if (!proposed.contains(tensor)) {
+      settle_namesake(tensor);
+    } else if (any_differs({tensor})) {
+      // Two tensors can be alike without being the same.
+      anchors_.erase(tensor);
+      rebuild();
+    }
   }
+}
+
+// The same name need not be the same tensor: folding a BatchNormalization, or rescaling two layers
+// against each other, changes what it holds.
+void Conversion::settle_namesake(const std::string& tensor) {
+  const NodeIds& readers = source_.consumers(tensor);
+  const bool clamped =
+      readers.size() == 1 && is_clamp(source_.node(readers[0])) && !source_.is_output(tensor);
+  if (clamped && Coding(kernels_.graph, anchors_[tensor].tap) && try_follower(tensor)) return;
+  if (!differs(tensor) || source_.is_output(tensor)) return;
+  const Judgement found = statuses_.at(tensor);
+  const Anchors before = anchors_;
+  if (try_follower(tensor) || try_dropping(tensor)) return;
+  anchors_ = before;
+  rebuild();
+  statuses_[tensor] = found;
 }
 
 void Conversion::rebuild() {
@@ -121,15 +137,38 @@ Translation Conversion::translate(const Layer& layer) const {
       result.ideal = at_zero.data;
     }
     result.judgement = judge_layer(*replayer_, layer, expected, result.ideal, result.slack);
-    if (result.judgement.status == Status::defect) result.judgement.status = Status::conversion;
+    if (result.judgement.status != Status::ok)
+      result.judgement = described(layer, result.judgement);
     return result;
   } catch (const Unsupported& reason) {
     return {{.status = Status::unchecked, .note = reason.what()}, {}, {}};
   }
 }
 
+Judgement Conversion::described(const Layer& layer, Judgement judgement) const {
+  constexpr size_t kMostFused = 4;  // Chosen: a product, a bias, a residual and an activation.
+  // The format's range is no excuse for a constant that lies within it.
+  const std::string change = changed_constant(source_, layer, kernels_.graph, stretch(layer));
+  const bool clamped = judgement.variant == kClampedConstant && !change.empty();
+  if (judgement.status != Status::defect && !clamped) return judgement;
+  if (clamped) {
+    judgement.variant = {};
+    const Tensor theirs = compute(layer, Quantisers::bypassed, false).data;
+    judgement.excess = excess_of(judgement.expected, theirs, replayer_->arithmetic);
+  }
+  judgement.status = Status::conversion;
+  judgement.note = change;
+  const Names nodes = place_of(source_, layer).nodes;
+  if (change.empty() && nodes.size() > kMostFused) {
+    judgement.note = text("the target model computes something else somewhere in the ", nodes.size(),
+                          " nodes from ", nodes.front(), " to ", nodes.back(),
+                          ", whose tensors could not be paired");
+  }
+  return judgement;
+}
+
 std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected) const {
-  const auto quantises = [&](size_t id) { return is_quantised(kernels_.graph.node(id)); };
+  const auto quantises = [&](size_t id) { return computes_with_codes(kernels_.graph.node(id)); };
   if (std::ranges::none_of(stretch(layer).nodes, quantises)) return std::nullopt;
   const auto with = [&](Quantisers quantisers) { return compute(layer, quantisers, false).data; };
   const auto energy = [](const Tensor& a, const Tensor& b) {

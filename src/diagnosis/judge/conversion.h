@@ -44,7 +44,11 @@ class Conversion {
  private:
   /// The stretch computed from the layer's inputs, as real numbers.
   [[nodiscard]] Value compute(const Layer& layer, Quantisers quantisers, bool track = true) const;
+  /// The judgement of a layer that differs, with a note on what is known of the difference.
+  [[nodiscard]] Judgement described(const Layer& layer, Judgement judgement) const;
   void rebuild();
+  /// Moves or drops a pair of namesakes whose values differ, if the layers around it then agree.
+  void settle_namesake(const std::string& tensor);
   bool differs(const std::string& tensor);
   bool any_differs(const Names& tensors);
   static Names readers_of(const NameSet& tensors, const std::vector<Layer>& layers);

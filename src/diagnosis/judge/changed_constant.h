@@ -1,0 +1,15 @@
+// Constants that a converter changed without need.
+#pragma once
+
+#include <string>
+
+#include "graph/cut.h"
+
+namespace layerdiff {
+
+/// A sentence on the float constant of `layer` that differs most from its namesake in `stretch`,
+/// although the namesake's type could hold it. Empty if there is none.
+std::string changed_constant(const Graph& source, const Layer& layer, const Graph& target,
+                             const Layer& stretch);
+
+}  // namespace layerdiff
