@@ -71,3 +71,19 @@ def test_the_first_divergent_step_and_layer_are_named():
 def test_a_model_without_a_cache_is_refused(cli):
     done = cli("check model.onnx --target onnxruntime --steps 3")
     assert done.returncode == 2 and "cache" in done.stderr
+
+
+def test_a_head_size_without_a_number_is_worked_out():
+    model, inputs = decoder()
+    for value in (*model.graph.input[1:], *model.graph.output[1:]):
+        value.type.tensor_type.shape.dim[2].dim_param = "head_size"
+    result = layerdiff.check(model, "onnxruntime", inputs, steps=2)
+    assert result.verdict == "match"
+    assert [x.shape[-1] for x in result.layers if x.tensor == "present_key"] == [16]
+
+
+def test_a_simulated_integer_target_is_calibrated_with_an_empty_cache():
+    model, inputs = decoder()
+    data = layerdiff.check(model, "sim:int8", inputs, steps=2).to_dict()
+    assert len(data["steps"]) == 2
+    assert "defect" not in [finding["kind"] for finding in data["findings"]]

@@ -292,6 +292,51 @@ def n_bits(r):
     )
 
 
+def bnb4(r):
+    block, depth, columns = pick(r, 16, 64), pick(r, 64, 40), pick(r, 12, 7)
+    count = depth * columns
+    inputs = [real(r, 2, 3, depth), codes(r, -(-count // 2)), real(r, -(-count // block)) ** 2]
+    attributes = {"K": depth, "N": columns, "block_size": block, "quant_type": pick(r, 0, 1)}
+    return MS + "MatMulBnb4", inputs, attributes
+
+
+def quantised_lookups(r):
+    ids = r.integers(0, 10, (2, 3))
+    if pick(r, 0, 1):
+        bits, blocks = pick(r, 2, 4, 8), pick(r, 1, 3)
+        table = codes(r, 10, blocks * 16 * bits // 8)
+        zeros = maybe(r, codes(r, 10, -(-blocks * bits // 8)))
+        inputs = [table, pick(r, ids, ids - 10, ids[0]), real(r, 10, blocks), zeros]
+        return MS + "GatherBlockQuantized", inputs, {"bits": bits, "block_size": 16}
+    tables = [codes(r, 10, 8), codes(r, 5, 8), codes(r, 2, 8), codes(r, 8), codes(r, 8)]
+    scales = [np.float32(0.01 + 0.01 * r.random()) for _ in tables]
+    zeros = [np.uint8(r.integers(100, 156)) for _ in tables]
+    mask = np.int32([[1, 1, 1], [1, 1, 0]])
+    inputs = [np.int32(ids), np.int32(ids % 2), *tables, mask, *scales, *zeros]
+    return MS + "QEmbedLayerNormalization", inputs, {"epsilon": 1e-5, "outputs": 2}
+
+
+def quantised_lstm(r):
+    way = pick(r, "forward", "reverse", "bidirectional")
+    d, steps, batch, size, hidden = 1 + (way == "bidirectional"), 5, pick(r, 1, 3), 4, 6
+    # With 7 bits, no sum of two products saturates on any CPU.
+    weights = [r.integers(-64, 64, (d, n, 4 * hidden)).astype(np.int8) for n in (size, hidden)]
+    shape = pick(r, (d,), (d, 4 * hidden))
+    inputs = [
+        real(r, steps, batch, size),
+        *weights,
+        maybe(r, real(r, d, 8 * hidden)),
+        maybe(r, np.int32([4, 5, 2][:batch])),
+        maybe(r, real(r, d, batch, hidden)),
+        maybe(r, real(r, d, batch, hidden)),
+        None,
+    ]
+    for _ in weights:
+        inputs += [np.float32(0.005 + 0.005 * r.random(shape)), np.zeros(shape, np.int8)]
+    attributes = {"hidden_size": hidden, "direction": way, "outputs": 3}
+    return MS + "DynamicQuantizeLSTM", inputs, attributes
+
+
 def integer_kernels(r):
     def encoding(scale):
         return [np.float32(scale * (1 + r.random())), np.uint8(r.integers(100, 156))]
@@ -369,6 +414,9 @@ KINDS = [
     fused_attention,
     group_query,
     n_bits,
+    bnb4,
+    quantised_lookups,
+    quantised_lstm,
     integer_kernels,
     placing,
 ]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import onnx
+
 from .. import _core
 from ..contracts.backend import Arrays
 from ..contracts.dump import recording_of
@@ -12,7 +14,7 @@ from ..contracts.model import Model
 from ..models.onnx.flow_log import Log
 from ..models.onnx.flow_unrolling import Unrolled
 from ..models.onnx.model import OnnxModel, require_onnx
-from ..models.onnx.subgraphs import CONTROL_FLOW, captures
+from ..models.onnx.subgraphs import CONTROL_FLOW, reads
 
 
 def has_control_flow(model: Model) -> bool:
@@ -41,9 +43,8 @@ class Inside:
             for name in node.output
             if name
         }
-        theirs = {node.name: node for node in graph.node if node.name in self._log.outputs}
-        ours = {node.name: node for node in self._source.proto.graph.node if node.name in theirs}
-        read = {name for node in theirs.values() for name in (*node.input, *captures(node))}
+        pairs = _paired(self._source.proto.graph, graph)
+        read = {name for pair in pairs for node in pair for name in reads(node)}
         assert self._target.backend
         taps = [*self._logging.outputs, *sorted(read & computed - set(self._logging.outputs))]
         recording = self._target.backend.record(self._logging.graph, sample, taps)
@@ -51,17 +52,35 @@ class Inside:
             **sample,
             **{name: recording.read(name) for name in read & set(recording.names())},
         }
-        for name, node in ours.items():
+        for ours, theirs in pairs:
             try:
-                visits = self._log.read(name, recording)
+                visits = self._log.read(theirs.name, recording)
             except (IndexError, KeyError, ValueError, StopIteration, _core.InputError):
-                raise _core.TargetError(f"its log of '{name}' is not whole") from None
-            target = Unrolled(self._executed.proto, theirs[name], visits, inputs)
+                raise _core.TargetError(f"its log of '{theirs.name}' is not whole") from None
+            # Both sides start from the tensors that the user's node reads, where the target has them.
+            shared = inputs.keys() & set(reads(ours))
+            target = Unrolled(self._executed.proto, theirs, ours.name, visits, inputs, shared)
             if not target.taps:
                 continue
             converted = None
             executed = self._executed.rewritten(target.model).graph
             if self._source is not self._executed:
-                source = Unrolled(self._source.proto, node, visits, inputs)
+                source = Unrolled(self._source.proto, ours, ours.name, visits, inputs, target.inputs)
                 converted, executed = executed, self._source.rewritten(source.model).graph
-            diagnosis.add_inner(name, executed, converted, target.inputs, recording_of(target.taps))
+            diagnosis.add_inner(ours.name, executed, converted, target.inputs, recording_of(target.taps))
+
+
+def _paired(
+    source: onnx.GraphProto, executed: onnx.GraphProto
+) -> list[tuple[onnx.NodeProto, onnx.NodeProto]]:
+    """Each If, Loop and Scan of `source` with that of `executed`. They are paired by name, or in
+    their order if the converter has renamed them."""
+    ours, theirs = (
+        [node for node in graph.node if node.op_type in CONTROL_FLOW]
+        for graph in (source, executed)
+    )
+    by_name = {node.name: node for node in theirs}
+    renamed = {node.name for node in ours} != by_name.keys()
+    if renamed and [node.op_type for node in ours] == [node.op_type for node in theirs]:
+        return list(zip(ours, theirs, strict=True))
+    return [(node, by_name[node.name]) for node in ours if node.name in by_name]

@@ -1,6 +1,8 @@
 #include "diagnosis/judge/changed_constant.h"
 
 #include <cmath>
+#include <optional>
+#include <sstream>
 
 #include "tensor/blocks.h"
 #include "tensor/format.h"
@@ -21,28 +23,50 @@ TensorMap float_constants(const Graph& graph, const Layer& layer) {
   return found;
 }
 
+struct Change {
+  double from = 0;
+  double to = 0;
+};
+
+/// Of the elements that the type of `theirs` could hold. Nothing if most have changed within one
+/// type, as they do when another layer is folded into the weights.
+std::optional<Change> largest_change(const Tensor& ours, const Tensor& theirs) {
+  const Format& format = format_of(theirs.type());
+  Change largest;
+  int64_t changed = 0;
+  const auto compare = [&](double from, double to) {
+    const bool held = std::abs(from) >= format.smallest_normal && std::abs(from) <= format.largest;
+    if (!held || !(std::abs(to - from) > format.spacing(from))) return;
+    ++changed;
+    if (std::abs(to - from) > std::abs(largest.to - largest.from)) largest = {from, to};
+  };
+  each(compare, aligned(ours), aligned(theirs));
+  const bool folded = ours.type() == theirs.type() && changed > 1 && 2 * changed > ours.size();
+  return changed == 0 || folded ? std::nullopt : std::optional(largest);
+}
+
+/// With more digits than `text` gives.
+std::string digits(double x) {
+  std::ostringstream stream;
+  stream << x;
+  return stream.str();
+}
+
 }  // namespace
 
 std::string changed_constant(const Graph& source, const Layer& layer, const Graph& target,
                              const Layer& stretch) {
   const TensorMap converted = float_constants(target, stretch);
-  std::string sentence;
-  double largest_change = 0;
-  for (const auto& entry : float_constants(source, layer)) {
-    const auto namesake = converted.find(entry.first);
-    if (namesake == converted.end() || namesake->second.shape() != entry.second.shape()) continue;
-    const Format& format = format_of(namesake->second.type());
-    const auto compare = [&](double ours, double theirs) {
-      const bool held = std::abs(ours) >= format.smallest_normal && std::abs(ours) <= format.largest;
-      const double change = std::abs(theirs - ours);
-      if (!held || !(change > std::max(format.spacing(ours), largest_change))) return;
-      largest_change = change;
-      sentence = text("the target model has ", theirs, " in place of ", ours, " in the constant '",
-                      entry.first, "', although ", format.name, " can hold that");
-    };
-    each(compare, aligned(entry.second), aligned(namesake->second));
+  for (const auto& [name, ours] : float_constants(source, layer)) {
+    const auto namesake = converted.find(name);
+    if (namesake == converted.end() || namesake->second.shape() != ours.shape()) continue;
+    if (const auto change = largest_change(ours, namesake->second)) {
+      return text("the target model has ", digits(change->to), " in place of ",
+                  digits(change->from), " in the constant '", name, "', although ",
+                  format_of(namesake->second.type()).name, " can hold that");
+    }
   }
-  return sentence;
+  return "";
 }
 
 }  // namespace layerdiff

@@ -7,7 +7,7 @@
 
 namespace layerdiff {
 
-/// A sentence on the float constant of `layer` that differs most from its namesake in `stretch`,
+/// A sentence on a float constant of `layer` that differs from its namesake in `stretch`,
 /// although the namesake's type could hold it. Empty if there is none.
 std::string changed_constant(const Graph& source, const Layer& layer, const Graph& target,
                              const Layer& stretch);

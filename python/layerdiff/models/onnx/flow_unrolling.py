@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from onnx import helper
 
 from .flow_log import Visit
 from .inlining import renamed
-from .subgraphs import captures, defined_in
+from .subgraphs import defined_in, reads
 
 
 class Unrolled:
@@ -22,20 +22,34 @@ class Unrolled:
         self,
         model: onnx.ModelProto,
         node: onnx.NodeProto,
+        label: str,
         visits: list[Visit],
         inputs: Mapping[str, NDArray[Any]],
+        shared: Collection[str],
     ) -> None:
-        """`inputs` are the target's values of the computed tensors that the node reads."""
+        """`label` stands for the node's name. `inputs` are the target's values of the computed tensors
+        that the node reads. One that is a Cast of a `shared` tensor is computed from that."""
         self.taps: dict[str, NDArray[Any]] = {}
-        self._graph = onnx.GraphProto(name=node.name)
-        self._place(node, visits)
-        graph = self._graph
-        read = {name for inner in graph.node for name in _reads(inner)}
+        graph = self._graph = onnx.GraphProto(name=label)
+        for cast in model.graph.node:
+            is_cast = cast.op_type == "Cast" and cast.input[0] in shared
+            if is_cast and cast.output[0] not in shared and cast.output[0] in reads(node):
+                graph.node.append(cast)
+        made = defined_in(graph)
+        named = onnx.NodeProto()
+        named.CopyFrom(node)
+        named.name = label
+        self._place(named, visits)
+        read = {name for inner in graph.node for name in reads(inner)}
         graph.initializer.extend(t for t in model.graph.initializer if t.name in read)
         graph.node.extend(
             n for n in model.graph.node if n.op_type == "Constant" and n.output[0] in read
         )
-        self.inputs = {name: x for name, x in inputs.items() if name in read}
+        self.inputs = {
+            name: x
+            for name, x in inputs.items()
+            if (name in read or name in shared) and name not in made
+        }
         graph.input.extend(
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in self.inputs.items()
@@ -139,7 +153,3 @@ def _scoped(visit: Visit, names: Mapping[str, str]) -> Visit:
     return Visit(
         visit.graph, {names.get(name, name): x for name, x in visit.tensors.items()}, visit.inner
     )
-
-
-def _reads(node: onnx.NodeProto) -> list[str]:
-    return [*node.input, *captures(node)]

@@ -24,12 +24,20 @@ from ...contracts.model import InputSpec, Model
 from ...contracts.model_format import OutsideEvaluator
 from .inlining import inline_functions, name_nodes
 from .sources import source_of
+from .subgraphs import sort_nodes
 from .tables import table_rows
 from .translation import Translator
 from .weights import Files, is_external, read_light, tensors_of
 
 _LONGEST_ATTRIBUTE = 80  # Characters, in a report.
 _HASHED_BLOCK = 1 << 23
+_OTHER_KINDS = {
+    "sequence_type": "a sequence",
+    "map_type": "a map",
+    "optional_type": "an optional value",
+    "sparse_tensor_type": "a sparse tensor",
+    "opaque_type": "an opaque value",
+}
 
 
 def _in_background(function: Callable[..., str], *arguments: Any) -> Future[str]:
@@ -85,10 +93,12 @@ class OnnxModel(Model):
                 f"the {role} must be a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram, "
                 f"not {type(source).__name__}"
             )
+        _require_supported(self.proto.graph, f"the {role} {self.path or self.name}")
         try:
             name_nodes(self.proto.graph)
             if self.proto.functions:
                 inline_functions(self.proto)
+            sort_nodes(self.proto.graph)
             constants = {tensor.name for tensor in self.proto.graph.initializer}
             self.inputs = [
                 _spec(value) for value in self.proto.graph.input if value.name not in constants
@@ -210,10 +220,24 @@ def _sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
+def _require_supported(graph: onnx.GraphProto, subject: str) -> None:
+    """Refuses the inputs that ONNX allows, and that no sample can hold."""
+    constants = {tensor.name for tensor in graph.initializer}
+    for value in graph.input:
+        kind = _OTHER_KINDS.get(value.type.WhichOneof("value") or "")
+        if value.type.tensor_type.elem_type == onnx.TensorProto.STRING:
+            kind = "a tensor of strings"
+        if kind and value.name not in constants:
+            raise _core.InputError(
+                f"{subject} is not supported: its input '{value.name}' is {kind}, and only numeric "
+                "tensors can be given; cut out the numeric part with onnx.utils.extract_model"
+            )
+
+
 def _spec(value: onnx.ValueInfoProto) -> InputSpec:
     tensor = value.type.tensor_type
-    if tensor.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
-        raise ValueError(f"its input '{value.name}' is not a numeric tensor")
+    if tensor.elem_type == onnx.TensorProto.UNDEFINED:
+        raise ValueError(f"its input '{value.name}' has no element type")
     shape: list[int | str] = []
     for axis, dim in enumerate(tensor.shape.dim):
         if dim.HasField("dim_value") and dim.dim_value >= 0:

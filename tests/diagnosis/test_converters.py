@@ -1,0 +1,177 @@
+"""What ONNX Runtime's own quantisers, optimisers and converter write, as the target's model."""
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from onnx import numpy_helper
+from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+import layerdiff
+from networks import blamed, build, cnn, noise, weights
+
+
+def perceptron():
+    model = build(
+        """g (float[8,32] x) => (float[8,8] y) {
+        a = MatMul(x, w1)
+        b = Add(a, bias)
+        r = Relu(b)
+        c = MatMul(r, w2)
+        t = Tanh(c)
+        y = MatMul(t, w3) }""",
+        w1=weights(32, 32),
+        w2=weights(32, 32, seed=1),
+        w3=weights(32, 8),
+        bias=noise(32),
+    )
+    return model, {"x": noise(8, 32)}
+
+
+def recurrent():
+    model = build(
+        """g (float[6,1,16] x) => (float[6,1,1,16] y) {
+        h = LSTM<hidden_size = 16>(x, w, r)
+        y = Tanh(h) }""",
+        w=noise(1, 64, 16) / 4,
+        r=noise(1, 64, 16, seed=1) / 4,
+    )
+    return model, {"x": noise(6, 1, 16)}
+
+
+def residual():
+    """Its 16 and 32 channels fill whole blocks, and its 20 do not."""
+    model = build(
+        """g (float[2,3,12,12] x) => (float[2,20,1,1] y) {
+        c1 = Conv<pads = [1,1,1,1]>(x, w1, b1)
+        r1 = Relu(c1)
+        c2 = Conv<pads = [1,1,1,1]>(r1, w2)
+        sum = Add(c2, r1)
+        r2 = Relu(sum)
+        pool = MaxPool<kernel_shape = [2,2], strides = [2,2]>(r2)
+        c3 = Conv<pads = [1,1,1,1], group = 32>(pool, w3)
+        up = Resize<mode = "linear">(c3, , scales)
+        c4 = Conv(up, w4)
+        mean = AveragePool<kernel_shape = [3,3], pads = [1,1,1,1]>(c4)
+        c5 = Conv(mean, w5)
+        y = GlobalAveragePool(c5) }""",
+        w1=weights(32, 3, 3, 3),
+        w2=weights(32, 32, 3, 3),
+        w3=weights(32, 1, 3, 3),
+        w4=weights(16, 32, 1, 1),
+        w5=weights(20, 16, 1, 1),
+        b1=noise(32),
+        scales=[1.0, 1.0, 2.0, 2.0],
+    )
+    return model, {"x": noise(2, 3, 12, 12)}
+
+
+def dynamically_quantised(model, folder):
+    """With 7-bit weights, which saturate on no CPU."""
+    onnx.save(model, folder / "float.onnx")
+    quantize_dynamic(folder / "float.onnx", folder / "dynamic.onnx", reduce_range=True)
+    return onnx.load(folder / "dynamic.onnx")
+
+
+def optimised(model, folder):
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = str(folder / "optimised.onnx")
+    options.log_severity_level = 4
+    ort.InferenceSession(model.SerializeToString(), options)
+    return onnx.load(folder / "optimised.onnx")
+
+
+def edit(model, name, change):
+    tensor = next(t for t in model.graph.initializer if t.name == name)
+    tensor.CopyFrom(numpy_helper.from_array(change(numpy_helper.to_array(tensor)), name))
+
+
+def check(model, converted, inputs):
+    result = layerdiff.check(model, "onnxruntime", inputs, target_model=converted)
+    assert [layer.note for layer in result.layers if layer.status == "unchecked"] == []
+    return result
+
+
+@pytest.mark.parametrize("network", [perceptron, recurrent, cnn])
+@pytest.mark.parametrize("fused", [False, True])
+def test_dynamic_quantisation_matches(network, fused, tmp_path):
+    model, inputs = network()
+    converted = dynamically_quantised(model, tmp_path)
+    result = check(model, optimised(converted, tmp_path) if fused else converted, inputs)
+    assert result.verdict == "match", result
+
+
+@pytest.mark.parametrize(
+    ("network", "name", "culprit"), [(perceptron, "w2", "C"), (recurrent, "w", "H")]
+)
+def test_wrong_dynamic_weights_are_a_conversion(network, name, culprit, tmp_path):
+    model, inputs = network()
+    converted = dynamically_quantised(model, tmp_path)
+    edit(converted, f"{name}_quantized", lambda codes: np.roll(codes, 1, -1))
+    assert blamed(check(model, converted, inputs)) == [(culprit, "conversion")]
+
+
+def test_an_optimised_model_is_paired_through_its_blocks(tmp_path):
+    model, inputs = residual()
+    result = check(model, optimised(model, tmp_path), inputs)
+    assert result.verdict == "match", result
+    assert {"r1", "r2", "pool", "c3", "up", "c4", "mean"} <= {x.tensor for x in result.layers}
+
+
+def test_a_fault_among_tensors_without_names_is_told_as_a_stretch():
+    model, inputs = perceptron()
+    converted = onnx.ModelProto.FromString(model.SerializeToString())
+    for node in converted.graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name + "_" if name in "abrct" else name for name in names]
+    assert len(check(model, converted, inputs).layers) == 6
+    edit(converted, "bias", np.flip)
+    result = check(model, converted, inputs)
+    assert [(f.kind, f.nodes) for f in result.findings] == [("conversion", list("BRCTY"))]
+    assert "the 5 nodes from B to Y" in result.layers[-1].note
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(32767.0, "conversion"), (1e5, "precision")])
+def test_a_clamped_constant_is_a_conversion_if_fp16_could_hold_it(factor, kind):
+    model = build(
+        """g (float[4,8] x) => (float[4,8] y) {
+        t = Tanh(x)
+        scaled = Mul(t, factor)
+        y = Softsign(scaled) }""",
+        factor=factor,
+    )
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    converted = convert_float_to_float16(copy, max_finite_val=1e4, keep_io_types=True)
+    result = check(model, converted, {"x": noise(4, 8) / 10000})
+    assert blamed(result) == [("SCALED", kind)]
+    notes = " ".join(layer.note or "" for layer in result.layers)
+    assert ("10000 in place of 32767 in the constant 'factor'" in notes) == (kind == "conversion")
+
+
+FLOWS = {
+    "If": """y = If(go) <
+        then_branch = t () => (float[2,16] ty) { m = MatMul(h, w)  ty = Tanh(m) },
+        else_branch = e () => (float[2,16] ey) { ey = Sigmoid(x) }>""",
+    "Loop": """y = Loop(trips, go, x) <
+        body = b (int64 i, bool on, float[2,16] s) => (bool more, float[2,16] next) {
+            more = Identity(on)  m = MatMul(s, w)  a = Add(m, h)  next = Tanh(a) }>""",
+}
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+def test_the_inside_of_control_flow_is_judged_in_fp16(flow):
+    def network():
+        return build(
+            f"g (float[2,16] x, bool go) => (float[2,16] y) {{ h = Relu(x)  {FLOWS[flow]} }}",
+            w=weights(16, 16),
+            trips=np.int64(2),
+        )
+
+    inputs = {"x": noise(2, 16), "go": np.array(True)}
+    converted = convert_float_to_float16(network(), keep_io_types=True)
+    healthy = check(network(), converted, inputs)
+    assert healthy.verdict == "match" and "judged whole" not in str(healthy), healthy
+    edit(converted, "w", np.transpose)
+    first = check(network(), converted, inputs).first_divergent
+    assert (first.kind, first.op) == ("conversion", "MatMul") and first.layer.startswith("Y[")
