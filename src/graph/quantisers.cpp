@@ -14,8 +14,8 @@ bool is_quantised(const Node& node) {
 
 bool computes_with_codes(const Node& node) {
   static const std::set<std::string> kOps{
-      "ConvInteger", "MatMulInteger", "MatMulIntegerToFloat", "MatMulNBits",
-      "MatMulBnb4", "GatherBlockQuantized", "QAttention", "QEmbedLayerNormalization"};
+      "ConvInteger", "MatMulInteger",        "MatMulIntegerToFloat", "MatMulNBits",
+      "MatMulBnb4",  "GatherBlockQuantized", "QAttention",           "QEmbedLayerNormalization"};
   return is_quantised(node) || quantises_inside(node) || kOps.contains(node.op);
 }
 

@@ -93,9 +93,9 @@ bool is_reordering(const Node& node) {
 }
 
 bool is_blocked(const Graph& graph, const std::string& tensor) {
-  static const std::set<std::string> kKeepsBlocks{"Add",  "Sum",     "Mul",  "Concat",
-                                                  "Relu", "Sigmoid", "Tanh", "HardSigmoid",
-                                                  "HardSwish", "Gelu", "QuickGelu"};
+  static const std::set<std::string> kKeepsBlocks{"Add",       "Sum",     "Mul",      "Concat",
+                                                  "Relu",      "Sigmoid", "Tanh",     "HardSigmoid",
+                                                  "HardSwish", "Gelu",    "QuickGelu"};
   for (auto id = graph.producer(tensor); id; id = graph.producer(graph.node(*id).inputs[0])) {
     const Node& node = graph.node(*id);
     if (node.domain == kBlockedDomain) return node.op != "ReorderOutput";

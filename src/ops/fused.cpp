@@ -112,9 +112,9 @@ Values bias_split_gelu(const Call& c) {
 /// The weights are channel-last too.
 Values channel_last_conv(const Call& c) {
   const Ints channel_first{0, 3, 1, 2};
-  const Value y =
-      c.op("Conv", {transposed(c[0], channel_first), transposed(c[1], channel_first), c.optional(2)},
-           c.node.attributes);
+  const Value y = c.op(
+      "Conv", {transposed(c[0], channel_first), transposed(c[1], channel_first), c.optional(2)},
+      c.node.attributes);
   return {transposed(y, {0, 2, 3, 1})};
 }
 

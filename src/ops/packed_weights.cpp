@@ -51,9 +51,9 @@ Value middle_code(const Call& c, int64_t bits) {
 }
 
 Value dequantised(const Call& c, const Coded& weights, int64_t axis, int64_t block) {
-  const Value zeros =
-      weights.zero_point ? c.op("Expand", {weights.zero_point, c.constant(weights.scale.shape())})
-                         : Value();
+  const Value zeros = weights.zero_point
+                          ? c.op("Expand", {weights.zero_point, c.constant(weights.scale.shape())})
+                          : Value();
   return c.op("DequantizeLinear", {weights.codes, weights.scale, zeros},
               {{"axis", axis}, {"block_size", block}});
 }
@@ -97,10 +97,10 @@ using Levels = std::array<double, 16>;
 /// The two types of bitsandbytes. NormalFloat is from Dettmers et al., "QLoRA", appendix E.
 constexpr Levels kFloat4{0, 1.0 / 192,  2.0 / 3,  1,  1.0 / 3,  0.5,  1.0 / 6,  0.25,
                          0, -1.0 / 192, -2.0 / 3, -1, -1.0 / 3, -0.5, -1.0 / 6, -0.25};
-constexpr Levels kNormalFloat4{
-    -1.0,          -0.6961928010, -0.5250730515, -0.3949174881, -0.2844413817, -0.1847734302,
-    -0.0910500363, 0.0,           0.0795802996,  0.1609302014,  0.2461123019,  0.3379152417,
-    0.4407098293,  0.5626170039,  0.7229568362,  1.0};
+constexpr Levels kNormalFloat4{-1.0,          -0.6961928010, -0.5250730515, -0.3949174881,
+                               -0.2844413817, -0.1847734302, -0.0910500363, 0.0,
+                               0.0795802996,  0.1609302014,  0.2461123019,  0.3379152417,
+                               0.4407098293,  0.5626170039,  0.7229568362,  1.0};
 
 /// How far a number that is rounded to `level` can be from it.
 double half_gap(const Levels& levels, double level) {

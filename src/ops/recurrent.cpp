@@ -90,8 +90,8 @@ class Cell {
                                    const Value& bias) const {
     const Coded weights{codes, own(encoding), own(encoding + 1)};
     const Coded rounded = dynamically_coded(c_, x);
-    const bool cut_short = c_.has(4) && std::ranges::count(c_[4].data.ints(), c_[0].dim(0)) <
-                                            c_[4].data.size();
+    const bool cut_short =
+        c_.has(4) && std::ranges::count(c_[4].data.ints(), c_[0].dim(0)) < c_[4].data.size();
     const bool split = encoding == kStateEncoding && x.dim(0) > 1;
     Value y;
     if (cut_short || split) {
@@ -210,7 +210,9 @@ Values recur(const Call& c, const Names& defaults) {
 void add_recurrent(Registry& ops) {
   ops["RNN"] = [](const Call& c) { return recur(c, {"Tanh"}); };
   ops["GRU"] = [](const Call& c) { return recur(c, {"Sigmoid", "Tanh"}); };
-  ops["LSTM"] = ops["com.microsoft.DynamicQuantizeLSTM"] = [](const Call& c) { return recur(c, {"Sigmoid", "Tanh", "Tanh"}); };
+  ops["LSTM"] = ops["com.microsoft.DynamicQuantizeLSTM"] = [](const Call& c) {
+    return recur(c, {"Sigmoid", "Tanh", "Tanh"});
+  };
 }
 
 }  // namespace layerdiff

@@ -18,7 +18,7 @@ struct Axis {
   int64_t from;
   int64_t to;
   double scale;
-  Range region{0, 1};  ///< What tf_crop_and_resize cuts out, as shares of the axis.
+  Range region{0, 1};    ///< What tf_crop_and_resize cuts out, as shares of the axis.
   bool by_size = false;  ///< The scale is exactly `to / from`. Otherwise it was rounded.
 };
 

@@ -86,7 +86,12 @@ def fusions_without_a_cpu_kernel():
     inner = math.sqrt(2 / math.pi) * (y + 0.044715 * y**3)
     yield "GemmFastGelu", [x, w, bias], {}, y / 2 * (1 + np.tanh(inner))
     image, kernel = noise(1, 2, 3, 8), noise(5, 2, 3, 8)
-    yield "NhwcConv", [image, kernel], {}, (image * np.float64(kernel)).sum((1, 2, 3))[None, None, None]
+    yield (
+        "NhwcConv",
+        [image, kernel],
+        {},
+        (image * np.float64(kernel)).sum((1, 2, 3))[None, None, None],
+    )
     groups = (np.float64(image) + w[0] + bias).reshape(6, 2, 4)
     normal = (groups - groups.mean((0, 2), keepdims=True)) / groups.std((0, 2), keepdims=True)
     yield (

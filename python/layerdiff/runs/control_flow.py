@@ -65,9 +65,13 @@ class Inside:
             converted = None
             executed = self._executed.rewritten(target.model).graph
             if self._source is not self._executed:
-                source = Unrolled(self._source.proto, ours, ours.name, visits, inputs, target.inputs)
+                source = Unrolled(
+                    self._source.proto, ours, ours.name, visits, inputs, target.inputs
+                )
                 converted, executed = executed, self._source.rewritten(source.model).graph
-            diagnosis.add_inner(ours.name, executed, converted, target.inputs, recording_of(target.taps))
+            diagnosis.add_inner(
+                ours.name, executed, converted, target.inputs, recording_of(target.taps)
+            )
 
 
 def _paired(

@@ -160,8 +160,8 @@ Judgement Conversion::described(const Layer& layer, Judgement judgement) const {
   judgement.note = change;
   const Names nodes = place_of(source_, layer).nodes;
   if (change.empty() && nodes.size() > kMostFused) {
-    judgement.note = text("the target model computes something else somewhere in the ", nodes.size(),
-                          " nodes from ", nodes.front(), " to ", nodes.back(),
+    judgement.note = text("the target model computes something else somewhere in the ",
+                          nodes.size(), " nodes from ", nodes.front(), " to ", nodes.back(),
                           ", whose tensors could not be paired");
   }
   return judgement;
