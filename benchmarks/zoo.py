@@ -12,13 +12,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import multiprocessing
-import os
-import signal
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -26,6 +22,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from apart import apart
 from zoo_models import ZOO, Animal, Downloads, Sample
 from zoo_truth import CRASH, OUTCOMES, RIGHT, Truth, establish
 
@@ -74,28 +71,6 @@ def runs_of(animal: Animal, folder: Path) -> Iterator[Run]:
         pairs.append(("qdq", "htp"))
     for form, target in pairs:
         yield Run(folder / animal.name, animal, form, target)
-
-
-def apart(work: Callable[[], object], log: Path, limit: float) -> bool:
-    """Does the work in a process of its own, which may crash or hang. Returns whether it ended well."""
-
-    def logged() -> None:
-        os.setsid()
-        with log.open("w") as stream:
-            os.dup2(stream.fileno(), 1)
-            os.dup2(stream.fileno(), 2)
-        work()
-
-    process = multiprocessing.get_context("fork").Process(target=logged)
-    process.start()
-    assert process.pid
-    try:
-        process.join(limit)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.join()
-    return process.exitcode == 0
 
 
 def write_form(run: Run, downloads: Downloads) -> None:

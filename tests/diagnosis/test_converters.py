@@ -149,6 +149,17 @@ def test_a_clamped_constant_is_a_conversion_if_fp16_could_hold_it(factor, kind):
     assert ("10000 in place of 32767 in the constant 'factor'" in notes) == (kind == "conversion")
 
 
+def test_a_layer_that_stays_in_fp32_is_held_to_fp32():
+    model, inputs = perceptron()
+    converted = convert_float_to_float16(perceptron()[0], keep_io_types=True)
+    converted.graph.node.append(onnx.helper.make_node("Mul", ["y", "gain"], ["z"], "Z"))
+    model.graph.node.append(converted.graph.node[-1])
+    for one, gain in ((model, 1.0), (converted, 1.0005)):
+        one.graph.initializer.append(numpy_helper.from_array(np.float32(gain), "gain"))
+        one.graph.output.append(onnx.helper.make_tensor_value_info("z", 1, [8, 8]))
+    assert blamed(check(model, converted, inputs)) == [("Z", "conversion")]
+
+
 FLOWS = {
     "If": """y = If(go) <
         then_branch = t () => (float[2,16] ty) { m = MatMul(h, w)  ty = Tanh(m) },

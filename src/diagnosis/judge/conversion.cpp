@@ -72,6 +72,30 @@ void Conversion::rebuild() {
   if (formats.storage == nullptr) formats.storage = narrowest_float(kernels_.graph);
   layers_ = cut_into_layers(source_, taps.tensors());
   replayer_ = std::make_unique<Replayer>(kernels_.interpreter, source_, std::move(taps), formats);
+  if (formats.storage == kernels_.arithmetic.formats.storage) return;
+  wide_replayer_ = std::make_unique<Replayer>(*replayer_);
+  wide_replayer_->arithmetic.formats = kernels_.arithmetic.formats;
+}
+
+const Replayer& Conversion::judge_of(const Layer& layer) const {
+  if (!wide_replayer_) return *replayer_;
+  const Graph& graph = kernels_.graph;
+  const auto is_narrow = [&](const std::string& name) {
+    std::optional<DType> type;
+    if (graph.constants().contains(name)) type = graph.constants().at(name).type();
+    if (kernels_.taps.tensors().contains(name)) type = kernels_.taps[name].declared;
+    if (graph.is_input(name))
+      type = std::ranges::find(graph.inputs(), name, &Graph::Input::name)->type;
+    return type == DType::float16 || type == DType::bfloat16;
+  };
+  const auto touches_narrow = [&](size_t id) {
+    const Node& node = graph.node(id);
+    const bool hidden_cast =
+        node.op == "Cast" && !kernels_.taps.tensors().contains(node.outputs[0]);
+    return hidden_cast || !node.graphs.empty() || std::ranges::any_of(node.inputs, is_narrow) ||
+           std::ranges::any_of(node.outputs, is_narrow);
+  };
+  return std::ranges::any_of(stretch(layer).nodes, touches_narrow) ? *replayer_ : *wide_replayer_;
 }
 
 Layer Conversion::stretch(const Layer& layer) const {
@@ -111,19 +135,20 @@ Value Conversion::compute(const Layer& layer, Quantisers quantisers, bool track)
 }
 
 Translation Conversion::translate(const Layer& layer) const {
+  const Replayer& judge = judge_of(layer);
   try {
-    const Value expected = replayer_->replay(layer, replayer_->arithmetic);
+    const Value expected = judge.replay(layer, judge.arithmetic);
     const Value ideal = compute(layer, Quantisers::bypassed);
     Translation result{{.expected = expected}, ideal.data, ideal.allowance};
     const auto agrees = [&](const Value& ours, const Value& theirs) {
       result.judgement.excess =
-          excess_of(with_slack(ours, theirs.allowance), theirs.data, replayer_->arithmetic);
+          excess_of(with_slack(ours, theirs.allowance), theirs.data, judge.arithmetic);
       return result.judgement.excess.score() <= kClearlyFine;
     };
     if (agrees(expected, ideal)) return result;
     // A quantiser drops a Relu or a Clip, and leaves the clamping to its range.
     if (expected.shape() == ideal.shape()) {
-      Arithmetic clipping = replayer_->arithmetic;
+      Arithmetic clipping = judge.arithmetic;
       clipping.emulation.quantisers = Quantisers::clip_only;
       const Coding coding(kernels_.graph, anchors_.at(layer.tensor).tap);
       const Value at_zero = compute(layer, Quantisers::clip_at_zero_only);
@@ -136,7 +161,7 @@ Translation Conversion::translate(const Layer& layer) const {
       }
       result.ideal = at_zero.data;
     }
-    result.judgement = judge_layer(*replayer_, layer, expected, result.ideal, result.slack);
+    result.judgement = judge_layer(judge, layer, expected, result.ideal, result.slack);
     if (result.judgement.status != Status::ok)
       result.judgement = described(layer, result.judgement);
     return result;

@@ -46,6 +46,8 @@ class Conversion {
   [[nodiscard]] Value compute(const Layer& layer, Quantisers quantisers, bool track = true) const;
   /// The judgement of a layer that differs, with a note on what is known of the difference.
   [[nodiscard]] Judgement described(const Layer& layer, Judgement judgement) const;
+  /// The replayer in whose format the layer's meaning is judged.
+  [[nodiscard]] const Replayer& judge_of(const Layer& layer) const;
   void rebuild();
   /// Moves or drops a pair of namesakes whose values differ, if the layers around it then agree.
   void settle_namesake(const std::string& tensor);
@@ -61,6 +63,8 @@ class Conversion {
   NameMap anchor_of_form_;
   NameSet forms_;
   std::unique_ptr<Replayer> replayer_;
+  /// For the stretches that a model with 16-bit floats keeps wide. Null for other models.
+  std::unique_ptr<Replayer> wide_replayer_;
   std::vector<Layer> layers_;
   std::map<std::string, Judgement> statuses_;
 };
