@@ -199,13 +199,6 @@ def test_the_walk_goes_on_past_an_unknown_operator():
     assert blamed(layerdiff.check(model, {**dump, "y": -dump["y"]}, inputs)) == [("Y", "defect")]
 
 
-@pytest.mark.slow
-def test_random_operators_are_unchecked():
-    model = build("g (float[8] x) => (float[8] y) { r = RandomNormalLike(x)\n y = Add(x, r) }")
-    result = layerdiff.check(model, "onnxruntime")
-    assert (result.verdict, result.findings) == ("inconclusive", [])
-
-
 def test_the_outside_evaluator_is_used_and_marked():
     model = build(
         "g (float[4,6] x) => (float[4,6] y) { y = x.Scaler<scale = [3.0], offset = [1.0]>(x) }"

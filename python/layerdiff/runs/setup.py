@@ -162,7 +162,7 @@ class Setup:
             interpreter=self.interpreter,
             options=dict(options),
             accumulator=accumulator,
-            samples=lambda: self.samples.rereadable(self._stack),
+            samples=self._complete_samples,
             stack=self._stack,
             names=names,
             notes=self.notes,
@@ -170,6 +170,11 @@ class Setup:
         if recorded.is_recorded(target):
             return recorded.open_dump(target, self._stack, context)
         return starting.start(target, context)
+
+    def _complete_samples(self) -> Iterable[Arrays]:
+        """With the inputs that a decoder's first step makes."""
+        samples = self.samples.rereadable(self._stack)
+        return map(self.decoder.first, samples) if self.decoder else samples
 
     def start_again(self, model: Model) -> Live:
         """The same target on another model."""

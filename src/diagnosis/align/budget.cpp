@@ -77,9 +77,11 @@ std::string precision_of(const Graph& executed, const Format* storage, bool conv
       meet(dtype_from_onnx(std::max(node.get<int64_t>("output_dtype", 0), kDefaultCodes)));
     }
     if (is_dequantiser(node) && converted) meet_input(node, 0);
-    if (node.op.starts_with("QLinear") || node.op == "DynamicQuantizeLinear" ||
-        node.op == "MatMulNBits")
-      meet(DType::uint8);
+    const bool rounds_anyway = node.op.starts_with("QLinear") ||
+                               node.op.starts_with("DynamicQuantize") || node.op == "MatMulNBits";
+    const bool reads_codes =
+        computes_with_codes(node) && !is_quantiser(node) && !is_dequantiser(node);
+    if (rounds_anyway || (converted && reads_codes)) meet(DType::uint8);
   }
   return std::string(coarsest->precision);
 }

@@ -29,8 +29,10 @@ std::string summarise(const Suspect& suspect) {
       return "the NaN or Inf pattern differs from what its inputs give";
     default: break;
   }
-  if (suspect.judgement.status == Status::conversion)
-    return "the target model computes something else here";
+  if (suspect.judgement.status == Status::conversion) {
+    const std::string& note = suspect.judgement.note;
+    return note.empty() ? "the target model computes something else here" : note;
+  }
   if (expected.step) {
     if (excess.step_up + excess.step_down == 0)
       return "its codes are further off than quantisation noise explains";

@@ -35,7 +35,7 @@ bool is_of_another_sample(const LayerChecks& checks, const KernelCheck& kernel) 
   constexpr int64_t kSeveral = 4;
   constexpr int64_t kManyIsOneIn = 8;
   constexpr double kUsualEnergy = 9;
-  if (!kernel.error || kernel.error->statistics.incomparable()) return false;
+  if (!kernel.error || kernel.judgement.excess.mismatch != Excess::Mismatch::none) return false;
   const Statistics& s = kernel.error->statistics;
   if (kManyIsOneIn * s.different < s.count ||
       s.target_squares > kUsualEnergy * s.reference_squares ||

@@ -22,12 +22,13 @@ struct Kernel {
   GraphPtr graph;
   Tensor x;
   Formats formats;
+  std::string profile;
 
   [[nodiscard]] Judgement judged(const Tensor& actual) const {
     const Interpreter interpreter;
     const Replayer replayer(interpreter, *graph,
                             Taps({{"x", x}}, {{0, recording_of({{"y", actual}})}}, {{"y", "y"}}),
-                            formats);
+                            formats, profile_named(profile));
     const Layer layer = layer_above(*graph, "y", {});
     return judge_layer(replayer, layer, replayer.replay(layer, replayer.arithmetic), actual);
   }
@@ -46,6 +47,85 @@ TEST(Variants, HaveIdsOfTheirOwn) {
   for (const Variant& variant : all_variants())
     EXPECT_TRUE(ids.insert(variant.id).second) << variant.id;
   EXPECT_TRUE(ids.contains(kHalfSums) && ids.contains(kClampedConstant));
+}
+
+TEST(Profiles, NameEveryVariantAndNoOther) {
+  std::set<std::string_view> named;
+  for (const Profile& profile : all_profiles())
+    named.insert(profile.variants.begin(), profile.variants.end());
+  std::set<std::string_view> ids;
+  for (const Variant& variant : all_variants()) ids.insert(variant.id);
+  EXPECT_EQ(named, ids);
+  EXPECT_THROW(profile_named("npu"), InputError);
+}
+
+TEST(Profiles, OnlyTheHtpMayBeStepsOffIn16BitCodes) {
+  const Tensor codes = mapped(noise({500}, 1), [](double x) { return std::round(2000 * x); });
+  Kernel kernel{graph_of({node("y", "QuantizeLinear", {"x", "s", "z"})},
+                         {{"s", scalar(1)}, {"z", scalar(0, DType::int16)}}),
+                codes};
+  const auto status = [&](const char* profile, double steps) {
+    kernel.profile = profile;
+    return kernel.judged(mapped(codes, [=](double x) { return x + steps; }).as(DType::int16))
+        .status;
+  };
+  EXPECT_EQ(status("htp", 2), Status::ok);
+  EXPECT_EQ(status("unknown", 2), Status::unchecked);
+  EXPECT_EQ(status("onnxruntime", 2), Status::defect);
+  EXPECT_EQ(status("htp", 30), Status::defect);
+  EXPECT_EQ(status("unknown", 30), Status::defect);
+}
+
+TEST(Profiles, TheHtpsSoftmaxMayRoundTwiceButNotTruncate) {
+  constexpr int64_t kWidth = 8;
+  constexpr double kSteps = 127;
+  const Tensor x = noise({200, kWidth}, 1);
+  const Kernel kernel{
+      graph_of({node("p", "Softmax", {"x"}), node("y", "QuantizeLinear", {"p", "s"})},
+               {{"s", scalar(1 / kSteps)}}),
+      x,
+      {},
+      "htp"};
+  std::vector<double> sums(x.size() / kWidth);
+  for (int64_t i = 0; i < x.size(); ++i) sums[i / kWidth] += std::exp(x.at(i));
+  std::vector<double> twice;
+  std::vector<double> truncated;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const double p = std::exp(x.at(i)) / sums[i / kWidth];
+    twice.push_back(std::round(std::round(256 * p) / 256 * kSteps));
+    truncated.push_back(std::floor(p * kSteps));
+  }
+  expect_only_excused(kernel, "fixed_point_multiplier", Tensor::of(DType::uint8, x.shape(), twice),
+                      Tensor::of(DType::uint8, x.shape(), truncated));
+}
+
+TEST(Variants, AFusedKernelMaySkipAQuantiserButNotScale) {
+  const Kernel kernel{
+      graph_of({node("q", "QuantizeLinear", {"x", "coarse", "z"}),
+                node("d", "DequantizeLinear", {"q", "coarse", "z"}), node("n", "Neg", {"d"}),
+                node("y", "QuantizeLinear", {"n", "fine", "z"})},
+               {{"coarse", scalar(0.2)}, {"fine", scalar(0.05)}, {"z", scalar(0, DType::int8)}}),
+      noise({500}, 1)};
+  const auto codes = [&](double gain) {
+    return mapped(kernel.x, [=](double x) { return std::round(-gain * x / 0.05); }).as(DType::int8);
+  };
+  expect_only_excused(kernel, "skipped_quantisers", codes(1), codes(1.2));
+}
+
+TEST(Variants, WinogradsErrorMustBeNoise) {
+  const Tensor x = noise({1, 1, 18, 18}, 1);
+  const Tensor ones = Tensor::of(DType::float32, {1, 1, 3, 3}, std::vector<double>(9, 1));
+  Kernel kernel{graph_of({node("y", "Conv", {"x", "w"})}, {{"w", ones}}), x};
+  std::vector<double> sums(256);
+  for (int64_t i = 0; i < 256; ++i) {
+    for (int64_t k = 0; k < 9; ++k) sums[i] += x.at((i / 16 + k / 3) * 18 + i % 16 + k % 3);
+  }
+  const Tensor y = Tensor::of(DType::float32, {1, 1, 16, 16}, sums);
+  const Tensor noisy = transform(
+      DType::float32, [](double v, double n) { return v + 6e-6 * n; }, y, noise(y.shape(), 2));
+  expect_only_excused(kernel, "winograd", noisy, scaled(y, 1 + 3e-6));
+  kernel.profile = "onnxruntime";
+  EXPECT_EQ(kernel.judged(noisy).status, Status::defect);
 }
 
 TEST(Variants, ThePlainKernelNeedsNone) {
