@@ -13,6 +13,20 @@
 #include "ops/movement.h"
 
 namespace layerdiff {
+namespace {
+
+/// The reference computes both models, so no tensor is a second copy. That excuse would hide a
+/// false namesake.
+const Profile& profile_of_meanings() {
+  static const Profile profile = [] {
+    Profile found = unknown_profile();
+    found.variants.erase("second_copy");
+    return found;
+  }();
+  return profile;
+}
+
+}  // namespace
 
 Conversion::Conversion(const Graph& source, const Replayer& kernels, const NameMap& map)
     : source_(source),
@@ -71,7 +85,8 @@ void Conversion::rebuild() {
   Formats formats = kernels_.arithmetic.formats;
   if (formats.storage == nullptr) formats.storage = narrowest_float(kernels_.graph);
   layers_ = cut_into_layers(source_, taps.tensors());
-  replayer_ = std::make_unique<Replayer>(kernels_.interpreter, source_, std::move(taps), formats);
+  replayer_ = std::make_unique<Replayer>(kernels_.interpreter, source_, std::move(taps), formats,
+                                         profile_of_meanings());
   if (formats.storage == kernels_.arithmetic.formats.storage) return;
   wide_replayer_ = std::make_unique<Replayer>(*replayer_);
   wide_replayer_->arithmetic.formats = kernels_.arithmetic.formats;
