@@ -96,6 +96,8 @@ def headline(result: Json) -> str:
     if result["verdict"] == "match":
         subject = counted(len(layers) - len(ignored), "layer")
         rest = f"; {len(ignored)} ignored" if ignored else ""
+        if rough := (result.get("profile") or {}).get("excused", {}).get("untapped_quantisers"):
+            rest += f"; {rough} checked only roughly"
         if result.get("remarks"):
             rest += f"; {counted(len(result['remarks']), 'remark')}"
         if result["budget"]:

@@ -33,7 +33,8 @@ std::vector<Profile> make_profiles() {
       {"unknown", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "winograd"}})},
       {"plain", any},
       // Its fp16 kernels for Arm accumulate in fp16.
-      {"onnxruntime", joined({any, optimised, {"unrounded_input", "fp16_sums"}})},
+      {"onnxruntime",
+       joined({any, optimised, {"unrounded_input", "fp16_sums", "whole_softmax_scale"}})},
       {"openvino", joined({any, optimised, {"flushed_subnormals", "fp16_sums"}})},
       {"htp", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "symmetric_weights"}}),
        kHtp, true},

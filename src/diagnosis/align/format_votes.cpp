@@ -74,7 +74,10 @@ bool lies_on(const Format& format, const Tensor& tensor) {
     const double x = tensor.at(i) / (std::abs(tensor.at(i)) > format.largest ? 2 : 1);
     if (!std::isfinite(x) || std::abs(x) < kTiny) continue;
     ++telling;
-    off += std::abs(format.round(x) - x) <= kWideningError * std::abs(x) ? 0 : 1;
+    // A subnormal is widened as if it had all the digits of the smallest normal number.
+    const double nearest = format.round(x);
+    const double size = std::max(std::abs(x), nearest != 0 ? format.smallest_normal : 0);
+    off += std::abs(nearest - x) <= kWideningError * size ? 0 : 1;
   }
   return off * kPerStray <= telling;
 }

@@ -99,6 +99,8 @@ Judgement judge_layer(const Replayer& replayer, const Layer& layer, const Value&
     return without_extended_fp16(*replayer.profile, judgement);
   if (judgement.status != Status::ok) return judgement;
 
+  // Chosen: half the noise. A fault that moves codes by a quarter of a step gives more.
+  constexpr double kRough = 0.2;
   const double over_noise =
       against_quantisation_noise(replayer, layer, expected.data, actual, found.fused);
   if (over_noise > 1 && !slack && excess.unjudged == 0 && excess.overflows == 0) {
@@ -111,6 +113,9 @@ Judgement judge_layer(const Replayer& replayer, const Layer& layer, const Value&
     judgement.status = Status::unchecked;
     judgement.note =
         "rounding inside the layer could change its result without limit; tap more of it";
+  } else if (over_noise > kRough && judgement.variant.empty()) {
+    judgement.variant = kUntappedQuantisers;
+    judgement.note = "only its untapped quantisers explain its error, and could hide a small fault";
   }
   return judgement;
 }

@@ -1,10 +1,16 @@
 // A quantised layer's error against the noise that quantising it causes.
 #pragma once
 
+#include <string_view>
+
 #include "diagnosis/measure/excess.h"
 #include "diagnosis/measure/replay.h"
 
 namespace layerdiff {
+
+/// Stands in a judgement's `variant` if the layer is so far from its replay that only its untapped
+/// quantisers explain that, and so they could hide a small fault.
+inline constexpr std::string_view kUntappedQuantisers = "untapped_quantisers";
 
 bool has_16_bit_codes(const Graph& graph, const Layer& layer);
 

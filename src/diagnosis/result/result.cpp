@@ -46,6 +46,20 @@ void merge_layer(const Comparators& comparators, LayerResult& to, const LayerRes
   if (to.variant.empty()) to.variant = from.variant;
 }
 
+auto position_of(const Finding& finding) { return std::pair(finding.step, finding.place.order); }
+
+/// In graph order, but a model's own loss of precision is no reason to look at a faulty layer
+/// later. So it follows the faults, unless it ruins what they read.
+void sort_findings(std::vector<Finding>& findings) {
+  const bool has_fault = std::ranges::any_of(findings, [](const Finding& f) {
+    return f.kind > FindingKind::precision && (!f.fused || f.harmful);
+  });
+  std::ranges::stable_sort(findings, {}, [&](const Finding& f) {
+    const bool ruins = f.cause.id == "overflow" || f.impact.value_or(kInfinity) >= 1;
+    return std::pair(has_fault && f.kind == FindingKind::precision && !ruins, position_of(f));
+  });
+}
+
 }  // namespace
 
 bool Result::within_budget() const {
@@ -70,9 +84,10 @@ Names Result::all_doubts() const {
 }
 
 const Finding* Result::leading() const {
-  const auto harmful = std::ranges::find_if(findings, &Finding::harmful);
-  if (harmful != findings.end()) return &*harmful;
-  return findings.empty() ? nullptr : &findings.front();
+  if (findings.empty()) return nullptr;
+  const auto earliest = std::ranges::min_element(
+      findings, {}, [](const Finding& f) { return std::pair(!f.harmful, position_of(f)); });
+  return earliest->harmful ? &*earliest : &findings.front();
 }
 
 std::optional<double> Result::explained() const {
@@ -114,8 +129,7 @@ void Result::merge(const Result& other) {
     findings.back().sample += samples;
   }
   std::ranges::stable_sort(layers, {}, [](const LayerResult& l) { return l.place.order; });
-  std::ranges::stable_sort(findings, {},
-                           [](const Finding& f) { return std::pair(f.step, f.place.order); });
+  sort_findings(findings);
   if (outputs.empty()) {
     outputs = other.outputs;
   } else {

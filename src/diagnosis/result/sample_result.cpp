@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "diagnosis/judge/quantisation_noise.h"
+
 namespace layerdiff {
 namespace {
 
@@ -52,12 +54,20 @@ Findings caveats_of(const Graph& executed, const Observation& observation) {
   return caveats;
 }
 
+Names notes_on_rough_layers(const std::vector<LayerResult>& layers) {
+  if (std::ranges::count(layers, kUntappedQuantisers, &LayerResult::variant) == 0) return {};
+  return {
+      "layers with untapped quantisers differ from their replay, as rounding or a fault of "
+      "about a step would make them; tap the quantisers to tell which"};
+}
+
 }  // namespace
 
 Result result_of(const Job& job, const Sample& sample, const AlignedSample& aligned,
                  const LayerChecks& checks, const Findings& found) {
   Findings all = caveats_of(job.executed(), sample.observation);
   all.append({.notes = checks.outputs.notes, .doubts = checks.outputs.doubts});
+  all.append({.notes = notes_on_rough_layers(checks.layers)});
   all.append(found);
   Result result{.comparators = job.options.comparators,
                 .samples = sample.continues() ? 0 : 1,

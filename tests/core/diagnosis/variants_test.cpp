@@ -99,6 +99,24 @@ TEST(Profiles, TheHtpsSoftmaxMayRoundTwiceButNotTruncate) {
                       Tensor::of(DType::uint8, x.shape(), truncated));
 }
 
+TEST(Profiles, OnnxRuntimesSoftmaxMayLoseOneStepIn255ButNoMore) {
+  const Tensor x = scaled(noise({2000, 2}, 1), 3);
+  Kernel kernel{graph_of({node("p", "Softmax", {"x"}), node("y", "QuantizeLinear", {"p", "s"})},
+                         {{"s", scalar(1.0 / 255)}}),
+                x,
+                {},
+                "onnxruntime"};
+  const auto times = [&](double factor) {
+    std::vector<double> codes(x.size());
+    for (int64_t i = 0; i < x.size(); ++i)
+      codes[i] = std::round(factor / (1 + std::exp(x.at(i ^ 1) - x.at(i))));
+    return Tensor::of(DType::uint8, x.shape(), codes);
+  };
+  expect_only_excused(kernel, "whole_softmax_scale", times(254), times(253));
+  kernel.profile = "openvino";
+  EXPECT_EQ(kernel.judged(times(254)).status, Status::defect);
+}
+
 TEST(Variants, AFusedKernelMaySkipAQuantiserButNotScale) {
   const Kernel kernel{
       graph_of({node("q", "QuantizeLinear", {"x", "coarse", "z"}),

@@ -2,6 +2,7 @@
 // targets are in their profiles.
 
 #include <algorithm>
+#include <cmath>
 
 #include "diagnosis/align/coding.h"
 #include "diagnosis/judge/quantisation_noise.h"
@@ -91,6 +92,33 @@ std::optional<Fit> with_symmetric_weights(const Attempt& attempt) {
   const Alteration weights = symmetric_weights(attempt.replayer, attempt.layer, how);
   if (weights.values.empty()) return std::nullopt;
   return attempt.fit(how, weights);
+}
+
+/// A Softmax multiplies by the whole part of 1 / scale: 254 for the usual scale, which is a little
+/// over 1 / 255 in fp32.
+std::optional<Fit> with_whole_softmax_scale(const Attempt& attempt) {
+  constexpr double kLeastFactor = 127;  // Below it, the loss could be 1% of the value or more.
+  const Graph& graph = attempt.replayer.graph;
+  const Arithmetic how = fixed_point(attempt);
+  const NameSet inputs(attempt.layer.inputs.begin(), attempt.layer.inputs.end());
+  Alteration scaled;
+  for (const size_t id : attempt.layer.nodes) {
+    const Node& node = graph.node(id);
+    if (!is_quantiser(node)) continue;
+    const std::string& real = node.inputs[0];
+    const auto above = graph.producer(real);
+    const auto scale = graph.constants().find(node.inputs.at(1));
+    if (!above || !is_softmax(graph.node(*above)) || inputs.contains(real) ||
+        scale == graph.constants().end() || scale->second.size() != 1)
+      continue;
+    const double step = scale->second.at(0);
+    const double factor = std::floor(static_cast<float>(1 / step));
+    if (factor < kLeastFactor) continue;
+    Value y = attempt.replayer.replay(layer_above(graph, real, inputs), how, scaled);
+    y.data = transform(y.data.type(), [=](double p) { return p * factor * step; }, y.data);
+    scaled.values[real] = y;
+  }
+  return scaled.values.empty() ? std::nullopt : attempt.fit(how, scaled);
 }
 
 /// A kernel that reads `unquantised` values may also be off by single steps.
@@ -184,6 +212,8 @@ Variants fixed_point_variants() {
        add_multiplier},
       {kSymmetricWeights, "weights rounded again to be symmetric", has_quantised_node,
        if_supported<with_symmetric_weights>},
+      {"whole_softmax_scale", "Softmax with a whole number of steps to 1", has_quantised_node,
+       if_supported<with_whole_softmax_scale>},
       {"skipped_quantisers", "fused without its inner quantisers", has_quantised_node,
        if_supported<without_inner_quantisers>},
       {"unquantised_input", "reads its input before that was quantised", has_quantised_node,

@@ -43,7 +43,9 @@ std::optional<Fit> as_coherent_sums(const Attempt& attempt) {
 }
 
 bool may_sum_in_fp16(const Attempt& attempt) {
-  return is_only_inexact(attempt) && attempt.narrow && attempt.plain.formats.accumulator == nullptr;
+  const Formats& formats = attempt.plain.formats;
+  return is_only_inexact(attempt) && attempt.narrow && formats.accumulator == nullptr &&
+         formats.of(attempt.expected.type).type != DType::bfloat16;
 }
 
 std::optional<Fit> as_half_sums(const Attempt& attempt) {
@@ -51,7 +53,7 @@ std::optional<Fit> as_half_sums(const Attempt& attempt) {
 }
 
 bool add_half_sums(const Subject& subject, Arithmetic& how) {
-  const bool narrow = bits_of(how.formats.of(subject.expected.type).type) == 16;
+  const bool narrow = how.formats.of(subject.expected.type).type == DType::float16;
   const auto sums = [](const Node& node) {
     return multiplies(node) || node.op.starts_with("Reduce") || node.op.ends_with("AveragePool") ||
            node.op.ends_with("Normalization") || node.op.ends_with("Softmax") ||
