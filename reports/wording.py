@@ -60,6 +60,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(names: list[str], most: int = 3) -> str:
+    names = list(dict.fromkeys(names))  # A node with several results has a layer for each.
     text = ", ".join(names[:most])
     if len(names) > most:
         text += f" and {len(names) - most} more"

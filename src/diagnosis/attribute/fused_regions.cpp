@@ -102,11 +102,17 @@ Findings search_regions(const Evidence& evidence) {
   evidence.job.options.progress("searching fused regions", 0, 1);
   const bool harms_outputs = only_untapped_fails(evidence);
   if (std::ranges::any_of(evidence.earlier_findings, &Finding::fused)) return {};
-  FusionSearch search(*evidence.sample.probe, evidence.job.interpreter,
-                      evidence.aligned.precision.formats, *evidence.job.profile,
-                      faulty_nodes(evidence.checks), harms_outputs);
-  if (const std::optional<FusedFault> fault = search.find())
-    return blame_region(evidence, *fault, search.curing_passes());
+  // A slight deviation is suspected only when nothing worse explains the outputs.
+  const std::vector<Counted> rounds = harms_outputs
+                                          ? std::vector{Counted::overflows, Counted::remarks}
+                                          : std::vector{Counted::defects};
+  for (const Counted counted : rounds) {
+    FusionSearch search(*evidence.sample.probe, evidence.job.interpreter,
+                        evidence.aligned.precision.formats, *evidence.job.profile,
+                        faulty_nodes(evidence.checks), counted);
+    if (const std::optional<FusedFault> fault = search.find())
+      return blame_region(evidence, *fault, search.curing_passes());
+  }
   if (!harms_outputs) return {};
   return {.notes = {"the outputs miss the budget only without taps, and no sparse set of taps "
                     "showed where"}};

@@ -28,13 +28,13 @@ size_t largest_holding(size_t most, Test holds) {
 }  // namespace
 
 FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter, const Formats& formats,
-                           const Profile& profile, std::set<size_t> known, bool outputs_suffer)
+                           const Profile& profile, std::set<size_t> known, Counted counted)
     : probe_(probe),
       interpreter_(interpreter),
       formats_(formats),
       profile_(profile),
       known_(std::move(known)),
-      outputs_suffer_(outputs_suffer),
+      counted_(counted),
       layers_(cut_into_layers(probe.graph, probe.tappable())) {
   std::erase_if(layers_, [&](const Layer& layer) { return probe.graph.is_static(layer.tensor); });
 }
@@ -81,8 +81,10 @@ std::optional<FusedFault> FusionSearch::first_failure(const std::shared_ptr<Reco
     const Status status = step.judgement.status;
     const bool out_of_range = (status == Status::overflow || status == Status::underflow) &&
                               step.judgement.variant != kClampedConstant;
-    const bool could_harm = out_of_range || status == Status::remark;
-    if (status != Status::defect && !(outputs_suffer_ && could_harm)) return;
+    const bool fails = status == Status::defect ||
+                       (out_of_range && counted_ >= Counted::overflows) ||
+                       (status == Status::remark && counted_ == Counted::remarks);
+    if (!fails) return;
     if (fault) {
       ++fault->other_regions;
     } else {

@@ -17,12 +17,14 @@ struct FusedFault {
   int other_regions = 0;                     ///< Later windows that failed too.
 };
 
+/// What makes a region fail. Each includes those before it.
+enum class Counted : uint8_t { defects, overflows, remarks };
+
 class FusionSearch {
  public:
-  /// Layers that hold one of the `known` nodes fail anyway, and are passed over. `outputs_suffer`
-  /// makes an overflow inside a region, or a slight deviation, a failure too.
+  /// Layers that hold one of the `known` nodes fail anyway, and are passed over.
   FusionSearch(Probe& probe, const Interpreter& interpreter, const Formats& formats,
-               const Profile& profile, std::set<size_t> known, bool outputs_suffer);
+               const Profile& profile, std::set<size_t> known, Counted counted);
 
   /// Judges windows of the graph as layers, then adds inner taps while the fault persists.
   std::optional<FusedFault> find();
@@ -44,7 +46,7 @@ class FusionSearch {
   Formats formats_;
   const Profile& profile_;
   std::set<size_t> known_;
-  bool outputs_suffer_;
+  Counted counted_;
   std::vector<Layer> layers_;  ///< With everything tapped.
   FusedFault window_;
 };

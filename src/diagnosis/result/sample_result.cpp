@@ -42,9 +42,13 @@ NameMap layouts_of(const Taps& taps) {
 /// What the way in which the tensors were got means for the verdict.
 Findings caveats_of(const Graph& executed, const Observation& observation) {
   Findings caveats;
-  for (const auto& [node, reason] : observation.fallen_back) {
-    if (std::ranges::find(executed.nodes(), node, &Node::name) == executed.nodes().end())
-      caveats.doubts.push_back(text("the target's own node '", node, "': ", reason));
+  NameMap strays = observation.fallen_back;
+  for (const Node& node : executed.nodes()) strays.erase(node.name);
+  if (!strays.empty()) {
+    const auto& [node, reason] = *strays.begin();
+    caveats.doubts.push_back(
+        text("the target's own node '", node, "': ", reason,
+             strays.size() > 1 ? text(", as did ", strays.size() - 1, " more") : ""));
   }
   if (observation.tapped.size() > 1) {
     caveats.notes.push_back(
