@@ -1,3 +1,4 @@
+#include "remedies.h"
 #include "tensor/error.h"
 #include "tensors.h"
 
@@ -46,4 +47,5 @@ PYBIND11_MODULE(_core, m) {
   layerdiff::bind_storage(m);
   layerdiff::bind_runtime(m);
   layerdiff::bind_diagnosis(m);
+  layerdiff::bind_remedies(m);
 }

@@ -19,6 +19,21 @@ const Finding* finding_at(const std::vector<Finding>& findings, const std::strin
   return found == findings.end() ? nullptr : &*found;
 }
 
+namespace {
+
+/// The target's kernel is right here, so a way around a faulty kernel would not help.
+std::string remedy_for_conversion(const Cause& cause) {
+  if (cause.id == kUnknownCause)
+    return "compare this layer's weights and attributes in the two models";
+  if (cause.id == "gain" || cause.id == "zero_point" || cause.id == "clipping")
+    return "compare this layer's constants, scales and zero points in the two models";
+  if (cause.id == kClampedByConverter) return remedy_for_cause(cause.id).value_or("");
+  return "convert again without the step that changed this layer, and report it to the converter's "
+         "makers";
+}
+
+}  // namespace
+
 std::string remedy_for(const Finding& finding) {
   if (!finding.passes.empty()) {
     std::string list;
@@ -28,13 +43,18 @@ std::string remedy_for(const Finding& finding) {
   if (finding.in_export)
     return "look in this module for state, randomness or a branch that the export froze, or a "
            "wrongly translated operator";
+  if (finding.kind == FindingKind::input && finding.cause.id == "other_inputs")
+    return "give the inputs that the target ran on, in that order, or add them to the dump";
   if (finding.kind == FindingKind::input)
     return "give the target the same input as the model: check its layout, channel order and scale";
+  if (finding.kind == FindingKind::conversion) return remedy_for_conversion(finding.cause);
+  if (!finding.cause.remedy.empty()) return finding.cause.remedy;
+  // The model has the layer's parts as separate nodes already.
+  if (finding.fused && finding.kind == FindingKind::defect)
+    return "keep the target from fusing these nodes: make a tensor between them an output";
   if (const auto remedy = remedy_for_cause(finding.cause.id)) return *remedy;
   switch (finding.kind) {
     case FindingKind::precision: return "keep this layer in higher precision";
-    case FindingKind::conversion:
-      return "compare this layer's weights and attributes in the two models";
     case FindingKind::threshold:
       return "check whether this layer's own error or an inherited one is at fault: `layerdiff "
              "check` with the model and no threshold";

@@ -16,13 +16,18 @@ void suspect_axis(Site& site) {
                                  "LpNormalization", "Concat", "Gather", "GatherElements", "ArgMax",
                                  "ArgMin", "TopK", "QuantizeLinear", "DequantizeLinear"});
   const int64_t rank = site.inputs()[0].rank();
-  for (int64_t axis = 0; axis < rank && (reduces || has_axis || site.is({"CumSum"})); ++axis) {
-    site.test("axis", text("it works along axis ", axis), [&](const Call& c) {
-      if (site.is({"CumSum"})) return site.run_with(c, 1, c.constant(Ints{axis}));
-      if (reduces)
-        return reshaped(site.run(c, {c[0]}, {{"axes", Ints{axis}}}), site.result().shape());
-      return site.run(c, c.inputs, {{"axis", axis}});
-    });
+  // From the back, so that leading axes of one element are not named.
+  for (int64_t axis = rank - 1; axis >= 0 && (reduces || has_axis || site.is({"CumSum"})); --axis) {
+    const std::string moved_there =
+        text("transpose around this layer so that it is meant to work along axis ", axis);
+    site.test({.id = "axis", .text = text("it works along axis ", axis), .remedy = moved_there},
+              [&](const Call& c) {
+                if (site.is({"CumSum"})) return site.run_with(c, 1, c.constant(Ints{axis}));
+                if (reduces)
+                  return reshaped(site.run(c, {c[0]}, {{"axes", Ints{axis}}}),
+                                  site.result().shape());
+                return site.run(c, c.inputs, {{"axis", axis}});
+              });
     if (!site.is({"Softmax", "LogSoftmax"})) continue;
     // Opset 13 changed what the axis means.
     site.test("axis", text("it works along axis ", axis, " alone"),

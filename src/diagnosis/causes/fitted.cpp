@@ -34,7 +34,8 @@ void suspect_clipping(Site& site) {
             (v == seen.high && wanted.high > v) || (v == seen.low && wanted.low < v) ? 1 : 0;
       },
       site.suspect().actual);
-  if (cut < 2 || at_limit < 2 || seen.low >= seen.high) return;
+  // With no element left between the limits, any tensor of the right signs would fit.
+  if (cut < 2 || at_limit < 2 || cut == y.data.size() || seen.low >= seen.high) return;
   const bool low = wanted.low < seen.low;
   const std::string limits = low && wanted.high > seen.high ? text(seen.low, " and ", seen.high)
                                                             : text(low ? seen.low : seen.high);
@@ -98,6 +99,16 @@ void suspect_fitted(Site& site) {
     site.fit(
         "gain", [](double g) { return "the input is scaled by " + precisely(g); }, 1, 0.1,
         [&](const Call& c, double g) { return site.run_with(c, 0, times(c, c[0], g)); });
+  }
+  constexpr size_t kBias = 2;
+  if (site.is({"Conv", "ConvTranspose", "Gemm"}) && site.is_constant(kBias)) {
+    site.fit(
+        "gain",
+        [&](double g) {
+          return text("the bias '", site.node().inputs[kBias], "' is scaled by ", precisely(g));
+        },
+        1, 0.1,
+        [&](const Call& c, double g) { return site.run_with(c, kBias, times(c, c[kBias], g)); });
   }
   // A mask of 1e38 says nothing about the size of the other values.
   std::vector<double> sizes;

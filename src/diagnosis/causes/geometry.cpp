@@ -1,4 +1,4 @@
-// Padding, shifts and resize coordinates.
+// Padding and shifts.
 
 #include <algorithm>
 
@@ -84,14 +84,12 @@ void suspect_window(Site& site) {
 }
 
 void suspect_pad(Site& site) {
-  for (const std::string mode : {"constant", "edge", "reflect", "wrap"}) {
-    site.test("padding", text("the padding is done in ", mode, " mode"),
-              [&](const Call& c) { return site.run(c, c.inputs, {{"mode", mode}}); });
-  }
-  for (const double fill : {0.0, -kInfinity}) {
-    site.test("padding",
-              fill == 0 ? "the padding is zero, not the given value"
-                        : "the padding is ignored, as if it were the pooling's own",
+  constexpr const char* kWithoutPad = "build the border with Concat in place of this Pad";
+  for (const double fill : {-kInfinity, 0.0}) {
+    site.test({.id = "padding",
+               .text = fill == 0 ? "the padding is zero, not the given value"
+                                 : "the padding is ignored, as if it were the pooling's own",
+               .remedy = kWithoutPad},
               [&](const Call& c) {
                 Values operands = c.inputs;
                 operands.resize(std::max<size_t>(operands.size(), 3));
@@ -99,26 +97,10 @@ void suspect_pad(Site& site) {
                 return site.run(c, operands);
               });
   }
-}
-
-void suspect_resize(Site& site) {
-  const bool nearest = site.node().get<std::string>("mode", "nearest") == "nearest";
-  for (const std::string coordinates :
-       {"half_pixel", "asymmetric", "align_corners", "tf_half_pixel_for_nn"}) {
-    for (const std::string rounding :
-         {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}) {
-      site.test("resize_coordinates",
-                text("the coordinates are ", coordinates, nearest ? ", with " + rounding : ""),
-                [&](const Call& c) {
-                  return site.run(c, c.inputs,
-                                  {{"coordinate_transformation_mode", coordinates},
-                                   {"nearest_mode", rounding}});
-                });
-      if (!nearest) break;
-    }
-  }
-  for (const std::string mode : {"nearest", "linear", "cubic"}) {
-    site.test("resize_coordinates", text("the interpolation is ", mode),
+  for (const std::string mode : {"constant", "edge", "reflect", "wrap"}) {
+    site.test({.id = "padding",
+               .text = text("the padding is done in ", mode, " mode"),
+               .remedy = kWithoutPad},
               [&](const Call& c) { return site.run(c, c.inputs, {{"mode", mode}}); });
   }
 }
@@ -152,7 +134,6 @@ void suspect_shift(Site& site) {
 void suspect_geometry(Site& site) {
   if (site.is({"Conv", "MaxPool", "AveragePool"})) suspect_window(site);
   if (site.is({"Pad"})) suspect_pad(site);
-  if (site.is({"Resize"})) suspect_resize(site);
   if (!site.is({"DequantizeLinear"})) suspect_shift(site);
 }
 

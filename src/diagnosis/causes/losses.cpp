@@ -1,87 +1,42 @@
 // Why a layer that is right for its format still loses too much.
 
+#include "diagnosis/causes/losses.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "comparators/metrics.h"
-#include "diagnosis/causes/causes.h"
+#include "diagnosis/causes/constants.h"
 #include "diagnosis/judge/variants/variants.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
 namespace {
 
-double median(std::vector<double> values) {
-  std::erase_if(values, [](double v) { return v == 0 || !std::isfinite(v); });
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
-/// Four digits would turn the well-known end of fp16 into 6.55e+04.
-std::string largest_in_full(const Format& format) {
-  return format.type == DType::float16 ? text(std::lround(format.largest)) : text(format.largest);
-}
-
-/// What stretches the range of a quantised tensor, as the end of a sentence.
-std::string what_stretches(const Suspect& suspect) {
-  // All chosen. The highest mask in use is -10000, less what is added to it.
-  constexpr double kFarLarger = 8;
-  constexpr double kHighestMask = -9000;
-  constexpr double kMaskOverValues = 100;
-  std::string reason;
-  Alteration watching;
-  watching.observe = [&](size_t id, const Values& inputs, const Values&) {
-    if (suspect.replayer.graph.node(id).op != "Concat" || !is_float(inputs.front().type)) return;
-    std::vector<double> sizes;
-    for (const Value& part : inputs) sizes.push_back(largest_finite(part.data));
-    const auto [least, most] = std::ranges::minmax(sizes);
-    if (most > kFarLarger * least)
-      reason =
-          text(", because a Concat gives parts that reach ", least, " and ", most, " one scale");
-  };
-  const Tensor y = suspect.replayer.replay(suspect.layer, {}, watching).data;
-  if (!reason.empty()) return reason;
-  const std::vector<double> values = y.doubles();
-  if (const double least = std::ranges::min(values);
-      least <= kHighestMask && -least > kMaskOverValues * std::ranges::max(values)) {
-    return text(", because a mask constant of ", least, " stretches its range");
+Cause explain_overflow(const Suspect& suspect, const Format& format) {
+  const Judgement& judgement = suspect.judgement;
+  const std::string end = text(", and ", format.name, " ends at ", in_full(format.largest));
+  const std::optional<Constant> constant = largest_constant(suspect);
+  if (constant && constant->size > format.largest) {
+    return {"overflow", text(constant->description, " reaches ", constant->size, end), true,
+            "keep this layer in fp32, or rescale the constant into the format's range"};
   }
-  for (const int64_t axis : {int64_t{1}, y.rank() - 1}) {
-    if (y.rank() < 2) break;
-    const int64_t inner = count_of(y.shape(), axis + 1, y.rank());
-    std::vector<double> peaks(y.dim(axis));
-    for (int64_t i = 0; i < y.size(); ++i) {
-      double& peak = peaks[i / inner % y.dim(axis)];
-      peak = std::max(peak, std::abs(values[i]));
-    }
-    const auto top = std::ranges::max_element(peaks);
-    if (*top > kFarLarger * median(peaks)) {
-      return text(", because the outlier channel ", top - peaks.begin(), " of axis ", axis,
-                  " reaches ", *top, " where a typical one reaches ", median(peaks));
-    }
-  }
-  return text(" for values that reach ", largest_finite(y));
+  const double size = largest_finite(judgement.expected.data);
+  if (size > format.largest && judgement.excess.overflows > 0)
+    return {"overflow", text("its result reaches ", size, end), true};
+  return {"overflow", text(judgement.note, " (", format.name, ")"), true};
 }
 
-Cause explain_quantised(const Suspect& suspect, const Loss& loss) {
-  // The split is a replay of the target's own graph, whose kernels were found right.
-  if (loss.clipping >= std::max(loss.rounding, loss.weights)) {
-    return {"clipping",
-            text("its values reach ", largest_finite(suspect.judgement.expected.data),
-                 ", but a quantiser's range is narrower; the result stops at ",
-                 largest_finite(suspect.actual)),
-            true};
-  }
-  if (loss.weights > loss.rounding)
-    return {"coarse_scale", "the quantised weights are too coarse", true};
-  return {"coarse_scale", "a quantiser's step is too coarse" + what_stretches(suspect), true};
+Cause explain_underflow(const Suspect& suspect, const Format& format) {
+  const std::optional<Constant> constant = smallest_scalar(suspect);
+  if (!constant || constant->size >= format.smallest_normal)
+    return {"underflow", text("a small number becomes zero in ", format.name), true};
+  return {"underflow",
+          text(constant->description, ", ", constant->size, ", is too small for ", format.name),
+          true, "keep this layer in fp32, or raise the constant to at least 1e-4"};
 }
 
-}  // namespace
-
-Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
+Cause find_loss(const Suspect& suspect, const std::optional<Loss>& loss, const TargetRun* target) {
   // All chosen.
   constexpr long double kMostBeyondSplit = 1.5L;  // The squared error, over what the split has.
   constexpr long double kMostLeft = 0.1L;         // Of the squared error, after an emulation.
@@ -91,18 +46,8 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
   const Replayer& replayer = suspect.replayer;
   if (!judgement.expected) return {kUnknownCause, judgement.note};
   const Format& format = replayer.arithmetic.formats.of(judgement.expected.type);
-  if (judgement.status == Status::overflow) {
-    const double size = largest_finite(judgement.expected.data);
-    return {"overflow",
-            size > format.largest && judgement.excess.overflows > 0
-                ? text("its result reaches ", size, ", and ", format.name, " ends at ",
-                       largest_in_full(format))
-                : text(judgement.note, " (", format.name, ")"),
-            true};
-  }
-  if (judgement.status == Status::underflow)
-    return {"underflow", text("a constant or an epsilon is flushed to zero in ", format.name),
-            true};
+  if (judgement.status == Status::overflow) return explain_overflow(suspect, format);
+  if (judgement.status == Status::underflow) return explain_underflow(suspect, format);
   if (judgement.excess.unjudged > 0)
     return {kUnknownCause,
             "on these inputs its result is undefined, or can jump with any rounding"};
@@ -110,11 +55,12 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
     // The split counts only if it accounts for the error that the target shows.
     const long double seen = compare(judgement.expected.data, suspect.actual).error_squares;
     if (seen < kMostBeyondSplit * (loss->weights + loss->rounding + loss->clipping))
-      return explain_quantised(suspect, *loss);
+      return explain_quantised(suspect, *loss, target);
     return {kUnknownCause, "it loses more than its quantisers explain; tap more of it"};
   }
 
   const double own = relative_l2(compare(judgement.expected.data, suspect.actual));
+  if (const std::optional<Cause> jump = explain_jump(suspect)) return *jump;
   Arithmetic how = replayer.arithmetic.untracked();
   how.emulation.round_nodes = true;
   const auto reproduces = [&](const Arithmetic& arithmetic) {
@@ -166,6 +112,25 @@ Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss) {
     return {kUnknownCause,
             "its nodes are not tapped, so a fault inside it cannot be told from rounding"};
   return {kUnknownCause, "its error is within rounding, but later layers magnify it"};
+}
+
+}  // namespace
+
+Cause explain_loss(const Suspect& suspect, const std::optional<Loss>& loss,
+                   const TargetRun* target) {
+  Cause cause = find_loss(suspect, loss, target);
+  const Value& expected = suspect.judgement.expected;
+  if (!cause.remedy.empty() || loss || !expected || !is_float(expected.type)) return cause;
+  // The usual remedies ask for fp32, which this layer may have already.
+  const bool has_fp32 = bits_of(suspect.replayer.arithmetic.formats.of(expected.type).type) >= 32;
+  if (has_fp32 && (cause.id == "overflow" || cause.id == "underflow")) {
+    cause.remedy = "rescale this layer's input, so that its values stay in range";
+  } else if (has_fp32 && (cause.id == "rounding" || cause.id == kUnknownCause)) {
+    cause.remedy = "rewrite the layers after this one so that they magnify its rounding less";
+  } else if (cause.id == "rounding") {
+    cause.remedy = "keep this layer in fp32";
+  }
+  return cause;
 }
 
 }  // namespace layerdiff

@@ -31,23 +31,30 @@ void suspect_format(Site& site, const Format& format) {
   const std::string name(format.name);
   const bool overflows = site.suspect().judgement.excess.mismatch == Excess::Mismatch::non_finite;
   const char* id = overflows ? "overflow" : "low_precision";
-  site.test(id, "the result is rounded to " + name,
+  const auto cause = [&](const std::string& what) {
+    return Cause{
+        .id = id, .text = what + name, .remedy = remedy_for_cause("low_precision").value_or("")};
+  };
+  site.test(cause("the result is rounded to "),
             [&](const Call& c) { return narrowed(c, site.result(), format); });
-  site.test(id, "the operands are rounded to " + name,
+  site.test(cause("the operands are rounded to "),
             [&](const Call& c) { return emulated(site, c, how, true); });
-  site.test(id, "the layer is computed in " + name,
+  site.test(cause("the layer is computed in "),
             [&](const Call& c) { return narrowed(c, emulated(site, c, how, true), format); });
   if (format.type != DType::float16 || site.node().op.find("Normalization") == std::string::npos)
     return;
-  site.test("overflow", "squares inside the kernel overflow in fp16", [&](const Call& c) {
-    Arithmetic inside = how;
-    inside.emulation.round_steps = inside.emulation.round_nodes = true;
-    Arithmetic saturating = inside;
-    saturating.emulation.saturate = true;
-    const Value y = site.run(Call{c.node, c.inputs, inside}, c.inputs);
-    const Value kept = site.run(Call{c.node, c.inputs, saturating}, c.inputs);
-    return identical(y.data, kept.data) ? site.result() : y;
-  });
+  site.test({.id = "overflow",
+             .text = "squares inside the kernel overflow in fp16",
+             .remedy = "scale this layer's input down"},
+            [&](const Call& c) {
+              Arithmetic inside = how;
+              inside.emulation.round_steps = inside.emulation.round_nodes = true;
+              Arithmetic saturating = inside;
+              saturating.emulation.saturate = true;
+              const Value y = site.run(Call{c.node, c.inputs, inside}, c.inputs);
+              const Value kept = site.run(Call{c.node, c.inputs, saturating}, c.inputs);
+              return identical(y.data, kept.data) ? site.result() : y;
+            });
 }
 
 void suspect_half_sums(Site& site) {
@@ -106,7 +113,10 @@ Value with_cancelled_variance(const Site& site, const Call& c) {
 void suspect_narrow_arithmetic(Site& site) {
   if (!is_float(site.result().type) || site.is({"DequantizeLinear"})) return;
   if (site.node().op.find("Normalization") != std::string::npos) {
-    site.test("underflow", "epsilon is flushed to zero",
+    site.test({.id = "underflow",
+               .text = text("epsilon, ", site.node().get<double>("epsilon", 1e-5),
+                            ", is flushed to zero"),
+               .remedy = "add epsilon to the variance with nodes of its own, or raise it"},
               [&](const Call& c) { return site.run(c, c.inputs, {{"epsilon", 0.0}}); });
   }
   if (site.is({"LayerNormalization", "InstanceNormalization"}) && site.is_last()) {
@@ -115,7 +125,7 @@ void suspect_narrow_arithmetic(Site& site) {
         "the variance is taken as mean(x^2) - mean(x)^2, which cancels on rows with a large mean",
         [&](const Call& c) { return with_cancelled_variance(site, c); });
   }
-  for (const DType type : {DType::float16, DType::bfloat16}) {
+  for (const DType type : {DType::float32, DType::float16, DType::bfloat16}) {
     if (format_of(type).unit >
         site.suspect().replayer.arithmetic.formats.of(site.result().type).unit)
       suspect_format(site, format_of(type));

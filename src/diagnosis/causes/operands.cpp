@@ -30,23 +30,33 @@ void suspect_bias(Site& site) {
   if (site.is({"Conv", "ConvTranspose", "Gemm", "QLinearConv", "FusedConv", "LayerNormalization",
                "BatchNormalization", "InstanceNormalization", "GroupNormalization"}) &&
       inputs.size() > bias && inputs[bias]) {
-    site.test("missing_bias", "the bias is not added", [&](const Call& c) {
-      return site.run_with(
-          c, bias,
-          c.arithmetic.exact(Tensor::zeros(c[bias].data.type(), c[bias].shape()), c[bias].type));
-    });
+    site.test("missing_bias", text("the bias '", site.node().inputs[bias], "' is not added"),
+              [&](const Call& c) {
+                return site.run_with(
+                    c, bias,
+                    c.arithmetic.exact(Tensor::zeros(c[bias].data.type(), c[bias].shape()),
+                                       c[bias].type));
+              });
   }
   for (size_t i = 0; site.is({"Add"}) && i < 2; ++i) {
-    const bool constant = site.suspect().replayer.graph.is_static(site.node().inputs[i]);
+    const bool constant = site.is_constant(i);
+    const std::string& name = site.node().inputs[i];
     const bool epsilon =
         constant && inputs[i].data.size() == 1 && std::abs(inputs[i].data.at(0)) < kLargestEpsilon;
     const auto other = [&](const Call& c) { return site.run_with(c, i, c.constant(0, c[i])); };
     if (epsilon) {
-      site.test("underflow", text("the constant ", inputs[i].data.at(0), " is flushed to zero"),
+      site.test({.id = "underflow",
+                 .text = text("the constant '", name, "', ", inputs[i].data.at(0),
+                              ", is flushed to zero"),
+                 .remedy = "raise the constant to at least 1e-4"},
+                other);
+    } else if (constant) {
+      site.test({.id = "missing_bias",
+                 .text = text("the bias '", name, "' is not added"),
+                 .remedy = "check that the converter keeps this constant"},
                 other);
     } else {
-      site.test(constant ? "missing_bias" : "missing_operand",
-                constant ? "the bias is not added" : "one operand is not added", other);
+      site.test("missing_operand", text("the operand '", name, "' is not added"), other);
     }
   }
 }
@@ -56,18 +66,30 @@ void suspect_bias(Site& site) {
 void suspect_operands(Site& site) {
   const Values& inputs = site.inputs();
   suspect_bias(site);
+  if (site.is({"Gemm"}) && site.node().get<double>("alpha", 1) != 1) {
+    site.test({.id = "gain",
+               .text = "the bias is scaled by alpha too",
+               .remedy = "multiply the weights by alpha, and set alpha to 1"},
+              [&](const Call& c) {
+                return site.run(c, c.inputs, {{"beta", c.real("alpha", 1) * c.real("beta", 1)}});
+              });
+  }
   for (size_t i = 0; site.is({"MatMul", "Gemm", "MatMulInteger"}) && i < 2; ++i) {
     const int64_t rank = inputs[i].rank();
     if (rank >= 2)
       test_transposes(site, i, rank - 2, rank - 1,
-                      text("the ", i == 0 ? "first" : "second", " operand is read transposed"));
+                      text("the ", i == 0 ? "first" : "second", " operand, '",
+                           site.node().inputs[i], "', is read transposed"));
   }
   if (site.is({"Conv", "ConvTranspose"})) {
     const int64_t rank = inputs[1].rank();
-    test_transposes(site, 1, 0, 1, "the weights' input and output channels are exchanged");
+    const std::string weights = text("the kernel '", site.node().inputs[1], "'");
+    test_transposes(site, 1, 0, 1,
+                    text("the input and output channels of ", weights, " are exchanged"));
     if (rank >= kImageRank)
-      test_transposes(site, 1, rank - 2, rank - 1, "the kernel's rows and columns are exchanged");
-    site.test("transposed_operand", "the kernel is mirrored", [&](const Call& c) {
+      test_transposes(site, 1, rank - 2, rank - 1,
+                      text("the rows and columns of ", weights, " are exchanged"));
+    site.test("transposed_operand", weights + " is mirrored", [&](const Call& c) {
       const Shape& shape = c[1].shape();
       Ints backwards = iota(count_of(shape, 2, rank));
       std::ranges::reverse(backwards);
