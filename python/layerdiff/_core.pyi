@@ -151,3 +151,19 @@ def match_names(
 def reproduces(
     interpreter: Interpreter, graph: Graph, inputs: _Arrays, outputs: _Arrays, /
 ) -> bool: ...
+
+class RemedyTrial:
+    sqnr_db_before: float
+    sqnr_db_after: float
+    cured: bool
+    helped: bool
+
+class RemedyJudge:
+    def __init__(self, expected: _Arrays, budget: str, options: Options, /) -> None: ...
+    def within_budget(self, run: Recording, /) -> bool | None: ...
+    def judge(self, before: Recording, after: Recording, /) -> RemedyTrial: ...
+
+def run_untapped(
+    backend: Backend, graph: Graph, inputs: _Arrays, disabled: list[str], /
+) -> Recording: ...
+def passes_that_fail(backend: Backend, graph: Graph, inputs: _Arrays, /) -> list[str]: ...

@@ -13,6 +13,7 @@ from .dump import Dump
 from .live import Context, Live
 from .model import Model
 from .raw_form import RawForm
+from .switch import Switch
 
 REFERENCE = "reference"
 """The name of the core's own interpreter as a target."""
@@ -81,6 +82,9 @@ class TargetSpec:
     "". Any other variant has the unknown profile."""
     version_key: str | None = None
     """The key under which its `describe` gives the runtime's version, which reports show."""
+
+    switches: Sequence[Switch] = ()
+    """Its options that may cure a finding, the one that changes least first."""
 
     safe_options: Collection[str] | None = None
     """The options, in lower case, that a stranger's trace or reproducer may set. None of them may

@@ -21,6 +21,8 @@ from ..contracts.target_spec import TargetSpec
 from ..models.onnx.model import OnnxModel
 from . import launcher
 
+NO_ANSWER = "the target gave no answer"
+
 _LAST_BYTES = 8000
 _LISTING_SECONDS = 600
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -76,9 +78,7 @@ class Child(Runner):
             reply: dict[str, Any] = json.loads(self._process.receive(self._timeout))
             return reply
         except TimeoutError:
-            message = (
-                f"the target gave no answer in {self._timeout:g} s; -O timeout=SECONDS allows more"
-            )
+            message = f"{NO_ANSWER} in {self._timeout:g} s; -O timeout=SECONDS allows more"
             failure = Lost(self._with_last_output(message))
         except EOFError as ending:
             failure = _core.TargetError(self._with_last_output(f"the target's process {ending}"))

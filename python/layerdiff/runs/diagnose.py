@@ -20,6 +20,7 @@ from ..tensor_files.trace import Recorder
 from . import folder as run_folder
 from .checker import Checker
 from .journal import Journal
+from .remedies.following_up import FollowUp
 from .result import Result
 from .sessions import store_session
 from .settings import Settings
@@ -62,7 +63,9 @@ def diagnose(
             from .cluster import examine
         outcomes = examine(stack, cluster, checker, enumerate(samples, done), bool(out))
     meter.samples(done, setup.samples.expected())
+    follow_up = FollowUp(setup, settings, meter, done)
     for sample, tensors in outcomes:
+        follow_up.keep(sample, checker.diagnosis)
         if journal:
             journal.add(sample, tensors, checker.diagnosis)
         if journal and cluster and not checker.stopped:
@@ -71,6 +74,7 @@ def diagnose(
         meter.advance()
 
     data = checker.result()
+    follow_up.complete(data)
     data["environment"] = {**environment(), **setup.environment()}
     result = Result(data)
     if folder and journal:

@@ -164,7 +164,7 @@ Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, doub
   }
   return {.kind = FindingKind::precision,
           .summary = summarise(layer, share),
-          .cause = explain_loss({source, cut, judgement, actual}, layer.loss),
+          .cause = explain_loss({source, cut, judgement, actual}, layer.loss, &checks.target),
           .where = locate_error(judgement.expected, actual, source.arithmetic),
           .impact = heavy.impact,
           .share = share,

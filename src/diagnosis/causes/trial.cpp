@@ -27,20 +27,20 @@ std::optional<bool> RemedyJudge::within_budget(const Recording& run) const {
   return within;
 }
 
-double RemedyJudge::worst_sqnr_db(const Recording* run) const {
-  if (run == nullptr || !within_budget(*run).has_value()) return -kInfinity;
+double RemedyJudge::worst_sqnr_db(const Recording& run) const {
+  if (!within_budget(run).has_value()) return -kInfinity;
   double worst = 0;
   for (const auto& [name, ours] : expected_) {
-    const double error = relative_l2(compare(ours, run->read(name)));
+    const double error = relative_l2(compare(ours, run.read(name)));
     worst = std::isnan(error) ? kInfinity : std::max(worst, error);
   }
   return -20 * std::log10(worst);
 }
 
-RemedyTrial RemedyJudge::judge(const Recording* before, const Recording& after) const {
+RemedyTrial RemedyJudge::judge(const Recording& before, const Recording& after) const {
   // A little under the 1.25 dB that go with the least share for which a layer is blamed.
   constexpr double kLeastGainDb = 1;
-  RemedyTrial trial{worst_sqnr_db(before), worst_sqnr_db(&after),
+  RemedyTrial trial{worst_sqnr_db(before), worst_sqnr_db(after),
                     within_budget(after).value_or(false)};
   trial.helped = trial.cured || trial.sqnr_db_after > trial.sqnr_db_before + kLeastGainDb;
   return trial;

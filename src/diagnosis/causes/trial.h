@@ -24,11 +24,10 @@ class RemedyJudge {
 
   /// Nothing if the run does not have each output in the reference's terms.
   [[nodiscard]] std::optional<bool> within_budget(const Recording& run) const;
-  /// `before` is null if the target did not run at all without the remedy.
-  [[nodiscard]] RemedyTrial judge(const Recording* before, const Recording& after) const;
+  [[nodiscard]] RemedyTrial judge(const Recording& before, const Recording& after) const;
 
  private:
-  [[nodiscard]] double worst_sqnr_db(const Recording* run) const;
+  [[nodiscard]] double worst_sqnr_db(const Recording& run) const;
 
   TensorMap expected_;
   std::string budget_;

@@ -65,7 +65,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Excess, mismatch, norm, peak, worst, overflow
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Detail::Encoding, type, scale, zero_point, scales, clipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Detail, sampled, range, histograms, pairs, channel_axis,
                                    by_channel, heat, worst, encoding)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, id, text, confirmed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, id, text, confirmed, remedy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loss, weights, rounding, clipping)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, name, tensor, op, nodes, order, inputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerResult, place, status, note, shape, total, own, kernel,

@@ -22,6 +22,9 @@ _CPU = "CPUExecutionProvider"
 _GLUE = {"Transpose", "Reshape", "Cast", "QuantizeLinear", "DequantizeLinear"}
 _LOG_INFO, _LOG_ERRORS = 1, 3
 _MOST_REFUSALS_SHOWN = 5
+_SMALLEST_MODEL = (
+    '<ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
+)
 
 # The log names only the transformer that holds these rules, but each can be disabled by itself.
 _RULES = (
@@ -103,7 +106,14 @@ class OnnxRuntime(Backend, optimising=True):
                     sink(name, to_array(value))
 
     def passes(self, model: onnx.ModelProto) -> list[str]:
-        log = system.standard_error_of(lambda: self._session(model, [], verbose=True))
+        def load() -> None:
+            try:
+                self._session(model, [], verbose=True)
+            except Exception:
+                # The log ends before the pass that failed. Every pass is logged for any model.
+                self._session(onnx.parser.parse_model(_SMALLEST_MODEL), [], verbose=True)
+
+        log = system.standard_error_of(load)
         logged = re.findall(r"GraphTransformer (\S+) modified", log)
         # The search prefers early names, and a rule says more than the transformer that holds it.
         return list(dict.fromkeys([*_RULES, *logged]))

@@ -1,5 +1,7 @@
 """The options of ONNX Runtime. The safe ones name no file and no library."""
 
+from ...contracts.switch import Switch
+
 SESSION_KEYS = (
     "session.disable_prepacking",
     "session.disable_quant_qdq",
@@ -50,3 +52,9 @@ LEVELS = {
     "all": "ORT_ENABLE_ALL",
 }
 """ONNX Runtime's name for each value of `optimization`."""
+
+UNOPTIMISED = Switch("turn the optimiser off", {"optimization": "none"}, ("defect", "failure"))
+
+WIDE_PAIR_SUMS = Switch(
+    "make both operands unsigned", {"session.x64quantprecision": "1"}, ("saturation",)
+)

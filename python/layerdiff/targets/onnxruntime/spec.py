@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...contracts.target_spec import CallLog, TargetSpec
-from .options import SAFE_OPTIONS
+from .options import SAFE_OPTIONS, UNOPTIMISED, WIDE_PAIR_SUMS
 
 SESSION_SCRIPT = Path(__file__).with_name("script_session.py")
 
@@ -34,6 +34,7 @@ SPECS = [
         child_environment={"ORT_DISABLE_TELEMETRY": "1"},
         profiles=dict.fromkeys(("", "cpu", "cpuexecutionprovider"), "onnxruntime"),
         version_key="onnxruntime",
+        switches=(WIDE_PAIR_SUMS, UNOPTIMISED),
         safe_options=SAFE_OPTIONS,
         record=_record,
         script=(SESSION_SCRIPT, Path(__file__).with_name("script.py")),

@@ -14,11 +14,11 @@ from ...common import extras
 from ...common.recent import COMPILED_MODELS, Recent
 from ...contracts.backend import Arrays, Backend, Sink
 from ...models.onnx.tapping import with_outputs
-from .options import PRECISION_HINT, properties
+from .options import PASSES, PRECISION_HINT, properties, without
 
 
 class OpenVino(Backend, optimising=True):
-    """Options: `precision`, and the device's own properties."""
+    """Options: `precision`, `disable`, and the device's own properties."""
 
     def __init__(self, variant: str, options: dict[str, str]) -> None:
         sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # So that it sends nothing.
@@ -32,11 +32,12 @@ class OpenVino(Backend, optimising=True):
                 f"OpenVINO has no device '{variant}' here; it has {', '.join(devices)}"
             )
         self._config = properties(options)
+        self._passes = list(PASSES) if family == "CPU" else []
         known = self._core.get_property(self._device, "SUPPORTED_PROPERTIES")
-        if unknown := self._config.keys() - {*known, PRECISION_HINT}:
+        if unknown := self._config.keys() - {*known, PRECISION_HINT, *without(self._passes)}:
             raise InputError(
                 f"OpenVINO's {self._device} has no option '{min(unknown).lower()}'; "
-                "it takes precision and its properties"
+                "it takes precision, disable and its properties"
             )
         self._compiled: Recent[Any] = Recent(COMPILED_MODELS)
         self._facts = {
@@ -84,9 +85,14 @@ class OpenVino(Backend, optimising=True):
                 array = array.view(onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))
             sink(name, np.asarray(array))
 
+    def passes(self, model: onnx.ModelProto) -> list[str]:
+        return self._passes
+
     def _compile(self, model: onnx.ModelProto, taps: Sequence[str]) -> Any:
         def make() -> Any:
             read = self._core.read_model(with_outputs(model, taps))
-            return self._core.compile_model(read, self._device, self._config)
+            return self._core.compile_model(
+                read, self._device, self._config | without(self.disabled)
+            )
 
-        return self._compiled.get(tuple(taps), make)
+        return self._compiled.get((tuple(taps), tuple(self.disabled)), make)

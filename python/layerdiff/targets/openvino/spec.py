@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...contracts.target_spec import TargetSpec
-from .options import SAFE_OPTIONS, properties
+from .options import SAFE_OPTIONS, SWITCHES, properties
 
 SPECS = [
     TargetSpec(
@@ -13,6 +13,7 @@ SPECS = [
         backend=f"{__package__}.backend:OpenVino",
         profiles=dict.fromkeys(("", "cpu"), "openvino"),
         version_key="openvino",
+        switches=SWITCHES,
         safe_options=SAFE_OPTIONS,
         script=(Path(__file__).with_name("script.py"),),
         script_arguments=lambda target, options, facts: (target, properties(options)),

@@ -14,7 +14,7 @@ from ...contracts.live import Context, Live
 from ...contracts.model import Model
 from ...contracts.raw_form import RawForm
 from ...contracts.target_spec import TargetSpec
-from ..onnxruntime.options import SAFE_OPTIONS
+from ..onnxruntime.options import SAFE_OPTIONS, UNOPTIMISED
 from ..onnxruntime.spec import SESSION_SCRIPT
 from . import saver
 from .chips import chip_named
@@ -55,6 +55,7 @@ SPECS = [
         summary="Qualcomm's provider for ONNX Runtime, as :htp or :gpu",
         position=40,
         backend=f"{__package__}.provider:Qnn",
+        switches=(UNOPTIMISED,),
         safe_options=SAFE_OPTIONS,  # It runs inside ONNX Runtime.
         profiles=dict.fromkeys(("", "htp"), "htp"),
         version_key="onnxruntime_qnn",

@@ -1,0 +1,1 @@
+"""Trying remedies on a live target, before they are promised."""

@@ -1,0 +1,141 @@
+"""Trying the remedies of the leading findings, and withdrawing those that do not help."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from ... import _core
+from ...contracts.model import MIXED_PRECISION
+from .in_float import nodes_to_restore, run_restored
+from .reruns import Reruns, switches_for, without_passes
+
+Json = dict[str, Any]
+
+_NOT_FOR_WANT_OF_BITS = ("branch_cut", "length")
+"""The causes that more precision in the layer does not mend."""
+_WITH_OTHER_REMEDY = ("clipping", "approximation")
+"""The causes whose remedy is something else than keeping the layer in float."""
+
+
+@dataclass(frozen=True)
+class Remedy:
+    text: str
+    run: Callable[[], _core.Recording]
+    advised: bool
+    """Whether the finding's own remedy says to do this."""
+
+
+def _decibels(score: float) -> float | str:
+    """As JSON holds it."""
+    if math.isfinite(score):
+        return score
+    return "Infinity" if score > 0 else "-Infinity"
+
+
+def _last_resort(finding: Json) -> str:
+    if finding["kind"] == "conversion":
+        return "compare this layer's weights and attributes in the two models"
+    if finding["cause"]["id"] == "overflow":
+        return "scale this layer's input down, or run it on another backend"
+    if finding["kind"] == "precision":
+        return "this layer alone is not enough: look for a set of layers to keep in float"
+    return "run this layer on another backend, and report the fault to the target's makers"
+
+
+class Trials:
+    """On one sample of a result."""
+
+    def __init__(self, reruns: Reruns, options: _core.Options, data: Json, index: int) -> None:
+        self._reruns = reruns
+        self._options = options
+        self._data = data
+        self._index = index
+        self._trials: dict[str, _core.RemedyTrial | None] = {}
+
+    def settle(self, finding: Json) -> None:
+        """Sets the finding's `remedy_trial`, and makes its remedy agree with that."""
+        tried = []
+        for remedy in self._remedies(finding):
+            if trial := self._try(remedy):
+                tried.append((remedy, trial))
+                if trial.cured:
+                    break
+        helpful = [pair for pair in tried if pair[1].helped]
+        advised = [pair for pair in tried if pair[0].advised]
+        if helpful:
+            remedy, trial = max(helpful, key=lambda pair: (pair[1].cured, pair[1].sqnr_db_after))
+            if not remedy.advised:
+                finding["cause"]["remedy"] = f"{remedy.text}; or else {finding['cause']['remedy']}"
+            if advised and not advised[0][1].helped:
+                finding["cause"]["remedy"] = remedy.text
+        elif advised:
+            remedy, trial = advised[0]
+            finding["cause"]["remedy"] = f"{_last_resort(finding)} (not tried)"
+        else:
+            return
+        finding["remedy_trial"] = {
+            "text": remedy.text,
+            "sqnr_db_before": _decibels(trial.sqnr_db_before),
+            "sqnr_db_after": _decibels(trial.sqnr_db_after),
+            "cured": trial.cured,
+        }
+
+    def _remedies(self, finding: Json) -> Iterator[Remedy]:
+        """The one that changes least comes first."""
+        reruns, cause = self._reruns, finding["cause"]["id"]
+        if cause in _NOT_FOR_WANT_OF_BITS:
+            return
+        if passes := finding["passes"]:
+            yield Remedy(without_passes(passes), partial(reruns.without, passes), advised=True)
+        if self._can_restore(finding):
+            nodes = nodes_to_restore(finding, self._data["layers"])
+            what = finding["layer"]
+            if len(nodes) > len(finding["nodes"]):
+                what += " and the layers that read it"
+            how = "as your model has it" if finding["kind"] == "conversion" else "in fp32"
+            run = partial(run_restored, reruns, nodes)
+            yield Remedy(f"keep {what} {how}", run, advised=cause not in _WITH_OTHER_REMEDY)
+        for switch in switches_for(reruns.setup, finding["kind"], cause):
+            yield Remedy(str(switch), partial(reruns.switched, switch), advised=False)
+
+    def _can_restore(self, finding: Json) -> bool:
+        setup = self._reruns.setup
+        # A backend that is given as an object may be bound to the one model.
+        if finding["kind"] not in ("precision", "conversion") or not isinstance(
+            setup.sources.target, str
+        ):
+            return False
+        if setup.converted is not None:
+            return True
+        narrows_by_itself = getattr(setup.target, "precision", None) == "fp16"
+        return narrows_by_itself and MIXED_PRECISION not in setup.model.metadata
+
+    @cached_property
+    def _judge(self) -> _core.RemedyJudge:
+        setup, sample = self._reruns.setup, self._reruns.sample
+        outputs = setup.model.outputs
+        if trusted := setup.reference_run(self._index, sample):
+            expected = {name: trusted.read(name) for name in outputs if name in trusted.names()}
+        else:
+            expected = setup.model.evaluate(setup.interpreter, sample, outputs)
+        return _core.RemedyJudge(expected, self._data["budget"], self._options)
+
+    @cached_property
+    def _before(self) -> _core.Recording | None:
+        """None unless the outputs miss the budget, since only then can a trial show a cure."""
+        run = self._reruns.as_it_is()
+        return run if self._judge.within_budget(run) is False else None
+
+    def _try(self, remedy: Remedy) -> _core.RemedyTrial | None:
+        """None if the target cannot be run that way. Then the remedy stays untried."""
+        if remedy.text not in self._trials:
+            try:
+                trial = self._judge.judge(self._before, remedy.run()) if self._before else None
+            except (_core.TargetError, _core.InputError):
+                trial = None
+            self._trials[remedy.text] = trial
+        return self._trials[remedy.text]
