@@ -21,6 +21,7 @@ import numpy as np
 
 import layerdiff
 from layerdiff import _core
+from layerdiff.contracts.live import Live
 from layerdiff.runs.setup import Setup
 
 DATA = Path(__file__).parents[1] / "tests/data"
@@ -29,6 +30,7 @@ _MOST_INNOCENT = 2
 _LACKING = {"no VNNI": "vnni", "no AVX-512": "avx512f"}
 """What a case may need of the CPU, with the flag that must be absent."""
 _EQUAL_DB, _EQUAL_DB_IF_NARROW = 80, 30
+"""Outputs count as equal from this SQNR on: in fp32, and in 16 bits or fewer."""
 
 
 @dataclass(frozen=True)
@@ -66,17 +68,23 @@ class Case:
         (model, _, inputs), _ = self._arguments()
         return layerdiff.check(model, self.folder / "target.npz", inputs)
 
-    def runtime_is_right(self, narrow: bool) -> bool:
+    def runtime_is_right(self) -> bool:
         """Whether the runtime's own untapped outputs are the expected ones, as NumPy sees them.
 
-        A `narrow` target computes in 16 bits or fewer. Raises `TargetError` if it does not run.
+        Raises `TargetError` if it does not run.
         """
         arguments, keywords = self._arguments()
         with ExitStack() as stack:
             setup = Setup(stack, *arguments, **keywords)
-            backend = getattr(setup.target, "backend")  # noqa: B009
-            run = _core.run_untapped(backend, setup.executed.graph, next(iter(setup.samples)), [])
-            least = _EQUAL_DB_IF_NARROW if narrow else _EQUAL_DB
+            assert isinstance(setup.target, Live) and setup.target.backend
+            sample = next(iter(setup.samples))
+            run = _core.run_untapped(setup.target.backend, setup.executed.graph, sample, [])
+            is_quantised = _core.precision_of(setup.executed.graph) != "fp32"
+            least = (
+                _EQUAL_DB_IF_NARROW
+                if is_quantised or setup.target.precision == "fp16"
+                else _EQUAL_DB
+            )
             expected = np.load(self.folder / "expected.npz")
             return all(_is_equal(run.read(name), expected[name], least) for name in expected)
 

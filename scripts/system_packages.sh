@@ -12,6 +12,11 @@ if [ "${1:-}" = --browser ] && grep -qs '^ID=debian' /etc/os-release; then
     packages="$packages chromium fonts-dejavu-core"
 fi
 
+# For the tests of CPUs without VNNI or AVX-512, which skip without it on a CPU that has them.
+if [ "${1:-}" = --browser ] && grep -qsE 'vnni|avx512f' /proc/cpuinfo; then
+    packages="$packages qemu-user"
+fi
+
 if ! command -v apt-get >/dev/null; then
     echo "No apt here. The build needs your system's equivalents of: $packages"
     exit 0

@@ -9,19 +9,15 @@ import pytest
 import layerdiff
 from paths import CASES
 
-CAUSES = {
-    "avgpool-ceil-divisor": "padding",
-    "layernorm-large-mean": "cancellation",
-    "sigmoid-far-tail": "approximation",
-}
-
 
 def assert_names_the_culprit(case, result):
-    culprits = set(json.loads((case / "case.json").read_text())["culprit_nodes"])
+    facts = json.loads((case / "case.json").read_text())
+    culprits = set(facts["culprit_nodes"])
     (finding,) = result.findings
     assert culprits & set(finding.nodes)
     assert len(set(finding.nodes) - culprits) <= 2
     assert finding.kind == ("precision" if case.name == "sigmoid-far-tail" else "defect")
+    assert finding.cause.id in facts["true_causes"]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +26,6 @@ def assert_names_the_culprit(case, result):
 def test_recorded(case):
     result = layerdiff.check(case / "model.onnx", case / "target.npz", case / "inputs.npz")
     assert_names_the_culprit(case, result)
-    assert result.first_divergent.cause.id == CAUSES.get(case.name, "unknown")
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda c: c.name)
@@ -50,6 +45,7 @@ def test_live(case):
         return
     assert_names_the_culprit(case, result)
     if case.name.endswith("-fusion") or "-fusion-" in case.name:
+        assert result.first_divergent.remedy_trial.cured
         options = {"disable": ",".join(result.first_divergent.passes)}
         assert (
             layerdiff.check(

@@ -10,6 +10,28 @@
 namespace layerdiff {
 namespace {
 
+/// An average that counts some of its padding, and not the rest.
+void suspect_partly_counted(Site& site, const Window& window) {
+  const size_t rank = window.kernel.size();
+  for (size_t axes = 1; axes < (size_t{1} << rank); ++axes) {
+    Ints counted = window.pads;
+    Ints left_out(2 * rank, 0);
+    for (size_t d = 0; d < rank; ++d) {
+      if ((axes >> d & 1) != 0) std::swap(counted[rank + d], left_out[rank + d]);
+    }
+    site.test(
+        "padding", text("the padding ", show(left_out), " is left out of the average"),
+        [&](const Call& c) {
+          const Ints all = iota(c[0].rank());
+          const Value x = c.op(
+              "Pad", {c[0], c.constant(counted), {}, c.constant(Ints(all.begin() + 2, all.end()))});
+          return site.run(
+              c, {x},
+              {{"pads", left_out}, {"auto_pad", "NOTSET"}, {"count_include_pad", int64_t{0}}});
+        });
+  }
+}
+
 void suspect_window(Site& site) {
   const Values& inputs = site.inputs();
   const Shape kernel = site.is({"Conv"})
@@ -45,6 +67,7 @@ void suspect_window(Site& site) {
     });
   }
   if (std::ranges::max(window.pads) == 0) return;
+  if (site.is({"AveragePool"})) suspect_partly_counted(site, window);
 
   for (size_t axes = 1; axes < (size_t{1} << rank); ++axes) {
     for (const int64_t shift : {-1, 1, -2, 2, -3, 3}) {

@@ -51,13 +51,31 @@ void suspect_narrow_result(Site& site) {
   const Value& y = site.result();
   for (const DType narrow : {DType::int32, DType::int16, DType::int8, DType::uint8}) {
     if (narrow == y.type) continue;
-    site.test("wrap", text("the result wraps around as ", name_of(narrow)),
+    const std::string remedy =
+        text("keep this layer's values within the range of ", name_of(narrow));
+    site.test({.id = "wrap",
+               .text = text("the result wraps around as ", name_of(narrow)),
+               .remedy = remedy},
               [&](const Call& c) { return wrapped(c, y, narrow); });
     site.test({.id = "saturation",
                .text = text("the result saturates as ", name_of(narrow)),
-               .remedy = text("keep this layer's values within the range of ", name_of(narrow))},
+               .remedy = remedy},
               [&](const Call& c) { return clamped(c, y, range_of(narrow), y.type); });
   }
+}
+
+/// What x86's conversion of a float gives for a number that does not fit.
+void suspect_conversion(Site& site) {
+  const Range range = range_of(DType::int32);
+  site.test({.id = "wrap",
+             .text = "a result beyond the range of int32 becomes the lowest int32",
+             .remedy = "keep this layer's values within the range of int32"},
+            [&](const Call& c) {
+              const auto convert = [=](double x) {
+                return x < range.low || x > range.high ? range.low : x;
+              };
+              return apply(c.arithmetic, {site.result()}, real_kernel<1>(convert), kJumps);
+            });
 }
 
 void suspect_32_bits(Site& site) {
@@ -129,6 +147,7 @@ void suspect_integer_width(Site& site) {
   if (is_integer(y)) {
     suspect_own_range(site);
     suspect_narrow_result(site);
+    suspect_conversion(site);
   }
   const auto reads_beyond = [&](double limit) {
     return std::ranges::any_of(site.inputs(), [&](const Value& x) {

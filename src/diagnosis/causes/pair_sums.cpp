@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnosis/causes/site.h"
+#include "ops/integer_products.h"
 #include "ops/movement.h"
 #include "ops/window.h"
 #include "tensor/blocks.h"
@@ -11,38 +12,12 @@
 namespace layerdiff {
 namespace {
 
-/// The operands of a DequantizeLinear. The scale and the zero point may be absent.
-struct Coded {
-  Value codes;
-  Value scale;
-  Value zero_point;
-};
-
+/// From the operands of a DequantizeLinear.
 Coded coded(const Values& parts) {
   return {parts.at(0), parts.at(1), parts.size() > 2 ? parts[2] : Value()};
 }
 
-/// What x86's PMADDUBSW loses on [rows, depth] by [depth, columns]: it adds two uint8 by int8
-/// products and saturates at 16 bits.
-Tensor pair_losses(const Tensor& a, const Tensor& b) {
-  const Ints x = a.ints();
-  const Ints w = transposed(b, {1, 0}).ints();
-  const int64_t depth = a.dim(1);
-  Tensor lost(DType::float64, {a.dim(0), b.dim(1)});
-  parallel_for(lost.size(), depth, [&](int64_t i) {
-    const int64_t* row = &x[i / b.dim(1) * depth];
-    const int64_t* column = &w[i % b.dim(1) * depth];
-    int64_t sum = 0;
-    for (int64_t k = 0; k + 1 < depth; k += 2) {
-      const int64_t pair = row[k] * column[k] + row[k + 1] * column[k + 1];
-      sum += std::clamp<int64_t>(pair, INT16_MIN, INT16_MAX) - pair;
-    }
-    lost.data<double>()[i] = static_cast<double>(sum);
-  });
-  return lost;
-}
-
-/// The same with the batch axes of a MatMul.
+/// `pair_losses` with the batch axes of a MatMul.
 Tensor matmul_losses(Tensor a, Tensor b) {
   if (a.rank() == 1) a = a.reshaped({1, a.size()});
   if (b.rank() == 1) b = b.reshaped({b.size(), 1});
@@ -118,12 +93,6 @@ Value real(const Call& c, const Coded& x, int64_t axis) {
   return c.op("DequantizeLinear", {x.codes, x.scale, x.zero_point}, {{"axis", axis}});
 }
 
-Coded dynamically_coded(const Call& c, const Value& x) {
-  const Node node{
-      .op = "DynamicQuantizeLinear", .opset = c.node.opset, .outputs = {"y", "scale", "zero"}};
-  return coded(operators().at(node.op)(Call{node, {x}, c.arithmetic}));
-}
-
 /// QLinearConv and QLinearMatMul.
 Value qlinear(const Call& c, Pairing pairing) {
   constexpr size_t kOutputScale = 6;
@@ -154,78 +123,16 @@ Value qgemm(const Site& site, const Call& c) {
   return c.op("QuantizeLinear", {y, c[kOutputScale], c.optional(kOutputScale + 1)});
 }
 
-/// The hidden state is quantised anew at each step, so the steps are taken one by one. Each is a
-/// float LSTM that is given the sums of its gates, through weights that change nothing.
-Value dynamic_lstm(const Site& site, const Call& c) {
-  enum Input : uint8_t {
-    x,
-    w,
-    r,
-    bias,
-    lengths,
-    first_h,
-    first_c,
-    peepholes,
-    w_scale,
-    w_zero,
-    r_scale,
-    r_zero
-  };
-  const std::string way = c.word("direction", "forward");
-  const int64_t steps = c[x].dim(0);
-  const int64_t hidden = c[r].dim(1);
-  const int64_t gates = c[r].dim(2);
-  const Value zeros = c.arithmetic.exact(Tensor::zeros(c[x].type, {1, c[x].dim(1), hidden}));
-  const Value no_weights = c.arithmetic.exact(Tensor::zeros(c[x].type, {1, gates, hidden}));
-  const Value identity =
-      reshaped(c.op("EyeLike", {c.arithmetic.exact(Tensor::zeros(c[x].type, {gates, gates}))}),
-               {1, gates, gates});
-  const Node cell{.op = "LSTM",
-                  .opset = c.node.opset,
-                  .outputs = {"y", "h", "c"},
-                  .attributes = {{"input_forget", c.integer("input_forget", 0)}}};
-  std::array<Values, 3> results;
-  for (int64_t d = 0; d < c[w].dim(0); ++d) {
-    const auto own = [&](Input i) { return c.has(i) ? sliced(c[i], 0, d, d + 1) : Value(); };
-    const auto flat = [&](Input i) {
-      return c.has(i) ? reshaped(own(i), {own(i).data.size()}) : Value();
-    };
-    const auto product = [&](const Value& operand, Input codes, Input scale, Input zero) {
-      const Coded a = dynamically_coded(c, operand);
-      const Coded b{reshaped(own(codes), {c[codes].dim(1), gates}), flat(scale), flat(zero)};
-      return saturated(c, c.op("MatMul", {real(c, a, -2), real(c, b, -1)}), a, b);
-    };
-    const Value from_x = product(c[x], w, w_scale, w_zero);
-    Values state{{}, c.has(first_h) ? own(first_h) : zeros, own(first_c)};
-    Values outputs(steps);
-    for (int64_t n = 0; n < steps; ++n) {
-      const int64_t t = d == 1 || way == "reverse" ? steps - 1 - n : n;
-      const Value sums =
-          c.op("Add", {sliced(from_x, 0, t, t + 1), product(state[1], r, r_scale, r_zero)});
-      const Values operands{sums, identity, no_weights, own(bias),
-                            {},   {},       state[2],   own(peepholes)};
-      state = operators().at(cell.op)(Call{cell, operands, c.arithmetic});
-      outputs[t] = state[0];
-    }
-    results[0].push_back(c.op("Concat", outputs, {{"axis", int64_t{0}}}));
-    results[1].push_back(state[1]);
-    results[2].push_back(state[2]);
-  }
-  const size_t used = site.result_index();
-  return c.op("Concat", results.at(used), {{"axis", int64_t{used == 0 ? 1 : 0}}});
-}
-
 /// Throws Unsupported for a node that multiplies no codes.
 Value with_saturated_pairs(const Site& site, const Call& c, Pairing pairing) {
   const Value& y = site.result();
   if (site.is({"MatMulInteger", "ConvInteger"}))
     return saturated(c, y, {c[0], {}, c.optional(2)}, {c[1], {}, {}}, pairing);
-  if (site.is({"MatMulIntegerToFloat"})) return saturated(c, y, {c[0], c[2], {}}, {c[1], c[3], {}});
-  if (site.is({"DynamicQuantizeMatMul"}))
-    return saturated(c, y, dynamically_coded(c, c[0]), {c[1], c[2], {}});
+  if (site.is(
+          {"MatMulIntegerToFloat", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "QAttention"}))
+    return site.run(c, c.inputs, {{kSaturatedPairs, int64_t{1}}});
   if (site.is({"QLinearConv", "QLinearMatMul"})) return qlinear(c, pairing);
   if (site.is({"QGemm"})) return qgemm(site, c);
-  if (site.is({"DynamicQuantizeLSTM"})) return dynamic_lstm(site, c);
   if (!site.is({"Conv", "MatMul", "Gemm"}) || site.codes_of(0) == nullptr ||
       site.codes_of(1) == nullptr)
     throw Unsupported("no product of codes");

@@ -19,6 +19,18 @@ bool mentions(const Node& node, const char* part) {
   return node.op.find(part) != std::string::npos;
 }
 
+/// The magnitude below which this share of the values lies, leaving out zeros.
+double quantile(std::vector<double> values, double share) {
+  std::erase_if(values, [](double v) { return v == 0 || !std::isfinite(v); });
+  if (values.empty()) return 0;
+  const auto chosen =
+      values.begin() + static_cast<int64_t>(share * static_cast<double>(values.size()));
+  std::ranges::nth_element(values, chosen, {}, [](double v) { return std::abs(v); });
+  return std::abs(*chosen);
+}
+
+double median(const std::vector<double>& values) { return quantile(values, 0.5); }
+
 /// A tensor that the target rounds to codes.
 struct Quantised {
   const Graph* graph = nullptr;
@@ -55,10 +67,11 @@ std::optional<Quantised> coarsest(const Replayer& kernels, const Layer& stretch)
       found.step = largest_finite(value_in(kernels, stretch, node.inputs[1]).data);
       found.bits = bits_of(value_in(kernels, stretch, node.outputs[0]).type);
     }
-    double sum = 0;
-    each([&](double x) { sum += std::isfinite(x) ? std::abs(x) : 0; }, found.values);
-    const double noise = found.step * static_cast<double>(found.values.size()) / sum;
-    if (sum == 0 || noise <= worst_noise) continue;
+    // Chosen: a low quantile, since most of the values may be a mask.
+    constexpr double kTypical = 0.25;
+    const double typical = quantile(found.values.doubles(), kTypical);
+    const double noise = found.step / typical;
+    if (typical == 0 || noise <= worst_noise) continue;
     worst = found;
     worst_noise = noise;
   }
@@ -116,14 +129,6 @@ std::optional<int64_t> channel_axis(const Graph& graph, const std::string& tenso
     }
   }
   return std::nullopt;
-}
-
-double median(std::vector<double> values) {
-  std::erase_if(values, [](double v) { return v == 0 || !std::isfinite(v); });
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
 }
 
 /// The end of a sentence about a coarse step, and the end of its remedy.

@@ -12,8 +12,10 @@ namespace layerdiff {
 const Suspect& Site::suspect() const { return experiment_.suspect; }
 const Node& Site::node() const { return suspect().replayer.graph.node(id_); }
 const Values& Site::inputs() const { return experiment_.observed[id_].inputs; }
-const Value& Site::result() const { return experiment_.observed[id_].outputs[result_index()]; }
-size_t Site::result_index() const { return experiment_.observed[id_].used; }
+const Value& Site::result() const {
+  const Experiment::Observed& seen = experiment_.observed[id_];
+  return seen.outputs[seen.used];
+}
 bool Site::is(std::initializer_list<std::string_view> ops) const {
   return std::ranges::find(ops, node().op) != ops.end();
 }
@@ -101,7 +103,7 @@ Value Site::run(const Call& c, const Values& operands, const Attributes& changes
   if (!changes.empty() && find_operator(changed) == nullptr)
     throw Unsupported("no other attributes");
   const Values results = suspect().replayer.interpreter.run(changed, operands, c.arithmetic);
-  return results.at(std::min(result_index(), results.size() - 1));
+  return results.at(std::min(experiment_.observed[id_].used, results.size() - 1));
 }
 
 Value Site::run_with(const Call& c, size_t i, const Value& operand) const {

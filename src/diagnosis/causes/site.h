@@ -25,7 +25,6 @@ class Site {
   [[nodiscard]] const Values& inputs() const;
   /// By the reference. Of several, the one that the layer uses.
   [[nodiscard]] const Value& result() const;
-  [[nodiscard]] size_t result_index() const;
   [[nodiscard]] bool is(std::initializer_list<std::string_view> ops) const;
   /// Whether the node's result is the tapped tensor itself.
   [[nodiscard]] bool is_last() const;

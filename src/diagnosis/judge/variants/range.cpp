@@ -1,13 +1,10 @@
 // Constants and inner results that are too large or too small for the format. These variants round
 // as the target would, instead of allowing for it.
 
-#include <cmath>
 #include <cstdint>
-#include <tuple>
 #include <utility>
 
 #include "diagnosis/judge/variants/variants.h"
-#include "tensor/blocks.h"
 
 namespace layerdiff {
 namespace {
@@ -15,37 +12,13 @@ namespace {
 /// The limit to which onnxconverter-common clamps constants by default.
 constexpr double kConverterLimit = 1e4;
 
-/// Whether a converter's limit would change a number that the format holds, and that is no mask.
-/// Then the model was changed without need, which is a fault and no variant.
-bool limit_changes_meaning(const Attempt& attempt) {
-  const Graph& graph = attempt.replayer.graph;
-  const double largest = format_of(DType::float16).largest;
-  bool changes = false;
-  Alteration watching;
-  watching.observe = [&](size_t id, const Values& inputs, const Values&) {
-    const Node& node = graph.node(id);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i] || !is_float(inputs[i].type) || !graph.is_static(node.inputs[i])) continue;
-      const bool may_mask = node.op != "Clip" && node.op != "Div";
-      each(
-          [&](double x) {
-            const bool needless = std::abs(x) > kConverterLimit && std::abs(x) <= largest;
-            changes |= needless && !(may_mask && x < 0);
-          },
-          inputs[i].data);
-    }
-  };
-  std::ignore = attempt.replayer.replay(attempt.layer, attempt.plain.untracked(), watching);
-  return changes;
-}
-
 std::optional<Fit> with_clamped_constants(const Attempt& attempt) {
-  Arithmetic clamped = attempt.plain;
-  clamped.emulation.constant_limit = format_of(DType::float16).largest;
-  if (auto fit = attempt.fit(clamped)) return fit;
-  clamped.emulation.constant_limit = kConverterLimit;
-  auto fit = attempt.fit(clamped);
-  return fit && !limit_changes_meaning(attempt) ? fit : std::nullopt;
+  for (const double limit : {format_of(DType::float16).largest, kConverterLimit}) {
+    Arithmetic clamped = attempt.plain;
+    clamped.emulation.constant_limit = limit;
+    if (auto fit = attempt.fit(clamped)) return fit;
+  }
+  return std::nullopt;
 }
 
 /// What the target rounds to its format. Each includes those before it.
