@@ -99,8 +99,9 @@ def summarise(outcomes: list[Outcome]) -> None:
     print(f"\nKinds of fault: {len({o.fault for o in faulty})}")
     print(f"Right cause, of faults that have one: {share([explained(o) for o in named])}")
     print(f"Wrong cause marked confirmed: {sum(o.confirmed and not explained(o) for o in faulty)}")
-    print(f"Faulty runs that match: {sum(o.verdict == 'match' for o in faulty)}")
-    print(f"Faulty runs with more than one finding: {sum(o.extra_findings > 0 for o in faulty)}")
+    passed = [o for o in faulty if o.verdict == "match"]
+    print(f"Faulty runs that match: {len(passed)}, plainly: {sum(not o.qualified for o in passed)}")
+    print(f"Faulty runs with more than one fault: {sum(o.extra_findings > 0 for o in faulty)}")
 
 
 if __name__ == "__main__":

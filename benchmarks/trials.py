@@ -41,6 +41,9 @@ class Outcome:
     cause: str = ""
     confirmed: bool = False
     extra_findings: int = 0
+    """Those beyond the first, other than the model's own losses of precision."""
+    qualified: bool = False
+    """The summary says that some layers were checked only roughly."""
 
 
 def quantise(
@@ -211,7 +214,8 @@ class Trials:
             fault.cause,
             first.cause.id if first else "",
             bool(first and first.cause.confirmed),
-            max(len(result.findings) - 1, 0),
+            sum(finding.kind != "precision" for finding in result.findings[1:]),
+            "only roughly" in str(result),
         )
 
 

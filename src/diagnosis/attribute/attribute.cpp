@@ -5,6 +5,7 @@
 #include "diagnosis/attribute/length.h"
 #include "diagnosis/attribute/other_inputs.h"
 #include "diagnosis/attribute/precision_loss.h"
+#include "diagnosis/attribute/ruin.h"
 #include "diagnosis/attribute/thresholds.h"
 
 namespace layerdiff {
@@ -21,6 +22,7 @@ Findings attribute(const Evidence& evidence) {
   // not a target whose format could be changed.
   if (!input_is_wrong && !job.options.target_is_source) {
     found.append(blame_precision_loss(evidence));
+    found.append(blame_ruinous_overflow(evidence, found));
     found.append(blame_length(evidence, found));
   }
 

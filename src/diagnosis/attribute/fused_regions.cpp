@@ -13,10 +13,15 @@
 namespace layerdiff {
 namespace {
 
-std::set<size_t> faulty_nodes(const LayerChecks& checks) {
+/// Those that fail even when tapped. An overflow counts if the tapped outputs suffer too, since
+/// kernels differ in what they make of it.
+std::set<size_t> faulty_nodes(const Evidence& evidence) {
+  const bool tapped_suffer =
+      !evidence.checks.outputs.within_budget() && !only_untapped_fails(evidence);
   std::set<size_t> nodes;
-  for (const KernelCheck& kernel : checks.kernels) {
-    if (kernel.is_faulty()) nodes.insert(kernel.layer.nodes.begin(), kernel.layer.nodes.end());
+  for (const KernelCheck& kernel : evidence.checks.kernels) {
+    if (kernel.is_faulty() || (tapped_suffer && kernel.judgement.status == Status::overflow))
+      nodes.insert(kernel.layer.nodes.begin(), kernel.layer.nodes.end());
   }
   return nodes;
 }
@@ -109,7 +114,7 @@ Findings search_regions(const Evidence& evidence) {
   for (const Counted counted : rounds) {
     FusionSearch search(*evidence.sample.probe, evidence.job.interpreter,
                         evidence.aligned.precision.formats, *evidence.job.profile,
-                        faulty_nodes(evidence.checks), counted);
+                        faulty_nodes(evidence), counted);
     if (const std::optional<FusedFault> fault = search.find())
       return blame_region(evidence, *fault, search.curing_passes());
   }

@@ -6,8 +6,7 @@
 
 #include "comparators/metrics.h"
 #include "diagnosis/attribute/impact.h"
-#include "diagnosis/attribute/location.h"
-#include "diagnosis/judge/variants/attempt.h"
+#include "diagnosis/attribute/loss_finding.h"
 #include "graph/quantisers.h"
 
 namespace layerdiff {
@@ -71,11 +70,19 @@ std::vector<size_t> undisturbed(const Evidence& evidence, const Impacts& impacts
   const LayerChecks& checks = evidence.checks;
   std::vector<size_t> faulty;
   NameSet wrong;
+  std::set<size_t> suspect_nodes;
   for (size_t i = 0; i < checks.layers.size(); ++i) {
     if (checks.layers[i].status < Status::inherited) continue;
     faulty.push_back(i);
     wrong.insert(checks.cuts[i].tensor);
+    suspect_nodes.insert(checks.cuts[i].nodes.begin(), checks.cuts[i].nodes.end());
   }
+  // A layer that shares an untapped node with a faulty one has that fault in its own error.
+  std::erase_if(candidates, [&](size_t i) {
+    return std::ranges::any_of(checks.cuts[i].nodes, [&](size_t id) {
+      return suspect_nodes.contains(id) && evidence.job.graph->node(id).op != "Constant";
+    });
+  });
   if (!impacts.harm_of(faulty, evidence.budget()).breaks_budget) return candidates;
   const NameSet below = downstream_of(*evidence.job.graph, wrong);
   NameSet disturbed;
@@ -106,69 +113,6 @@ std::optional<Impacts::Share> first_harmful_overflow(const Evidence& evidence,
     if (harm.breaks_budget) return Impacts::Share{position, harm.impact};
   }
   return std::nullopt;
-}
-
-std::string summarise(const LayerResult& layer, double share) {
-  constexpr double kRoundsToNoPercent = 0.005;
-  const std::string subject = layer.status == Status::unchecked
-                                  ? "this layer"
-                                  : "its kernel is right for the format, but it";
-  if (share < kRoundsToNoPercent) return subject + " alone breaks the budget";
-  return text(subject, " holds ", std::lround(100 * share), "% of the squared output error");
-}
-
-/// An allowance is what rounding could do, and through a long chain such as an LSTM that is far
-/// more than it does. So before a 16-bit layer is called right for its format, it is computed in
-/// that format, as coarsely as a target may. Returns by how many decibels the target is worse.
-double decibels_worse_than_format(const Replayer& replayer, const Layer& layer,
-                                  const Tensor& actual) {
-  Arithmetic how = replayer.arithmetic.untracked();
-  const Value exact = replayer.replay(layer, how);
-  const Format& format = how.formats.of(exact.type);
-  if (!is_float(exact.type) || bits_of(format.type) != 16) return 0;
-  how.emulation = {.round_nodes = true,
-                   .round_steps = true,
-                   .round_sums = true,
-                   .flush_to_zero = true,
-                   .constant_limit = format_of(DType::float16).largest};
-  if (how.formats.accumulator == nullptr) how.formats.accumulator = &format_of(DType::float16);
-  const double of_format = sqnr_db(compare(exact.data, replayer.replay(layer, how).data));
-  const double of_one_rounding = -20 * std::log10(format.unit);
-  return std::min(of_format, of_one_rounding) - sqnr_db(compare(exact.data, actual));
-}
-
-Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, double total) {
-  const Replayer& source = checks.target.source();
-  const LayerResult& layer = checks.layers[heavy.layer];
-  const Layer& cut = checks.cuts[heavy.layer];
-  const Tensor actual = source.actual(cut);
-  Judgement judgement = judge_layer(source, cut, source.replay(cut, source.arithmetic), actual);
-  if (layer.status == Status::overflow || layer.status == Status::underflow) {
-    judgement.status = layer.status;
-    judgement.note = layer.note;
-  }
-  constexpr double kFarWorse = 20;  // Chosen, in decibels: ten times the error.
-  const double share = share_of(heavy.impact, total);
-  const bool is_plain = layer.status == Status::ok && !checks.target.conversion &&
-                        !any_node(source.graph, cut, is_quantised);
-  if (const double worse = is_plain ? decibels_worse_than_format(source, cut, actual) : 0;
-      worse > kFarWorse && worse < kInfinity) {
-    return {.kind = FindingKind::defect,
-            .summary = text("it is ", std::lround(worse), " dB worse than the same layer in ",
-                            source.arithmetic.formats.of(judgement.expected.type).name),
-            .cause = explain_fault({source, cut, judgement, actual}),
-            .where = locate_error(judgement.expected, actual, source.arithmetic),
-            .impact = heavy.impact,
-            .share = share,
-            .harmful = true};
-  }
-  return {.kind = FindingKind::precision,
-          .summary = summarise(layer, share),
-          .cause = explain_loss({source, cut, judgement, actual}, layer.loss, &checks.target),
-          .where = locate_error(judgement.expected, actual, source.arithmetic),
-          .impact = heavy.impact,
-          .share = share,
-          .harmful = true};
 }
 
 /// No layer holds much of the error. If that is a NaN or an Inf, it still starts somewhere.

@@ -5,8 +5,8 @@
 
 namespace layerdiff {
 
-/// For outputs that miss their budget although nothing is at fault: the layers whose rounding
-/// holds most of the error. Only a sample that is worse than all before it is searched.
+/// For outputs that would miss their budget even with the faults put right: the layers whose
+/// rounding holds most of that error. Only a sample that is worse than all before it is searched.
 Findings blame_precision_loss(const Evidence& evidence);
 
 }  // namespace layerdiff

@@ -9,11 +9,13 @@ namespace layerdiff {
 Judgement Inheritance::review(const Layer& layer, const Tensor& actual, Judgement judgement) {
   const bool fed_poison =
       std::ranges::any_of(layer.inputs, [&](const auto& name) { return poisoned_.contains(name); });
-  if (judgement.status == Status::defect || judgement.status == Status::conversion) {
-    if (std::ranges::any_of(layer.nodes, [&](size_t id) { return blamed_nodes_.contains(id); })) {
-      judgement.status = Status::inherited;
-      judgement.note = "it shares untapped nodes with an earlier finding";
-    } else if (fed_poison && judgement.excess.mismatch == Excess::Mismatch::non_finite) {
+  const bool accused = judgement.status == Status::defect || judgement.status == Status::conversion;
+  const auto is_blamed = [&](size_t id) { return blamed_nodes_.contains(id); };
+  if ((accused || !judgement.excess.passes()) && std::ranges::any_of(layer.nodes, is_blamed)) {
+    judgement.status = Status::inherited;
+    judgement.note = "it shares untapped nodes with an earlier finding";
+  } else if (accused) {
+    if (fed_poison && judgement.excess.mismatch == Excess::Mismatch::non_finite) {
       // Kernels differ in what they make of a NaN, and few specifications say.
       judgement.status = Status::inherited;
       judgement.note = "it reads a NaN or an infinity from an earlier layer";

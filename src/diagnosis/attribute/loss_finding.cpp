@@ -1,0 +1,79 @@
+#include "diagnosis/attribute/loss_finding.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "comparators/metrics.h"
+#include "diagnosis/attribute/location.h"
+#include "diagnosis/judge/variants/attempt.h"
+#include "graph/quantisers.h"
+
+namespace layerdiff {
+namespace {
+
+std::string summarise(const LayerResult& layer, double share) {
+  constexpr double kRoundsToNoPercent = 0.005;
+  const std::string subject = layer.status == Status::unchecked
+                                  ? "this layer"
+                                  : "its kernel is right for the format, but it";
+  if (share < kRoundsToNoPercent) return subject + " alone breaks the budget";
+  return text(subject, " holds ", std::lround(100 * share), "% of the squared output error");
+}
+
+/// An allowance is what rounding could do, and through a long chain such as an LSTM that is far
+/// more than it does. So before a 16-bit layer is called right for its format, it is computed in
+/// that format, as coarsely as a target may. Returns by how many decibels the target is worse.
+double decibels_worse_than_format(const Replayer& replayer, const Layer& layer,
+                                  const Tensor& actual) {
+  Arithmetic how = replayer.arithmetic.untracked();
+  const Value exact = replayer.replay(layer, how);
+  const Format& format = how.formats.of(exact.type);
+  if (!is_float(exact.type) || bits_of(format.type) != 16) return 0;
+  how.emulation = {.round_nodes = true,
+                   .round_steps = true,
+                   .round_sums = true,
+                   .flush_to_zero = true,
+                   .constant_limit = format_of(DType::float16).largest};
+  if (how.formats.accumulator == nullptr) how.formats.accumulator = &format_of(DType::float16);
+  const double of_format = sqnr_db(compare(exact.data, replayer.replay(layer, how).data));
+  const double of_one_rounding = -20 * std::log10(format.unit);
+  return std::min(of_format, of_one_rounding) - sqnr_db(compare(exact.data, actual));
+}
+
+}  // namespace
+
+Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, double total) {
+  const Replayer& source = checks.target.source();
+  const LayerResult& layer = checks.layers[heavy.layer];
+  const Layer& cut = checks.cuts[heavy.layer];
+  const Tensor actual = source.actual(cut);
+  Judgement judgement = judge_layer(source, cut, source.replay(cut, source.arithmetic), actual);
+  if (layer.status == Status::overflow || layer.status == Status::underflow) {
+    judgement.status = layer.status;
+    judgement.note = layer.note;
+  }
+  constexpr double kFarWorse = 20;  // Chosen, in decibels: ten times the error.
+  const double share = share_of(heavy.impact, total);
+  const bool is_plain = layer.status == Status::ok && !checks.target.conversion &&
+                        !any_node(source.graph, cut, is_quantised);
+  if (const double worse = is_plain ? decibels_worse_than_format(source, cut, actual) : 0;
+      worse > kFarWorse && worse < kInfinity) {
+    return {.kind = FindingKind::defect,
+            .summary = text("it is ", std::lround(worse), " dB worse than the same layer in ",
+                            source.arithmetic.formats.of(judgement.expected.type).name),
+            .cause = explain_fault({source, cut, judgement, actual}),
+            .where = locate_error(judgement.expected, actual, source.arithmetic),
+            .impact = heavy.impact,
+            .share = share,
+            .harmful = true};
+  }
+  return {.kind = FindingKind::precision,
+          .summary = summarise(layer, share),
+          .cause = explain_loss({source, cut, judgement, actual}, layer.loss, &checks.target),
+          .where = locate_error(judgement.expected, actual, source.arithmetic),
+          .impact = heavy.impact,
+          .share = share,
+          .harmful = true};
+}
+
+}  // namespace layerdiff
