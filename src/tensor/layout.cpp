@@ -46,6 +46,18 @@ void visit_width(DType type, Visit visit) {
   }
 }
 
+/// Copies `kRuns` runs whose first elements are neighbours, in square tiles.
+template <int64_t kRuns, class T>
+void copy_band(const T* from, T* to, int64_t run, int64_t step) {
+  for (int64_t begin = 0; begin < run; begin += kRuns) {
+    const int64_t end = std::min(begin + kRuns, run);
+    for (int64_t row = 0; row < kRuns; ++row) {
+      for (int64_t i = begin; i < end; ++i)
+        std::memcpy(to + row * run + i, from + row + i * step, sizeof(T));
+    }
+  }
+}
+
 }  // namespace
 
 Tensor strided(const Tensor& x, const Shape& shape, const Ints& strides, int64_t offset) {
@@ -55,11 +67,22 @@ Tensor strided(const Tensor& x, const Shape& shape, const Ints& strides, int64_t
   coalesce(extents, steps);
   const int64_t run = extents.back();
   const int64_t step = steps.back();
+  // In a transposition, neighbouring runs read neighbouring elements. Copying a band of runs side
+  // by side then uses each cache line once.
+  constexpr int64_t kBand = 16;
+  const bool transposes = step > 1 && steps.size() > 1 && steps[steps.size() - 2] == 1;
+  const int64_t rows = transposes ? extents[extents.size() - 2] : 1;
   visit_width(x.type(), [&]<class T>(T) {
-    for (int64_t start = 0; start < result.size(); start += run) {
+    for (int64_t start = 0; start < result.size();) {
       const T* from = x.data<T>() + offset + source_offset(start, extents, steps);
       T* to = result.data<T>() + start;
-      for (int64_t i = 0; i < run; ++i) std::memcpy(to + i, from + i * step, sizeof(T));
+      const int64_t band = rows - start / run % rows >= kBand ? kBand : 1;
+      if (band == 1) {
+        for (int64_t i = 0; i < run; ++i) std::memcpy(to + i, from + i * step, sizeof(T));
+      } else {
+        copy_band<kBand>(from, to, run, step);
+      }
+      start += band * run;
     }
   });
   return result;
