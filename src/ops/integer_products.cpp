@@ -82,6 +82,11 @@ Value with_rounding_noise(const Call& c, Value x, const Value& step) {
   return x;
 }
 
+Value rounded_to_int8_by_row(const Call& c, const Value& x) {
+  const Value peak = c.op("ReduceMax", {c.op("Abs", {x})}, {{"axes", Ints{-1}}});
+  return with_rounding_noise(c, x, c.op("Div", {peak, c.constant(INT8_MAX, peak)}));
+}
+
 Tensor pair_losses(const Tensor& a, const Tensor& b) {
   const Ints x = a.ints();
   const Ints w = transposed(b, {1, 0}).ints();

@@ -23,6 +23,8 @@ Coded dynamically_coded(const Call& c, const Value& x);
 Value coded_product(const Call& c, const Coded& a, const Coded& b);
 /// `x` for a kernel that rounds it to unknown codes, which are at most `step` apart.
 Value with_rounding_noise(const Call& c, Value x, const Value& step);
+/// The same for symmetric int8 codes, with a scale for each row or each part of a row.
+Value rounded_to_int8_by_row(const Call& c, const Value& x);
 
 /// What x86's PMADDUBSW loses on [rows, depth] by [depth, columns]: it adds two uint8 by int8
 /// products and saturates at 16 bits.

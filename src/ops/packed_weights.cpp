@@ -82,11 +82,8 @@ Values matmul_n_bits(const Call& c) {
     weights.zero_point =
         is_float(c[3].type) ? reshaped(c[3], blocks) : unpacked(c, c[3], bits, blocks);
   }
-  Value x = c[0];
-  if (c.integer("accuracy_level", 0) == kMayRoundToInt8) {
-    const Value peak = c.op("ReduceMax", {c.op("Abs", {x})}, {{"axes", Ints{-1}}});
-    x = with_rounding_noise(c, x, c.op("Div", {peak, c.constant(INT8_MAX, peak)}));
-  }
+  const bool may_round = c.integer("accuracy_level", 0) == kMayRoundToInt8;
+  const Value x = may_round ? rounded_to_int8_by_row(c, c[0]) : c[0];
   const Value y = times_transposed(c, x, dequantised(c, weights, 1, block));
   return {c.has(5) ? c.op("Add", {y, c[5]}) : y};
 }

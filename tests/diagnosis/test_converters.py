@@ -5,11 +5,13 @@ import onnx
 import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
-from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import layerdiff
-from networks import blamed, build, cnn, noise, weights
+from networks import blamed, build, cnn, noise, tapped, weights
+from zoo_forms import OneSample
 
 
 def perceptron():
@@ -87,8 +89,8 @@ def edit(model, name, change):
     tensor.CopyFrom(numpy_helper.from_array(change(numpy_helper.to_array(tensor)), name))
 
 
-def check(model, converted, inputs):
-    result = layerdiff.check(model, "onnxruntime", inputs, target_model=converted)
+def check(model, converted, inputs, **settings):
+    result = layerdiff.check(model, "onnxruntime", inputs, target_model=converted, **settings)
     assert [layer.note for layer in result.layers if layer.status == "unchecked"] == []
     return result
 
@@ -119,13 +121,58 @@ def test_an_optimised_model_is_paired_through_its_blocks(tmp_path):
     assert {"r1", "r2", "pool", "c3", "up", "c4", "mean"} <= {x.tensor for x in result.layers}
 
 
-def test_a_fault_among_tensors_without_names_is_told_as_a_stretch():
+def test_an_optimised_integer_model_is_paired_through_its_channel_last_tensors(tmp_path):
+    model, inputs = residual()
+    onnx.save(model, tmp_path / "float.onnx")
+    settings = {"activation_type": QuantType.QUInt8, "reduce_range": True}
+    quantize_static(tmp_path / "float.onnx", tmp_path / "qdq.onnx", OneSample(inputs), **settings)
+    result = check(model, optimised(onnx.load(tmp_path / "qdq.onnx"), tmp_path), inputs)
+    assert result.verdict == "match", result
+    assert {"r1", "r2", "c3", "c4"} <= {layer.tensor for layer in result.layers}
+
+
+def four_bit_lookup(form):
+    model = build(
+        "g (int64[8] ids) => (float[8,16] y) { rows = Gather(table, ids)  y = MatMul(rows, w) }",
+        opset=21,
+        table=noise(20, 64),
+        w=weights(64, 16),
+    )
+    quantiser = MatMulNBitsQuantizer(
+        onnx.ModelProto.FromString(model.SerializeToString()),
+        block_size=32,
+        quant_format=form,
+        op_types_to_quantize=("MatMul", "Gather") if form == QuantFormat.QOperator else None,
+    )
+    quantiser.process()
+    return model, quantiser.model.model, {"ids": np.arange(8) * 2}
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QOperator, QuantFormat.QDQ])
+def test_four_bit_weights_only_lose_precision(form):
+    model, converted, inputs = four_bit_lookup(form)
+    result = check(model, converted, inputs, budget="sqnr_db>=40")
+    assert {finding.kind for finding in result.findings} == {"precision"}, result
+    assert result.layers[-1].loss.weights > 0
+
+
+def test_rounded_inputs_do_not_excuse_a_small_gain():
+    _, converted, inputs = four_bit_lookup(QuantFormat.QDQ)
+    taps = tapped(converted, inputs)
+    dump = {"rows": taps["rows"], "y": taps["y"] * np.float32(1.003)}
+    result = layerdiff.check(converted, dump, inputs, precision="fp32", profile="onnxruntime")
+    assert [finding.kind for finding in result.findings] == ["defect"]
+
+
+def test_renamed_tensors_are_paired_by_value_or_else_told_as_a_stretch():
     model, inputs = perceptron()
     converted = onnx.ModelProto.FromString(model.SerializeToString())
     for node in converted.graph.node:
         for names in (node.input, node.output):
             names[:] = [name + "_" if name in "abrct" else name for name in names]
     assert len(check(model, converted, inputs).layers) == 6
+    edit(converted, "bias", lambda bias: bias * np.float32(1.01))
+    assert [f.nodes for f in check(model, converted, inputs).findings] == [["B"]]
     edit(converted, "bias", np.flip)
     result = check(model, converted, inputs)
     assert [(f.kind, f.nodes) for f in result.findings] == [("conversion", list("BRCTY"))]

@@ -5,6 +5,7 @@
 #include "diagnosis/align/coding.h"
 #include "graph/quantisers.h"
 #include "ops/channel_blocks.h"
+#include "ops/movement.h"
 
 namespace layerdiff {
 namespace {
@@ -21,6 +22,14 @@ bool changes_form(const Node& node, const Graph& source) {
 }
 
 }  // namespace
+
+Value Anchor::in_source_order(const Value& x) const {
+  return channel_last ? transposed(x, {0, 3, 1, 2}) : x;
+}
+
+Value Anchor::in_target_order(const Value& x) const {
+  return channel_last ? transposed(x, {0, 2, 3, 1}) : x;
+}
 
 Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped,
                      const NameMap& map) {
@@ -70,7 +79,7 @@ Names AnchoredRecording::names() const {
 Tensor AnchoredRecording::read(const std::string& name) const {
   const std::string& tap = anchors_.at(name).tap;
   const Tensor tensor = taps_.read(tap, target_.producer(tap).value_or(0));
-  return Coding(target_, tap).real_numbers(tensor);
+  return anchors_.at(name).in_source_order({Coding(target_, tap).real_numbers(tensor)}).data;
 }
 
 }  // namespace layerdiff

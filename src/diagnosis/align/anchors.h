@@ -5,6 +5,7 @@
 #include <string>
 
 #include "diagnosis/acquire/taps.h"
+#include "ops/value.h"
 
 namespace layerdiff {
 
@@ -13,6 +14,11 @@ namespace layerdiff {
 struct Anchor {
   Names forms;
   std::string tap;  ///< The last form that was tapped, which is what the next layer reads.
+  bool channel_last = false;  ///< The target holds this image with its channels last.
+
+  /// From the order of the target's axes to that of the user's, and back.
+  [[nodiscard]] Value in_source_order(const Value& x) const;
+  [[nodiscard]] Value in_target_order(const Value& x) const;
 };
 
 /// By the tensor's name in the user's model.

@@ -44,9 +44,9 @@ Coding::Coding(const Graph& target, const std::string& tensor)
     if (!is_quantiser(node)) attributes_.erase("output_dtype");
   };
   // Codes keep their encoding through operators that only move or pick them.
-  static const NameSet kKeepsCodes{"MaxPool", "Reshape",   "Transpose", "Flatten",
-                                   "Squeeze", "Unsqueeze", "Slice",     "Split",
-                                   "Gather",  "Resize",    "Pad",       "Identity"};
+  static const NameSet kKeepsCodes{"MaxPool",   "Reshape",  "Transpose",  "Flatten", "Squeeze",
+                                   "Unsqueeze", "Slice",    "Split",      "Gather",  "Resize",
+                                   "Pad",       "Identity", "NhwcMaxPool"};
   std::string name = tensor;
   for (auto id = target.producer(name); id; id = target.producer(name)) {
     const Node& node = target.node(*id);

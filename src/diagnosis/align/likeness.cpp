@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "diagnosis/align/coding.h"
+#include "tensor/layout.h"
 
 namespace layerdiff {
 namespace {
@@ -72,6 +74,39 @@ SketchesByShape sketch_reference(const Graph& source, const Replayer& target, co
   return sketches;
 }
 
+class Pairing {
+ public:
+  explicit Pairing(SketchesByShape candidates) : candidates_(std::move(candidates)) {}
+
+  /// Pairs the tap with the nearest candidate that has no better partner, and of equal ones with
+  /// the earliest. Returns whether there is one.
+  bool offer(const Anchor& anchor, const Tensor& tap) {
+    const Tensor tensor = anchor.in_source_order({tap}).data;
+    const auto sketch = sketch_of(anchor.tap, tensor);
+    if (!sketch) return false;
+    std::string nearest;
+    double least = kMostDistant;
+    for (const Sketch& candidate : candidates_[tensor.shape()]) {
+      const double apart = distance(candidate, *sketch);
+      const auto rival = distances_.find(candidate.tensor);
+      if (!(apart < least) || (rival != distances_.end() && rival->second <= apart)) continue;
+      nearest = candidate.tensor;
+      least = apart;
+    }
+    if (nearest.empty()) return false;
+    anchors_[nearest] = anchor;
+    distances_[nearest] = least;
+    return true;
+  }
+
+  [[nodiscard]] const Anchors& anchors() const { return anchors_; }
+
+ private:
+  SketchesByShape candidates_;
+  Anchors anchors_;
+  std::map<std::string, double> distances_;
+};
+
 }  // namespace
 
 Anchors propose_by_values(const Graph& source, const Replayer& target, const Anchors& named) {
@@ -86,28 +121,13 @@ Anchors propose_by_values(const Graph& source, const Replayer& target, const Anc
   std::erase_if(theirs, [&](const auto& name) { return !target.taps.tensors().contains(name); });
   if (ours.empty() || theirs.empty()) return {};
 
-  SketchesByShape candidates = sketch_reference(source, target, ours);
-  Anchors proposed;
-  std::map<std::string, double> distances;
+  Pairing pairing(sketch_reference(source, target, ours));
   for (const std::string& name : theirs) {
     const Tensor real = real_tap(target, name);
-    const auto sketch = sketch_of(name, real);
-    if (!sketch) continue;
-    // Of equal candidates, the earliest that has no better partner is taken.
-    std::string nearest;
-    double least = kMostDistant;
-    for (const Sketch& candidate : candidates[real.shape()]) {
-      const double apart = distance(candidate, *sketch);
-      const auto rival = distances.find(candidate.tensor);
-      if (!(apart < least) || (rival != distances.end() && rival->second <= apart)) continue;
-      nearest = candidate.tensor;
-      least = apart;
-    }
-    if (nearest.empty()) continue;
-    proposed[nearest] = {{name}, name};
-    distances[nearest] = least;
+    if (!real || pairing.offer({{name}, name}, real) || real.rank() != kImageRank) continue;
+    if (!target.graph.is_output(name)) pairing.offer({{name}, name, true}, real);
   }
-  return proposed;
+  return pairing.anchors();
 }
 
 }  // namespace layerdiff

@@ -37,14 +37,26 @@ Conversion::Conversion(const Graph& source, const Replayer& kernels, const NameM
   rebuild();
   for (const std::string& tensor : source.computed()) {
     if (!anchors_.contains(tensor)) continue;
-    if (!proposed.contains(tensor)) {
+    if (proposed.contains(tensor)) {
+      settle_lookalike(tensor);
+    } else {
       settle_namesake(tensor);
-    } else if (any_differs({tensor})) {
-      // Two tensors can be alike without being the same.
-      anchors_.erase(tensor);
-      rebuild();
     }
   }
+}
+
+// Two tensors can be alike without being the same. A pair that differs is kept only as a true
+// difference: the layers below agree with it, and differ without it.
+void Conversion::settle_lookalike(const std::string& tensor) {
+  if (!any_differs({tensor})) return;
+  const Names readers = readers_of({tensor}, layers_);
+  const bool readers_agree =
+      statuses_[tensor].status == Status::conversion && !any_differs(readers);
+  auto pair = anchors_.extract(tensor);
+  rebuild();
+  if (!readers_agree || !any_differs(readers)) return;
+  anchors_.insert(std::move(pair));
+  rebuild();
 }
 
 // The same name need not be the same tensor: folding a BatchNormalization, or rescaling two layers
@@ -143,10 +155,13 @@ Value Conversion::compute(const Layer& layer, Quantisers quantisers, bool track)
   Alteration given;
   for (const std::string& form : target.inputs) {
     if (kernels_.graph.is_input(form)) continue;
-    const Value real = trusted(replayer_->input(layer, anchor_of_form_.at(form), how));
-    given.values[form] = trusted(Coding(kernels_.graph, form).codes(real, lossless));
+    const std::string& name = anchor_of_form_.at(form);
+    const Value real = anchors_.at(name).in_target_order(replayer_->input(layer, name, how));
+    given.values[form] = trusted(Coding(kernels_.graph, form).codes(trusted(real), lossless));
   }
-  return Coding(kernels_.graph, target.tensor).real(kernels_.replay(target, how, given), lossless);
+  const Value result = kernels_.replay(target, how, given);
+  return anchors_.at(layer.tensor)
+      .in_source_order(Coding(kernels_.graph, target.tensor).real(result, lossless));
 }
 
 Translation Conversion::translate(const Layer& layer) const {

@@ -51,6 +51,8 @@ class Conversion {
   void rebuild();
   /// Moves or drops a pair of namesakes whose values differ, if the layers around it then agree.
   void settle_namesake(const std::string& tensor);
+  /// Drops a pair that values proposed, unless its layer agrees or is truly the one that differs.
+  void settle_lookalike(const std::string& tensor);
   bool differs(const std::string& tensor);
   bool any_differs(const Names& tensors);
   static Names readers_of(const NameSet& tensors, const std::vector<Layer>& layers);

@@ -1,0 +1,68 @@
+#include "diagnosis/judge/variants/weight_only.h"
+
+#include <algorithm>
+
+#include "graph/quantisers.h"
+#include "ops/integer_products.h"
+
+namespace layerdiff {
+namespace {
+
+/// Follows a tensor up through what only rearranges it or changes its float type.
+bool is_dequantised(const Graph& graph, const std::string& tensor) {
+  static const NameSet kPassesOn{"Transpose", "Reshape", "Cast"};
+  const auto id = graph.producer(tensor);
+  if (!id) return false;
+  const Node& node = graph.node(*id);
+  return is_dequantiser(node) ||
+         (kPassesOn.contains(node.op) && is_dequantised(graph, node.inputs.at(0)));
+}
+
+/// The layer's products of floats with quantised weights.
+NodeIds weight_only_products(const Graph& graph, const Layer& layer) {
+  NodeIds found = layer.nodes;
+  std::erase_if(found, [&](size_t id) {
+    const Node& node = graph.node(id);
+    if (node.op == "MatMulNBits") return false;
+    if ((node.op != "MatMul" && node.op != "Gemm") || node.inputs.size() < 2) return true;
+    return !graph.is_static(node.inputs[1]) || !is_dequantised(graph, node.inputs[1]) ||
+           is_dequantised(graph, node.inputs[0]);
+  });
+  return found;
+}
+
+/// The allowance is wide, so the error must also look like noise.
+bool may_round_inputs(const Attempt& attempt) {
+  return !weight_only_products(attempt.replayer.graph, attempt.layer).empty() &&
+         attempt.is_noise_like({.spread = kSpreadOfNoise});
+}
+
+std::optional<Fit> with_rounded_inputs(const Attempt& attempt) {
+  const Graph& graph = attempt.replayer.graph;
+  const NodeIds products = weight_only_products(graph, attempt.layer);
+  Alteration rounded;
+  Alteration watching;
+  watching.observe = [&](size_t id, const Values& inputs, const Values& /*outputs*/) {
+    if (!std::ranges::binary_search(products, id)) return;
+    const Call call{graph.node(id), inputs, attempt.plain};
+    rounded.values[call.node.inputs[0]] = rounded_to_int8_by_row(call, inputs[0]);
+  };
+  if (!attempt.excess_with(attempt.plain, watching)) return std::nullopt;
+  return attempt.fit(attempt.plain, rounded);
+}
+
+/// bf16 has as many bits as int8.
+bool add_rounded_inputs(const Subject& subject, Arithmetic& how) {
+  if (weight_only_products(subject.replayer.graph, subject.layer).empty()) return false;
+  how.formats.storage = &format_of(DType::bfloat16);
+  return true;
+}
+
+}  // namespace
+
+Variants weight_only_variants() {
+  return {{"int8_inputs", "its input is rounded to int8, to suit its quantised weights",
+           may_round_inputs, with_rounded_inputs, Status::ok, add_rounded_inputs}};
+}
+
+}  // namespace layerdiff
