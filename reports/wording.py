@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import Any
 
 from .next_step import next_step
@@ -281,7 +282,12 @@ def remarks(result: Json) -> list[tuple[str, str]]:
 
 
 def _remarks_in_brief(result: Json) -> list[tuple[str, str]]:
-    return _at_most("remark", [f"{count}, {text}" for count, text in remarks(result)], 1)
+    operators = Counter(remark["op"] for remark in result.get("remarks", ()))
+    if not operators:
+        return []
+    counts = some([f"{count} x {op}" for op, count in operators.most_common()])
+    first = result["remarks"][0]
+    return [("remarks", f"{counts}; first {first['layer']}: {first['summary']}")]
 
 
 def _worst_output(result: Json) -> list[tuple[str, str]]:

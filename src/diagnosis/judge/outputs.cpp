@@ -25,6 +25,27 @@ Tensor of_next_token(const Tensor& logits) {
   return logits.rank() == kWithTokenAxis ? taken(logits, 1, {logits.dim(1) - 1}) : logits;
 }
 
+/// The outputs of the reference in float64.
+TensorMap precise_outputs(const Replayer& source, const TensorMap& inputs) {
+  const Graph& graph = source.graph;
+  const Arithmetic wide{.wide = true};
+  Run run(source.interpreter, graph, inputs, wide);
+  for (const Layer& layer : cut_into_layers(graph, source.taps.tensors())) {
+    if (!run.value_of(layer.tensor))
+      run.replace(layer.tensor, source.input(layer, layer.tensor, wide));
+  }
+  TensorMap outputs;
+  for (const std::string& name : graph.outputs()) outputs[name] = run.value_of(name).data;
+  return outputs;
+}
+
+/// The reference works in fp32 too, and a deep model can magnify its rounding as much as the
+/// target's. So an output that misses the budget by so little is held against float64.
+bool may_be_our_rounding(const Value& exact, const Comparison& error) {
+  constexpr double kLeastDecibels = 60;  // Chosen: 20,000 roundings of fp32.
+  return exact.data.type() == DType::float32 && sqnr_db(error.statistics) > kLeastDecibels;
+}
+
 }  // namespace
 
 bool OutputChecks::within_budget() const {
@@ -42,6 +63,7 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
   follow_taps = downstream_of(graph, follow_taps);
   const Taps& taps = target.source().taps;
   OutputChecks checks;
+  TensorMap precise;
   for (const std::string& name : graph.outputs()) {
     OutputResult& output = checks.results.emplace_back(OutputResult{name});
     const Value exact = meter.reference(name);
@@ -64,6 +86,12 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
 
     const auto [ours, theirs] = comparable(exact, shipped);
     output.error = budget.compare(ours, theirs);
+    if (!budget.met_by(*output.error) && sample.reference == nullptr &&
+        may_be_our_rounding(exact, *output.error)) {
+      if (precise.empty()) precise = precise_outputs(target.source(), sample.inputs);
+      const Tensor& better = precise.at(name);
+      if (better && budget.met_by(better, shipped)) output.error = budget.compare(better, shipped);
+    }
     output.worst_error = relative_l2(output.error->statistics);
     output.within_budget = budget.met_by(*output.error);
     const bool logits = holds_logits(graph, sample, name);

@@ -138,6 +138,7 @@ Json finding_json(const Finding& finding) {
           {"where", finding.where},
           {"impact", impact},
           {"harmful", finding.harmful},
+          {"remedy_trial", nullptr},
           {"kernel_layer", finding.kernel ? Json{{"nodes", finding.kernel->nodes},
                                                  {"tensor", finding.kernel->tensor}}
                                           : Json()},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnosis/judge/quantisation_noise.h"
+#include "graph/quantisers.h"
 
 namespace layerdiff {
 namespace {
@@ -58,6 +59,19 @@ Findings caveats_of(const Graph& executed, const Observation& observation) {
   return caveats;
 }
 
+/// A confirmed cause names the node at fault, and so clears the others that only prepare weights.
+Names suspect_nodes(const Graph& graph, const Finding& finding) {
+  Names nodes = finding.place.nodes;
+  if (!finding.cause.confirmed || nodes.size() == 1 || graph.is_static(finding.place.tensor))
+    return nodes;
+  for (const Node& node : graph.nodes()) {
+    if (is_dequantiser(node) && graph.is_static(node.outputs[0]) &&
+        finding.cause.text.find(node.name) == std::string::npos)
+      std::erase(nodes, node.name);
+  }
+  return nodes;
+}
+
 Names notes_on_rough_layers(const std::vector<LayerResult>& layers) {
   if (std::ranges::count(layers, kUntappedQuantisers, &LayerResult::variant) == 0) return {};
   return {
@@ -92,6 +106,7 @@ Result result_of(const Job& job, const Sample& sample, const AlignedSample& alig
 
   const int64_t number = sample.continues() ? -1 : 0;
   for (Finding& finding : result.findings) {
+    finding.place.nodes = suspect_nodes(*job.graph, finding);
     finding.step = sample.step;
     finding.sample = number;
   }

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ...contracts.switch import Switch
 from ...contracts.target_spec import REFERENCE, TargetSpec
 from . import simulators
 
@@ -17,6 +18,7 @@ def _floats(storage: str, summary: str) -> TargetSpec:
         model_forms=(),
         simulates=storage,
         safe_options=("accumulator",),
+        switches=[Switch("sum in fp32", {"accumulator": "fp32"}, ("accumulation",))],
     )
 
 

@@ -132,8 +132,28 @@ std::optional<Fit> fit_fused(const Attempt& attempt, const Arithmetic& how,
              attempt.replayer.replay(attempt.layer, how, unquantised).data};
 }
 
+/// An operator that quantises its activations itself, and hands back real numbers.
+bool quantises_inside(const Node& node) {
+  return node.op.starts_with("DynamicQuantize") && node.op != "DynamicQuantizeLinear";
+}
+
+/// A runtime that lacks such an operator computes it in floats, from the dequantised weights.
+std::optional<Fit> in_floats(const Attempt& attempt) {
+  Arithmetic ideal = attempt.plain.untracked();
+  ideal.emulation.quantisers = Quantisers::bypassed;
+  Value expected = attempt.expected;
+  expected.data = attempt.replayer.replay(attempt.layer, ideal).data;
+  const Excess excess = excess_of(expected, attempt.actual, attempt.plain);
+  return excess.passes() ? std::optional(Fit{excess}) : std::nullopt;
+}
+
+bool has_inner_quantiser(const Attempt& attempt) {
+  return has_quantised_node(attempt) || attempt.any_node(quantises_inside);
+}
+
 /// A fused kernel skips the quantisers inside it.
 std::optional<Fit> without_inner_quantisers(const Attempt& attempt) {
+  if (attempt.any_node(quantises_inside)) return in_floats(attempt);
   const Graph& graph = attempt.replayer.graph;
   const Layer& layer = attempt.layer;
   NodeIds quantisers = layer.nodes;
@@ -214,7 +234,7 @@ Variants fixed_point_variants() {
        if_supported<with_symmetric_weights>},
       {"whole_softmax_scale", "Softmax with a whole number of steps to 1", has_quantised_node,
        if_supported<with_whole_softmax_scale>},
-      {"skipped_quantisers", "fused without its inner quantisers", has_quantised_node,
+      {"skipped_quantisers", "fused without its inner quantisers", has_inner_quantiser,
        if_supported<without_inner_quantisers>},
       {"unquantised_input", "reads its input before that was quantised", has_quantised_node,
        if_supported<with_unquantised_input>},
