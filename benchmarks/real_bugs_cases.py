@@ -7,6 +7,7 @@ import platform
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -64,6 +65,13 @@ class Case:
         arguments, keywords = self._arguments()
         return layerdiff.check(*arguments, **keywords)
 
+    def check_apart(self) -> layerdiff.Result:
+        """The same in a new process, so that the reference too is on the CPU of `cpu_for`."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "result.json")
+            subprocess.run([sys.executable, __file__, self.folder, file], check=True)
+            return layerdiff.load(file)
+
     def check_recorded(self) -> layerdiff.Result:
         (model, _, inputs), _ = self._arguments()
         return layerdiff.check(model, self.folder / "target.npz", inputs)
@@ -97,9 +105,12 @@ def _is_equal(actual: Any, expected: Any, least_db: float) -> bool:
     return bool(error <= 10 ** (-least_db / 20) * np.linalg.norm(expected[finite]))
 
 
+def case_at(folder: Path) -> Case:
+    return Case(folder, json.loads((folder / "case.json").read_text()))
+
+
 def cases_in(collection: str) -> list[Case]:
-    files = sorted((DATA / collection).glob("*/case.json"))
-    return [Case(file.parent, json.loads(file.read_text())) for file in files]
+    return [case_at(file.parent) for file in sorted((DATA / collection).glob("*/case.json"))]
 
 
 def faults_of(result: layerdiff.Result, right: dict[str, Any]) -> list[str]:
@@ -144,3 +155,7 @@ def cpu_for(case: Case) -> Iterator[bool]:
             python.chmod(0o755)
             with mock.patch.object(sys, "executable", str(python)):
                 yield True
+
+
+if __name__ == "__main__":
+    case_at(Path(sys.argv[1])).check_live().save_json(sys.argv[2])

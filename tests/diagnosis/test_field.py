@@ -39,7 +39,9 @@ def test_live(case):
     with cpu_for(case) as suits:
         if not suits:
             pytest.skip(f"needs {case.facts['needs']}, or qemu-x86_64")
-        result = case.check_live()
+        # The size of a block of channels is that of the CPU, in the reference too.
+        is_blocked = case.facts.get("needs") == "no AVX-512"
+        result = case.check_apart() if is_blocked else case.check_live()
         if not may_be_mended(case):
             assert_is_right(case, result)
             return

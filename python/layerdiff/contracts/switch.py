@@ -14,7 +14,8 @@ class Switch:
     """As an instruction, such as "compute in fp32"."""
     options: Mapping[str, str]
     suits: Collection[str]
-    """Kinds of finding and ids of causes. With "failure", it is tried when the model does not run."""
+    """Kinds of finding, ids of causes and operators. With "failure", it is tried when the model
+    does not run."""
 
     def __str__(self) -> str:
         flags = " ".join(f"-O {key}={value}" for key, value in self.options.items())

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "diagnosis/attribute/finding.h"
+#include "diagnosis/causes/trial.h"
 #include "support/targets.h"
 
 namespace layerdiff {
@@ -41,6 +42,64 @@ TEST(Causes, UnrelatedValuesGetNone) {
       cause_of(graph_of({node("y", "Tanh", {"x"})}), noise({300}, 1), noise({300}, 2));
   EXPECT_EQ(cause.id, kUnknownCause);
   EXPECT_FALSE(cause.confirmed);
+}
+
+TEST(Causes, NothingIsFittedToABlankTensor) {
+  const GraphPtr graph = graph_of({node("y", "Tanh", {"x"})});
+  const Tensor x = noise({300}, 1);
+  for (const double gain : {0.0, 1e-30}) {
+    const Cause cause = cause_of(graph, x, scaled(x, gain));
+    EXPECT_EQ(cause.id, kUnknownCause);
+    EXPECT_FALSE(cause.confirmed);
+  }
+}
+
+TEST(Causes, AnIgnoredAttributeIsNamed) {
+  const GraphPtr graph = graph_of({node("y", "LeakyRelu", {"x"}, {{"alpha", 0.3}})});
+  const Tensor x = noise({300}, 1);
+  const Cause cause = cause_of(graph, x, mapped(x, [](double v) { return std::max(v, 0.01 * v); }));
+  EXPECT_EQ(cause.id, kIgnoredAttribute);
+  EXPECT_NE(cause.text.find("'alpha' of 0.3"), std::string::npos);
+}
+
+TEST(Causes, AConvertersClampNamesTheConstant) {
+  const GraphPtr graph = graph_of({node("y", "Mul", {"x", "peak"})}, {{"peak", scalar(32767)}});
+  const Tensor x = noise({300}, 1);
+  const Cause cause = cause_of(graph, x, scaled(x, 1e4));
+  EXPECT_EQ(cause.id, kClampedByConverter);
+  EXPECT_NE(cause.text.find("'peak' reaches 32767"), std::string::npos);
+}
+
+TEST(Remedies, AConversionIsNotToldToWorkAroundAKernel) {
+  const Finding finding{.kind = FindingKind::conversion, .cause = {.id = "padding"}};
+  EXPECT_EQ(remedy_for(finding).find("Pad"), std::string::npos);
+}
+
+TEST(Remedies, OneHelpsOnlyIfItCuresOrRemovesARealPartOfTheError) {
+  const Tensor y = noise({300}, 1);
+  const RemedyJudge judge({{"y", y}}, "sqnr_db>=80", {});
+  const auto run = [&](double error) { return recording_of({{"y", scaled(y, 1 + error)}}); };
+  const RemedyTrial worse = judge.judge(*run(0.1), *run(0.11));
+  EXPECT_NEAR(worse.sqnr_db_before, 20, 0.01);
+  EXPECT_FALSE(worse.helped);
+  const RemedyTrial better = judge.judge(*run(0.1), *run(0.01));
+  EXPECT_TRUE(better.helped);
+  EXPECT_FALSE(better.cured);
+  EXPECT_TRUE(judge.judge(*run(0.1), *run(0)).cured);
+  EXPECT_FALSE(judge.judge(*run(0.1), *recording_of({})).helped);
+}
+
+TEST(Remedies, EveryPassThatStopsAModelIsFound) {
+  const auto fails_with_b_or_d = [](const std::string&, const Tensor& right,
+                                    const Request& request) {
+    if (std::ranges::count(request.disabled, "B") + std::ranges::count(request.disabled, "D") < 2)
+      throw TargetError("no such node");
+    return right;
+  };
+  Planted target(fails_with_b_or_d, {"A", "B", "C", "D", "E"});
+  const GraphPtr graph = chain();
+  Probe probe(target, *graph, some_inputs());
+  EXPECT_EQ(passes_that_fail(probe), (Names{"D", "B"}));
 }
 
 TEST(Remedies, APassThatCuresComesBeforeTheCausesRemedy) {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -104,4 +104,7 @@ def _renamed(original: onnx.NodeProto) -> onnx.NodeProto:
 def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
     makers = {name: i for i, node in enumerate(nodes) for name in node.output}
     needs = {i: [makers[x] for x in reads(node) if x in makers] for i, node in enumerate(nodes)}
-    return [nodes[i] for i in TopologicalSorter(needs).static_order()]
+    try:
+        return [nodes[i] for i in TopologicalSorter(needs).static_order()]
+    except CycleError:
+        raise InputError("the two models use the same names in another order") from None

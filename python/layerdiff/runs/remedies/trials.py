@@ -9,12 +9,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from ... import _core
-from ...contracts.model import MIXED_PRECISION
+from ...contracts.model import MIXED_PRECISION, Model
 from .in_float import nodes_to_restore, run_restored
 from .reruns import Reruns, switches_for, without_passes
 
 Json = dict[str, Any]
 
+_MOST_BYTES_TO_COPY = 1 << 30
+"""A changed copy of a larger model would cost more time and disk than the check itself. Chosen."""
 _NOT_FOR_WANT_OF_BITS = ("branch_cut", "length")
 """The causes that more precision in the layer does not mend."""
 _WITH_OTHER_REMEDY = ("clipping", "approximation")
@@ -34,6 +36,10 @@ def _decibels(score: float) -> float | str:
     if math.isfinite(score):
         return score
     return "Infinity" if score > 0 else "-Infinity"
+
+
+def _weight_bytes(model: Model) -> int:
+    return sum(file.stat().st_size for file in model.weight_files())
 
 
 def _last_resort(finding: Json) -> str:
@@ -99,7 +105,7 @@ class Trials:
             how = "as your model has it" if finding["kind"] == "conversion" else "in fp32"
             run = partial(run_restored, reruns, nodes)
             yield Remedy(f"keep {what} {how}", run, advised=cause not in _WITH_OTHER_REMEDY)
-        for switch in switches_for(reruns.setup, finding["kind"], cause):
+        for switch in switches_for(reruns.setup, finding["kind"], cause, finding["op"]):
             yield Remedy(str(switch), partial(reruns.switched, switch), advised=False)
 
     def _can_restore(self, finding: Json) -> bool:
@@ -108,6 +114,8 @@ class Trials:
         if finding["kind"] not in ("precision", "conversion") or not isinstance(
             setup.sources.target, str
         ):
+            return False
+        if max(map(_weight_bytes, (setup.model, setup.executed))) > _MOST_BYTES_TO_COPY:
             return False
         if setup.converted is not None:
             return True

@@ -19,7 +19,8 @@ def flaw_of(model: Model) -> str | None:
     """
     if not isinstance(model, OnnxModel):
         return None
-    proto = model.proto
+    # Inference must be able to read the small tensors, such as a Reshape's shape.
+    proto = model.files.portable(model.proto) if model.files else model.proto
     opsets = opsets_of(proto)
     context = onnx.checker.C.CheckerContext()
     context.ir_version = min(proto.ir_version, onnx.IR_VERSION)

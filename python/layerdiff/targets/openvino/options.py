@@ -20,7 +20,9 @@ SWITCHES = (
         {"precision": "fp32"},
         ("precision", "low_precision", "accumulation", "overflow", "failure"),
     ),
-    Switch("leave activations unquantised", {"dynamic_quantization_group_size": "0"}, ("defect",)),
+    Switch(
+        "leave activations unquantised", {"dynamic_quantization_group_size": "0"}, ("MatMulNBits",)
+    ),
     Switch("turn its optional passes off", {"disable": ",".join(PASSES)}, ("defect",)),
 )
 
