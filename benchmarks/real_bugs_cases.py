@@ -157,5 +157,12 @@ def cpu_for(case: Case) -> Iterator[bool]:
                 yield True
 
 
+def main(folder: str, result_file: str) -> None:
+    """The other process of `check_apart`. An emulator does not follow it into its children."""
+    case = case_at(Path(folder))
+    with cpu_for(case):
+        case.check_live().save_json(result_file)
+
+
 if __name__ == "__main__":
-    case_at(Path(sys.argv[1])).check_live().save_json(sys.argv[2])
+    main(*sys.argv[1:])
