@@ -199,6 +199,8 @@ def context(result: Json) -> list[tuple[str, str]]:
     lines += _other_findings(result)
     if result.get("explained") is not None and _misses_budget(result):
         share = f"{float(result['explained']):.0%} of the squared output error"
+        if any(not finding["impact"] for finding in result["findings"]):
+            share = f"at least {share}"
         lines.append(("the findings explain", share + _shares_by_kind(result["findings"])))
     if result["first_non_finite"] and result["verdict"] != "match":
         lines.append(("first NaN or Inf", result["first_non_finite"]))

@@ -89,8 +89,13 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
     if (!budget.met_by(*output.error) && sample.reference == nullptr &&
         may_be_our_rounding(exact, *output.error)) {
       if (precise.empty()) precise = precise_outputs(target.source(), sample.inputs);
-      const Tensor& better = precise.at(name);
-      if (better && budget.met_by(better, shipped)) output.error = budget.compare(better, shipped);
+      if (const Tensor& better = precise.at(name); better && budget.met_by(better, shipped)) {
+        output.error = budget.compare(better, shipped);
+      } else if (better && !budget.met_by(better, exact.data)) {
+        checks.notes.push_back(
+            text("the model magnifies rounding so much that the reference itself ",
+                 "misses the budget on '", name, "' in fp32; give a wider --budget"));
+      }
     }
     output.worst_error = relative_l2(output.error->statistics);
     output.within_budget = budget.met_by(*output.error);
