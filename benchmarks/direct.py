@@ -47,7 +47,7 @@ def on_openvino(model: Path | bytes, feeds: Feeds, precision: str | None) -> tup
     return outputs, {"f32": "fp32", "f16": "fp16"}.get(used, used)
 
 
-def on_htp(file: Path, feeds: Feeds) -> Outputs:
+def _htp_session(file: Path, feeds: Feeds, options: Any) -> Any:
     """On Qualcomm's emulator, which needs static shapes."""
     import onnxruntime_qnn
 
@@ -57,16 +57,33 @@ def on_htp(file: Path, feeds: Feeds) -> Outputs:
             kind = value.type.tensor_type.elem_type
             value.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind, feeds[value.name].shape))
     provider = "QNNExecutionProvider"
-    ort.register_execution_provider_library(provider, onnxruntime_qnn.get_library_path())
+    if all(device.ep_name != provider for device in ort.get_ep_devices()):
+        ort.register_execution_provider_library(provider, onnxruntime_qnn.get_library_path())
     settings = {
         "backend_path": onnxruntime_qnn.get_qnn_htp_path(),
         "soc_model": SM8650,
         "offload_graph_io_quantization": "0",
     }
-    options = _quiet_options()
     devices = [device for device in ort.get_ep_devices() if device.ep_name == provider]
     options.add_provider_for_devices(devices, settings)
-    return list(ort.InferenceSession(model.SerializeToString(), options).run(None, dict(feeds)))
+    return ort.InferenceSession(model.SerializeToString(), options)
+
+
+def on_htp(file: Path, feeds: Feeds) -> Outputs:
+    return list(_htp_session(file, feeds, _quiet_options()).run(None, dict(feeds)))
+
+
+def htp_takes_all(file: Path, feeds: Feeds) -> bool:
+    """Whether the model loads if no node may fall back to the CPU."""
+    options = _quiet_options()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    try:
+        _htp_session(file, feeds, options)
+    except Exception as error:
+        if "fallback to CPU" not in str(error):
+            raise
+        return False
+    return True
 
 
 def sqnr(expected: Outputs, actual: Outputs) -> float:

@@ -36,7 +36,7 @@ GRAPHS_PER_PROCESS, SECONDS_PER_PROCESS = 100, 900
 
 MATCH, TRUE_BUG, FALSE_DEFECT = "match", "true bug", "false defect"
 FALSE_MATCH, PRECISION, INCONCLUSIVE = "false match", "precision", "inconclusive"
-REFUSED, CRASH = "refused by the runtime", "crash"
+REFUSED, RUNTIME_CRASH, CRASH = "refused by the runtime", "crash of the runtime", "crash"
 
 
 def backend(target: str) -> layerdiff.Backend:
@@ -44,7 +44,7 @@ def backend(target: str) -> layerdiff.Backend:
     from layerdiff.targets.onnxruntime.backend import OnnxRuntime
     from layerdiff.targets.openvino.backend import OpenVino
 
-    class Profiled(OnnxRuntime, profile="onnxruntime", optimising=True):
+    class ProfiledOnnxRuntime(OnnxRuntime, profile="onnxruntime", optimising=True):
         pass
 
     class ProfiledOpenVino(OpenVino, profile="openvino", optimising=True):
@@ -52,7 +52,7 @@ def backend(target: str) -> layerdiff.Backend:
 
     if target == "openvino":
         return ProfiledOpenVino("", {"precision": "fp32"})
-    return Profiled("", {})
+    return ProfiledOnnxRuntime("", {})
 
 
 def directly(target: str, model: onnx.ModelProto, feeds: Feeds) -> Outputs:
@@ -161,8 +161,10 @@ def main() -> None:
             seeds, log = left[:GRAPHS_PER_PROCESS], file.with_suffix(".log")
             if not apart(partial(judge_all, seeds, target, file), log, SECONDS_PER_PROCESS):
                 seed = min(set(seeds) - recorded(file).keys(), default=seeds[-1])
-                record(file, seed=seed, outcome=CRASH, op="")
                 log.rename(file.with_name(f"{seed}-{target}.txt"))
+                alone = partial(directly, target, *random_graph(seed))
+                ours = apart(alone, log, SECONDS_PER_PROCESS)
+                record(file, seed=seed, outcome=CRASH if ours else RUNTIME_CRASH, op="")
         entries = recorded(file).values()
         for outcome, count in Counter(entry["outcome"] for entry in entries).most_common():
             ops = Counter(e["op"] for e in entries if e["outcome"] == outcome and e["op"])

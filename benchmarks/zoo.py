@@ -120,7 +120,8 @@ def truth_of(run: Run) -> Truth:
 
 
 def describe(truth: Truth) -> str:
-    return f"{truth.format} at {truth.target_db:.1f} dB (plain {truth.plain_db:.1f})"
+    part = ", in part" if truth.falls_back else ""
+    return f"{truth.format} at {truth.target_db:.1f} dB (plain {truth.plain_db:.1f}){part}"
 
 
 def write_result(run: Run) -> None:
@@ -162,7 +163,7 @@ def score(run: Run) -> str:
     truth, (outcome, answer) = truth_of(run), outcome_of(run)
     seconds = run.file("seconds").read_text()
     shown = outcome if outcome == RIGHT else outcome.upper()
-    print(f"{run!s:46} {shown:16} {seconds:>4} s  {describe(truth):34} {answer}", flush=True)
+    print(f"{run!s:46} {shown:16} {seconds:>4} s  {describe(truth):42} {answer}", flush=True)
     return outcome
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto, helper
 
-from direct import Feeds, on_htp, on_onnxruntime, on_openvino, sqnr
+from direct import Feeds, htp_takes_all, on_htp, on_onnxruntime, on_openvino, sqnr
 
 BUDGETS = {"fp32": 80, "fp16": 35, "bf16": 25, "int8": 20, "int4": 20}
 """The default budgets of docs/verdicts.md, in dB."""
@@ -32,6 +32,8 @@ class Truth:
     format: str
     target_db: float
     plain_db: float
+    falls_back: bool = False
+    """The target leaves some nodes to the CPU, so that no check can vouch for those."""
 
     @property
     def meets_budget(self) -> bool:
@@ -54,7 +56,7 @@ class Truth:
             return FALSE_MATCH if self.misses_budget else RIGHT
         if verdict == "divergent":
             return FALSE_ALARM if self.meets_budget else RIGHT
-        return NO_ANSWER
+        return RIGHT if self.falls_back else NO_ANSWER
 
 
 def with_rounded_results(file: Path, narrow: int) -> bytes:
@@ -112,4 +114,5 @@ def establish(shipped: Path, file: Path, file_format: str, target: str, feeds: F
         rounded = with_rounded_results(file, TensorProto.FLOAT16)
         three_bits = 18 if coarsest == "bf16" else 0  # In dB: what bf16 has less than fp16.
         plain = sqnr(exact, on_onnxruntime(rounded, feeds, optimise=False)) - three_bits
-    return Truth(coarsest, sqnr(exact, actual), plain)
+    falls_back = target == "htp" and not htp_takes_all(file, feeds)
+    return Truth(coarsest, sqnr(exact, actual), plain, falls_back)

@@ -17,9 +17,9 @@ Ids joined(std::initializer_list<Ids> groups) {
 
 std::vector<Profile> make_profiles() {
   // These follow from the number format or from ONNX itself, whoever wrote the kernel.
-  const Ids any{"float32_inside",   "coherent_sums",  "second_copy",
-                "clamped_constant", "node_overflow",  "step_overflow",
-                "node_underflow",   "step_underflow", "sum_overflow"};
+  const Ids any{"rounded_scale",  "empty_range",      "float32_inside", "coherent_sums",
+                "second_copy",    "clamped_constant", "node_overflow",  "step_overflow",
+                "node_underflow", "step_underflow",   "sum_overflow"};
   // Every optimising runtime that we have measured uses these.
   const Ids optimised{"single_steps", "fixed_point_multiplier", "skipped_quantisers",
                       "unquantised_input", "one_pass_variance"};
@@ -34,8 +34,10 @@ std::vector<Profile> make_profiles() {
       {"plain", any},
       // Its fp16 kernels for Arm accumulate in fp16.
       {"onnxruntime",
-       joined({any, optimised, {"unrounded_input", "fp16_sums", "whole_softmax_scale"}})},
-      {"openvino", joined({any, optimised, {"flushed_subnormals", "fp16_sums"}})},
+       joined({any,
+               optimised,
+               {"unrounded_input", "int8_inputs", "fp16_sums", "whole_softmax_scale"}})},
+      {"openvino", joined({any, optimised, {"int8_inputs", "flushed_subnormals", "fp16_sums"}})},
       {"htp", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "symmetric_weights"}}),
        kHtp, true},
   };

@@ -5,6 +5,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/readings.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
@@ -120,9 +121,11 @@ Values dynamic_quantize(const Call& c) {
   const Attributes all{{"keepdims", int64_t{0}}};
   const Value low = c.op("Min", {zero, c.op("ReduceMin", {c[0]}, all)});
   const Value high = c.op("Max", {zero, c.op("ReduceMax", {c[0]}, all)});
-  const Value scale = high.data.at(0) == low.data.at(0)
-                          ? c.constant(1, c[0])
+  const bool all_zeros = high.data.at(0) == low.data.at(0);
+  Value scale = all_zeros ? c.constant(1, c[0])
                           : c.op("Div", {c.op("Sub", {high, low}), c.constant(255, c[0])});
+  // The formula gives zeros the scale 0, and then divides by it. Kernels take 0, 1/255 or 1.
+  if (all_zeros && c.integer(kEitherReading, 0) != 0) scale.allowance = scale.data;
   const Value zero_point = c.op("QuantizeLinear", {c.op("Neg", {low}), scale});
   return {c.op("QuantizeLinear", {c[0], scale, zero_point}), scale, zero_point};
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "ops/movement.h"
+#include "ops/readings.h"
 #include "ops/registry.h"
 #include "ops/rows.h"
 #include "tensor/blocks.h"
@@ -98,7 +99,7 @@ class Resizer {
     return halves == std::round(halves);
   }
 
-  /// Next to a boundary, and not on it, the neighbour is allowed too.
+  /// Next to a boundary, and not on it, the neighbour is the second reading.
   [[nodiscard]] Value pick(const Value& rows, const Axis& axis) const {
     const char* old = axis.scale < 1 ? "ceil" : "floor";
     const std::string rounding = legacy_ ? old : c_.word("nearest_mode", "round_prefer_floor");
@@ -116,7 +117,7 @@ class Resizer {
       return exact ? exact_coordinate(coordinates_, axis, i)
                    : coordinate<float>(coordinates_, axis, i);
     });
-    if (!c_.arithmetic.track || in_fp32) return result;
+    if (!c_.arithmetic.track || c_.integer(kEitherReading, 0) == 0) return result;
     std::vector<double> a =
         result.allowance ? result.allowance.doubles() : std::vector<double>(result.data.size());
     const std::vector<double> y = result.data.doubles();

@@ -196,6 +196,17 @@ def test_a_clamped_constant_is_a_conversion_if_fp16_could_hold_it(factor, kind):
     assert ("10000 in place of 32767 in the constant 'factor'" in notes) == (kind == "conversion")
 
 
+def test_a_clamped_mask_is_harmless():
+    def network():
+        return build(
+            "g (float[4,8] x) => (float[4,8] y) { masked = Add(x, mask)  y = Softmax(masked) }",
+            mask=np.triu(np.full((4, 8), -5e4), 3),
+        )
+
+    converted = convert_float_to_float16(network(), max_finite_val=1e4, keep_io_types=True)
+    assert check(network(), converted, {"x": noise(4, 8)}).verdict == "match"
+
+
 def test_a_layer_that_stays_in_fp32_is_held_to_fp32():
     model, inputs = perceptron()
     converted = convert_float_to_float16(perceptron()[0], keep_io_types=True)

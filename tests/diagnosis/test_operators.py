@@ -72,6 +72,28 @@ def test_nearest_resize_follows_exact_arithmetic(rounding):
             assert layerdiff.check(model, {"y0": wrong}, feeds).first_divergent.kind == "defect"
 
 
+def test_the_other_reading_of_a_rounded_scale_is_noted():
+    """In float32, 1/3 is a little more than a third. Taken at its word, it picks 2 for 3."""
+    x = np.arange(9, dtype=np.float32)
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    model, feeds = one_node("Resize", [x, None, np.float32([1 / 3])], **settings)
+    meant, literal, wrong = (
+        layerdiff.check(model, {"y0": np.float32(picked)}, feeds, precision="fp32").layers[0]
+        for picked in ([0, 3, 6], [0, 2, 5], [1, 2, 5])
+    )
+    assert (meant.status, wrong.status) == ("ok", "defect") and not meant.note
+    assert literal.status != "defect" and "the last bit of its scale" in literal.note
+
+
+@pytest.mark.parametrize(("level", "is_defect"), [(0, False), (255, True)])
+def test_only_zeros_may_get_any_dynamic_scale(level, is_defect):
+    model, feeds = one_node("DynamicQuantizeLinear", [np.float32([0, level])], outputs=3)
+    dump = {"y0": np.uint8([0, level]), "y1": np.float32(1 / 255), "y2": np.uint8(0)}
+    scale = layerdiff.check(model, dump, feeds, precision="model").layers[1]
+    assert (scale.status == "defect") == is_defect
+    assert ("another scale" in (scale.note or "")) != is_defect
+
+
 def gelu(x):
     return x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))
 

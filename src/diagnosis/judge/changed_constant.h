@@ -12,4 +12,7 @@ namespace layerdiff {
 std::string changed_constant(const Graph& source, const Layer& layer, const Graph& target,
                              const Layer& stretch);
 
+/// Whether the layer's large constants are all negative, and its result goes only into Softmax.
+bool is_mask(const Graph& graph, const Layer& layer);
+
 }  // namespace layerdiff

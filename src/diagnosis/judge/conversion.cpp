@@ -202,9 +202,11 @@ Translation Conversion::translate(const Layer& layer) const {
 
 Judgement Conversion::described(const Layer& layer, Judgement judgement) const {
   constexpr size_t kMostFused = 4;  // Chosen: a product, a bias, a residual and an activation.
-  // The format's range is no excuse for a constant that lies within it.
+  // The format's range is no excuse for a constant that lies within it. A mask works as well
+  // when it is clamped.
   const std::string change = changed_constant(source_, layer, kernels_.graph, stretch(layer));
-  const bool clamped = judgement.variant == kClampedConstant && !change.empty();
+  const bool clamped =
+      judgement.variant == kClampedConstant && !change.empty() && !is_mask(source_, layer);
   if (judgement.status != Status::defect && !clamped) return judgement;
   if (clamped) {
     judgement.variant = {};

@@ -41,9 +41,11 @@ using Variants = std::vector<Variant>;
 const Variants& all_variants();
 
 // The families, one a file.
+Variants reading_variants();
 Variants fixed_point_variants();
 Variants float_kernel_variants();
 Variants running_sum_variants();
+Variants weight_only_variants();
 Variants range_variants();
 
 // The ids that later stages ask for.

@@ -1,7 +1,9 @@
-#include "diagnosis/judge/variants/weight_only.h"
+// Products of floats with quantised weights. ONNX Runtime and OpenVINO round each block of the
+// floats to int8 by default, so that they can use an integer kernel.
 
 #include <algorithm>
 
+#include "diagnosis/judge/variants/variants.h"
 #include "graph/quantisers.h"
 #include "ops/integer_products.h"
 
