@@ -42,7 +42,9 @@ RemedyTrial RemedyJudge::judge(const Recording& before, const Recording& after) 
   constexpr double kLeastGainDb = 1;
   RemedyTrial trial{worst_sqnr_db(before), worst_sqnr_db(after),
                     within_budget(after).value_or(false)};
-  trial.helped = trial.cured || trial.sqnr_db_after > trial.sqnr_db_before + kLeastGainDb;
+  // Below 0 dB the error is larger than the signal, and one such output is no better than another.
+  trial.helped =
+      trial.cured || trial.sqnr_db_after > std::max(trial.sqnr_db_before + kLeastGainDb, 0.0);
   return trial;
 }
 

@@ -85,6 +85,7 @@ TEST(Remedies, OneHelpsOnlyIfItCuresOrRemovesARealPartOfTheError) {
   const RemedyTrial better = judge.judge(*run(0.1), *run(0.01));
   EXPECT_TRUE(better.helped);
   EXPECT_FALSE(better.cured);
+  EXPECT_FALSE(judge.judge(*run(1000), *run(2)).helped);
   EXPECT_TRUE(judge.judge(*run(0.1), *run(0)).cured);
   EXPECT_FALSE(judge.judge(*run(0.1), *recording_of({})).helped);
 }

@@ -36,10 +36,11 @@ def nodes_to_restore(finding: Mapping[str, Any], layers: list[dict[str, Any]]) -
     return list(dict.fromkeys(nodes))
 
 
-def run_restored(reruns: Reruns, nodes: list[str]) -> _core.Recording:
+def run_restored(reruns: Reruns, nodes: list[str], changes: Mapping[str, str]) -> _core.Recording:
+    """`changes` are further options for the target."""
     setup = reruns.setup
     source = require_onnx(setup.model, _USER)
-    target, options = setup.sources.target, setup.options
+    target, options = setup.sources.target, {**setup.options, **changes}
     with ExitStack() as stack:
         pack = Pack(scratch_folder(stack))
         if isinstance(setup.target, Live) and setup.target.graph:

@@ -98,15 +98,23 @@ class Trials:
         if passes := finding["passes"]:
             yield Remedy(without_passes(passes), partial(reruns.without, passes), advised=True)
         if self._can_restore(finding):
-            nodes = nodes_to_restore(finding, self._data["layers"])
-            what = finding["layer"]
-            if len(nodes) > len(finding["nodes"]):
-                what += " and the layers that read it"
-            how = "as your model has it" if finding["kind"] == "conversion" else "in fp32"
-            run = partial(run_restored, reruns, nodes)
-            yield Remedy(f"keep {what} {how}", run, advised=cause not in _WITH_OTHER_REMEDY)
+            yield from self._restorations(finding)
         for switch in switches_for(reruns.setup, finding["kind"], cause, finding["op"]):
             yield Remedy(str(switch), partial(reruns.switched, switch), advised=False)
+
+    def _restorations(self, finding: Json) -> Iterator[Remedy]:
+        nodes = nodes_to_restore(finding, self._data["layers"])
+        run = partial(run_restored, self._reruns, nodes)
+        if finding["kind"] == "conversion":
+            text = f"keep {finding['layer']} as your model has it"
+            yield Remedy(text, partial(run, {}), advised=True)
+            # The runtime's own optimiser may make the converter's mistake again.
+            for switch in switches_for(self._reruns.setup, "failure"):
+                yield Remedy(f"{text}, and {switch}", partial(run, switch.options), advised=False)
+            return
+        readers = " and the layers that read it" if len(nodes) > len(finding["nodes"]) else ""
+        advised = finding["cause"]["id"] not in _WITH_OTHER_REMEDY
+        yield Remedy(f"keep {finding['layer']}{readers} in fp32", partial(run, {}), advised)
 
     def _can_restore(self, finding: Json) -> bool:
         setup = self._reruns.setup
