@@ -206,7 +206,7 @@ def normalisation(m: Maker, x: str) -> str | None:
         return None
     parameters = [m.noise(shape[1:2]), m.noise(shape[1:2])]
     if op == "Batch":
-        parameters += [m.noise(shape[1:2]), np.abs(m.noise(shape[1:2])) + 0.1]
+        parameters += [m.noise(shape[1:2]), np.abs(m.noise(shape[1:2])) + np.float32(0.1)]
     return m.node(f"{op}Normalization", x, *parameters)
 
 

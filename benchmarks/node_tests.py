@@ -24,6 +24,24 @@ _NOT_NUMERIC = {
     onnx.TensorProto.COMPLEX128,
 }
 
+RUNTIME_SECTION = """## ONNX Runtime's operators
+
+From the domain `com.microsoft`: {fused}.
+
+From the domain `com.microsoft.nchwc`: {blocked}.
+
+The tests hold each against ONNX Runtime, or against its formula if it has no CPU kernel.
+
+- An NCHWc model does not say how many channels make a block. ONNX Runtime takes 16 with AVX-512 and 8 on other x86
+  CPUs, and so does the reference. Check such a model on the kind of CPU that it ran on. One that was optimised on
+  the other kind gives wrong outputs, and is reported as a `conversion`.
+- Attention with a shared, sliding or quantised cache, or with a sink, is `unchecked`. So is MatMulNBits with `g_idx`.
+
+## Other types
+
+A model whose input is a string tensor, a sequence, a map or an optional value is refused as not supported.
+Sequences inside a model are computed. A layer whose result is a string or a map is not checked."""
+
 
 def numeric_cases() -> list[Any]:
     with warnings.catch_warnings():
@@ -117,8 +135,17 @@ def page(outcomes: list[tuple[Any, str]]) -> str:
             else "neither"
         )
         lines.append(f"| {op} | {how} | {counts['passed']} of {counts.total()} |")
-    contrib = ", ".join(sorted(op.removeprefix("com.microsoft.") for op in native if "." in op))
-    return "\n".join([*lines, "", f"From the domain `com.microsoft`: {contrib}."])
+    return "\n".join([*lines, "", runtime_section()])
+
+
+def runtime_section() -> str:
+    def listed(domain: str) -> str:
+        parts = [name.rpartition(".") for name in _core.operators()]
+        return ", ".join(sorted(op for prefix, _, op in parts if prefix == domain))
+
+    return RUNTIME_SECTION.format(
+        fused=listed("com.microsoft"), blocked=listed("com.microsoft.nchwc")
+    )
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def directly(target: str, model: onnx.ModelProto, feeds: Feeds) -> Outputs:
     return on_onnxruntime(model.SerializeToString(), feeds)
 
 
-def evaluated(model: onnx.ModelProto, feeds: Feeds, dtype: type) -> Outputs:
+def evaluated(model: onnx.ModelProto, feeds: Feeds, dtype: type[np.floating[Any]]) -> Outputs:
     """By onnx.reference, with every float in `dtype`."""
     copy = onnx.ModelProto.FromString(model.SerializeToString())
     for tensor in copy.graph.initializer:

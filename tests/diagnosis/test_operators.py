@@ -78,7 +78,7 @@ def test_the_other_reading_of_a_rounded_scale_is_noted():
     settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     model, feeds = one_node("Resize", [x, None, np.float32([1 / 3])], **settings)
     meant, literal, wrong = (
-        layerdiff.check(model, {"y0": np.float32(picked)}, feeds, precision="fp32").layers[0]
+        layerdiff.check(model, {**feeds, "y0": np.float32(picked)}, precision="fp32").layers[0]
         for picked in ([0, 3, 6], [0, 2, 5], [1, 2, 5])
     )
     assert (meant.status, wrong.status) == ("ok", "defect") and not meant.note

@@ -56,6 +56,6 @@ def evaluate_node(
         ) from None
     if not all(isinstance(y, np.ndarray | np.generic) for y in outputs.values()):
         raise Unsupported(f"the result of {node.op_type} is not a tensor")
-    if any(y.dtype.kind in "OSUc" for y in outputs.values()):
+    if any(np.asarray(y).dtype.kind in "OSUc" for y in outputs.values()):
         raise Unsupported(f"the result of {node.op_type} holds no real numbers")
     return [outputs.get(name) for name in node.output]
