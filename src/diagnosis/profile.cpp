@@ -38,7 +38,10 @@ std::vector<Profile> make_profiles() {
                optimised,
                {"unrounded_input", "int8_inputs", "fp16_sums", "whole_softmax_scale"}})},
       {"openvino", joined({any, optimised, {"int8_inputs", "flushed_subnormals", "fp16_sums"}})},
-      {"htp", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "symmetric_weights"}}),
+      {"htp",
+       joined({any,
+               optimised,
+               {"flushed_subnormals", "fp16_sums", "symmetric_weights", "extended_overflow"}}),
        kHtp, true},
   };
 }

@@ -172,3 +172,23 @@ def test_the_summary_gives_the_next_command(cli, tmp_path, out):
 
     assert follow("check big.onnx --target sim:fp16 --inputs in.npz") == ("tune", 0)
     assert follow("check model.onnx --target bad.npz --inputs x.npz") == ("repro", 0)
+
+
+def test_an_overflow_that_ruins_a_faulty_layers_input_comes_first():
+    """In an exact run the Tanh would hide what the overflow does."""
+    model = build(
+        """g (float[64] x) => (float[64] y) { square = Mul(x, x)
+        inverse = Div(x, square)
+        large = Mul(inverse, gain)
+        y = Tanh(large) }""",
+        gain=np.float32(8192),
+    )
+    x = np.full(64, 1024, np.float32)
+    dump = {"square": np.full(64, 65504, np.float32)}
+    dump["inverse"] = (x / dump["square"]).astype(np.float16).astype(np.float32)
+    dump["large"] = dump["inverse"] * 8192
+    dump["y"] = np.ones(64, np.float32)
+    assert layerdiff.check(model, dump, {"x": x}, precision="fp16").verdict == "match"
+    dump["y"] = np.zeros(64, np.float32)
+    result = layerdiff.check(model, dump, {"x": x}, precision="fp16")
+    assert blamed(result) == [("SQUARE", "precision"), ("Y", "defect")]

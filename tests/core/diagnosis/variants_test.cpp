@@ -117,6 +117,18 @@ TEST(Profiles, OnnxRuntimesSoftmaxMayLoseOneStepIn255ButNoMore) {
   EXPECT_EQ(kernel.judged(times(254)).status, Status::defect);
 }
 
+TEST(Profiles, TheHtpsInnerResultsMayStopOnlyAtTwiceTheLargestFp16) {
+  Kernel kernel{graph_of({node("square", "Mul", {"x", "x"}), node("y", "Sqrt", {"square"})}),
+                Tensor::of(DType::float32, {3}, {2, 300, 500}), in_half(), "htp"};
+  const auto stopping_at = [](double limit) {
+    return Tensor::of(DType::float32, {3}, {2, 300, to_half(std::sqrt(limit))});
+  };
+  expect_only_excused(kernel, "extended_overflow", stopping_at(131008), stopping_at(110000),
+                      Status::overflow);
+  kernel.profile = "onnxruntime";
+  EXPECT_EQ(kernel.judged(stopping_at(131008)).status, Status::defect);
+}
+
 TEST(Variants, AFusedKernelMaySkipAQuantiserButNotScale) {
   const Kernel kernel{
       graph_of({node("q", "QuantizeLinear", {"x", "coarse", "z"}),

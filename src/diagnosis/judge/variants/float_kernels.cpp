@@ -30,6 +30,30 @@ std::optional<Fit> with_unrounded_inputs(const Attempt& attempt) {
   return attempt.fit(attempt.plain, alteration);
 }
 
+/// In an fp16 without an infinity, the layer's inner results stop at twice the largest number.
+std::optional<Fit> with_extended_overflow(const Attempt& attempt) {
+  constexpr size_t kMostOverflows = 4;  // Chosen: each takes a replay.
+  const double limit = 2 * format_of(DType::float16).largest;
+  const Graph& graph = attempt.replayer.graph;
+  const auto stop = [=](double x) { return std::clamp(x, -limit, limit); };
+  Alteration stopped;
+  while (stopped.values.size() < kMostOverflows) {
+    Alteration watching = stopped;
+    const size_t before = stopped.values.size();
+    watching.observe = [&](size_t id, const Values& /*inputs*/, const Values& outputs) {
+      Value y = outputs.front();
+      if (stopped.values.size() > before || !y || !is_float(y.type) ||
+          largest_finite(y.data) <= limit)
+        return;
+      y.data = transform(y.data.type(), stop, y.data);
+      stopped.values[graph.node(id).outputs[0]] = y;
+    };
+    (void)attempt.replayer.replay(attempt.layer, attempt.plain, watching);
+    if (stopped.values.size() == before) break;
+  }
+  return stopped.values.empty() ? std::nullopt : attempt.fit(attempt.plain, stopped);
+}
+
 template <bool Tolerances::* kTolerance>
 std::optional<Fit> tolerating(const Attempt& attempt) {
   Arithmetic how = attempt.plain;
@@ -97,6 +121,8 @@ Variants float_kernel_variants() {
       {"float32_inside", "float32 inside the kernel", has_float32_inside, with_float32_inside},
       {"winograd", "Winograd convolution", is_float_noise, tolerating<&Tolerances::winograd>,
        Status::ok, add_winograd},
+      {"extended_overflow", "overflow inside the layer", is_narrow, with_extended_overflow,
+       Status::overflow},
       {"second_copy", "fused with layers above it, whose taps are a second copy", always,
        as_one_kernel},
   };
