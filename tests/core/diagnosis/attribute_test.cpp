@@ -66,7 +66,7 @@ TEST(Attribute, OnlyTheFirstFewNewFindingsAreExplained) {
 TEST(Attribute, AnIgnoredFaultIsNoFindingAndNoOtherLayerIsBlamedForIt) {
   const Findings found = Case{.options = {.ignore = {"b"}}}.on(Planted::scaling({{"b", 2}}));
   EXPECT_TRUE(found.findings.empty());
-  EXPECT_FALSE(found.searched_error);
+  EXPECT_FALSE(found.spread);
 }
 
 TEST(Attribute, AFaultOfTheExportIsAConversion) {

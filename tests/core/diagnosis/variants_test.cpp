@@ -143,17 +143,20 @@ TEST(Variants, AFusedKernelMaySkipAQuantiserButNotScale) {
 }
 
 TEST(Variants, WinogradsErrorMustBeNoise) {
-  const Tensor x = noise({1, 1, 18, 18}, 1);
-  const Tensor ones = Tensor::of(DType::float32, {1, 1, 3, 3}, std::vector<double>(9, 1));
+  constexpr int64_t kChannels = 16;
+  const Tensor x = noise({1, kChannels, 18, 18}, 1);
+  const Tensor ones =
+      Tensor::of(DType::float32, {1, kChannels, 3, 3}, std::vector<double>(9 * kChannels, 1));
   Kernel kernel{graph_of({node("y", "Conv", {"x", "w"})}, {{"w", ones}}), x};
   std::vector<double> sums(256);
   for (int64_t i = 0; i < 256; ++i) {
-    for (int64_t k = 0; k < 9; ++k) sums[i] += x.at((i / 16 + k / 3) * 18 + i % 16 + k % 3);
+    for (int64_t k = 0; k < 9 * kChannels; ++k)
+      sums[i] += x.at((k / 9 * 18 + i / 16 + k % 9 / 3) * 18 + i % 16 + k % 3);
   }
   const Tensor y = Tensor::of(DType::float32, {1, 1, 16, 16}, sums);
   const Tensor noisy = transform(
-      DType::float32, [](double v, double n) { return v + 6e-6 * n; }, y, noise(y.shape(), 2));
-  expect_only_excused(kernel, "winograd", noisy, scaled(y, 1 + 3e-6));
+      DType::float32, [](double v, double n) { return v + 6e-5 * n; }, y, noise(y.shape(), 2));
+  expect_only_excused(kernel, "winograd", noisy, scaled(y, 1 + 8e-6));
   kernel.profile = "onnxruntime";
   EXPECT_EQ(kernel.judged(noisy).status, Status::defect);
 }

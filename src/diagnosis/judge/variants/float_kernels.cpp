@@ -36,6 +36,7 @@ std::optional<Fit> with_extended_overflow(const Attempt& attempt) {
   const double limit = 2 * format_of(DType::float16).largest;
   const Graph& graph = attempt.replayer.graph;
   const auto stop = [=](double x) { return std::clamp(x, -limit, limit); };
+  const auto sure = [=](double x, double allowance) { return std::abs(x) > limit ? 0 : allowance; };
   Alteration stopped;
   while (stopped.values.size() < kMostOverflows) {
     Alteration watching = stopped;
@@ -45,6 +46,7 @@ std::optional<Fit> with_extended_overflow(const Attempt& attempt) {
       if (stopped.values.size() > before || !y || !is_float(y.type) ||
           largest_finite(y.data) <= limit)
         return;
+      if (y.allowance) y.allowance = transform(y.allowance.type(), sure, y.data, y.allowance);
       y.data = transform(y.data.type(), stop, y.data);
       stopped.values[graph.node(id).outputs[0]] = y;
     };
