@@ -22,16 +22,19 @@ from .reruns import Reruns
 _USER = "this remedy"
 
 
-def nodes_to_restore(finding: Mapping[str, Any], layers: list[dict[str, Any]]) -> list[str]:
-    """The finding's nodes. A result that overflows would do so again in the next Cast, so then the
-    layers that read it are restored too, until the values are back in range."""
+def is_non_finite(layer: Mapping[str, Any]) -> bool:
+    return bool(layer["total"].get("sqnr_db") == "-Infinity")
+
+
+def with_readers(finding: Mapping[str, Any], layers: list[dict[str, Any]]) -> list[str]:
+    """A result that overflows would do so again in the next Cast. So these are the finding's nodes,
+    and those of the layers that read it, until the values are back in range."""
     nodes = list(finding["nodes"])
-    own = [layer for layer in layers if layer["tensor"] == finding["tensor"]]
-    overflowed = {layer["tensor"] for layer in own if finding["cause"]["id"] == "overflow"}
+    overflowed = {finding["tensor"]}
     for layer in layers:
         if overflowed.intersection(layer["inputs"]):
             nodes += layer["nodes"]
-            if layer["status"] == "overflow" or layer["total"].get("sqnr_db") == "-Infinity":
+            if layer["status"] == "overflow" or is_non_finite(layer):
                 overflowed.add(layer["tensor"])
     return list(dict.fromkeys(nodes))
 

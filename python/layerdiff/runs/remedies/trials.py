@@ -10,7 +10,7 @@ from typing import Any
 
 from ... import _core
 from ...contracts.model import MIXED_PRECISION, Model
-from .in_float import nodes_to_restore, run_restored
+from .in_float import is_non_finite, run_restored, with_readers
 from .reruns import Reruns, switches_for, without_passes
 
 Json = dict[str, Any]
@@ -76,10 +76,10 @@ class Trials:
             remedy, trial = max(helpful, key=lambda pair: (pair[1].cured, pair[1].sqnr_db_after))
             if not remedy.advised:
                 finding["cause"]["remedy"] = f"{remedy.text}; or else {finding['cause']['remedy']}"
-            if advised and not advised[0][1].helped:
+            if advised and not any(pair[1].helped for pair in advised):
                 finding["cause"]["remedy"] = remedy.text
         elif advised:
-            remedy, trial = advised[0]
+            remedy, trial = advised[-1]
             finding["cause"]["remedy"] = f"{_last_resort(finding)} (not tried)"
         else:
             return
@@ -103,8 +103,7 @@ class Trials:
             yield Remedy(str(switch), partial(reruns.switched, switch), advised=False)
 
     def _restorations(self, finding: Json) -> Iterator[Remedy]:
-        nodes = nodes_to_restore(finding, self._data["layers"])
-        run = partial(run_restored, self._reruns, nodes)
+        run = partial(run_restored, self._reruns, finding["nodes"])
         if finding["kind"] == "conversion":
             text = f"keep {finding['layer']} as your model has it"
             yield Remedy(text, partial(run, {}), advised=True)
@@ -112,9 +111,16 @@ class Trials:
             for switch in switches_for(self._reruns.setup, "failure"):
                 yield Remedy(f"{text}, and {switch}", partial(run, switch.options), advised=False)
             return
-        readers = " and the layers that read it" if len(nodes) > len(finding["nodes"]) else ""
-        advised = finding["cause"]["id"] not in _WITH_OTHER_REMEDY
-        yield Remedy(f"keep {finding['layer']}{readers} in fp32", partial(run, {}), advised)
+        layers, cause = self._data["layers"], finding["cause"]["id"]
+        nodes = with_readers(finding, layers) if cause == "overflow" else finding["nodes"]
+        has_readers = len(nodes) > len(finding["nodes"])
+        is_broken = any(is_non_finite(x) for x in layers if x["tensor"] == finding["tensor"])
+        if not (has_readers and is_broken):
+            text = f"keep {finding['layer']} in fp32"
+            yield Remedy(text, partial(run, {}), advised=cause not in _WITH_OTHER_REMEDY)
+        if has_readers:
+            text = f"keep {finding['layer']} and the layers that read it in fp32"
+            yield Remedy(text, partial(run_restored, self._reruns, nodes, {}), advised=True)
 
     def _can_restore(self, finding: Json) -> bool:
         setup = self._reruns.setup
