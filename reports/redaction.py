@@ -29,11 +29,13 @@ def redacted(result: Json) -> Json:
                 entry[error]["worst"] = None
         if entry.get("source") and entry["source"]["file"]:
             entry["source"]["file"] = PurePath(entry["source"]["file"]).name
+        if entry.get("status") == "conversion":  # Its note may quote a constant.
+            entry["note"] = _NUMBER.sub("N", entry["note"])
         if "detail" in entry:
             entry["detail"] = None
         if "cause" in entry:
             entry["where"] = re.sub(r"(worst at \[[\d,]*\]).*", r"\1", entry["where"])
             entry["cause"]["text"] = _NUMBER.sub("N", entry["cause"]["text"])
-            if entry["kind"] == "threshold":
+            if entry["kind"] in ("threshold", "conversion"):
                 entry["summary"] = _NUMBER.sub("N", entry["summary"])
     return data

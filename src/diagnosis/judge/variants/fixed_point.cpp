@@ -45,11 +45,11 @@ double error_from_zero_points(const Graph& graph, const Layer& layer) {
   return std::min(kMiddleCode * kMultiplier.unit * operand / result, kMost);
 }
 
-bool add_multiplier(const Subject& subject, Arithmetic& how) {
+void add_multiplier(const Subject& subject, Arithmetic& how) {
   const Graph& graph = subject.replayer.graph;
   const FixedPoint& constants = subject.profile.fixed_point;
-  if (!subject.any_node(is_quantised)) return false;
-  if (constants.table_unit == 0 && has_16_bit_codes(graph, subject.layer)) return false;
+  if (!subject.any_node(is_quantised)) return;
+  if (constants.table_unit == 0 && has_16_bit_codes(graph, subject.layer)) return;
   Requantisation& slack = how.tolerances.requantisation;
   slack = kMultiplier;
   if (subject.any_node(is_tabled)) slack.unit = constants.table_unit;
@@ -59,7 +59,17 @@ bool add_multiplier(const Subject& subject, Arithmetic& how) {
   const bool ends_in_reals = is_dequantiser(graph.node(subject.layer.nodes.back()));
   if (constants.dequantises_in_fp16 && ends_in_reals)
     how.formats.storage = &format_of(DType::float16);
-  return ends_in_reals || subject.any_node(is_quantiser);
+}
+
+/// The stated sensitivity of codes is at least a quarter of a step anyway, which saves most layers
+/// a second replay.
+bool loosen_by_multiplier(const Subject& subject, Arithmetic& how) {
+  constexpr double kStatedAnyway = 0.25;
+  const Format* storage = how.formats.storage;
+  add_multiplier(subject, how);
+  const double steps = how.tolerances.requantisation.steps;
+  return how.formats.storage != storage || steps > kStatedAnyway ||
+         (steps > 0 && has_16_bit_codes(subject.replayer.graph, subject.layer));
 }
 
 /// The plain kernel with a fixed-point multiplier. The variants that follow all include it.
@@ -229,7 +239,7 @@ Variants fixed_point_variants() {
   return {
       {"single_steps", kRequantisation, has_steps, with_single_steps},
       {"fixed_point_multiplier", kRequantisation, has_quantised_node, with_multiplier, Status::ok,
-       add_multiplier},
+       loosen_by_multiplier},
       {kSymmetricWeights, "weights rounded again to be symmetric", has_quantised_node,
        if_supported<with_symmetric_weights>},
       {"whole_softmax_scale", "Softmax with a whole number of steps to 1", has_quantised_node,
