@@ -99,3 +99,25 @@ def test_an_invalid_model_is_not_blamed_on_the_backend(body):
     model = build(f"g (float[4] x) => (float[4] y) {{ {body} }}", whole=[1])
     with pytest.raises(layerdiff.InputError, match="is not valid"):
         layerdiff.check(model, "onnxruntime", {"x": noise(4)})
+
+
+def test_a_failure_that_does_not_come_again_is_not_put_down_to_a_pass():
+    class FailsOnce(Fusing):
+        def run(self, model, inputs, taps, sink):
+            try:
+                super().run(model, inputs, taps, sink)
+            finally:
+                self.fails = False
+
+    result = layerdiff.check(build(CHAIN), FailsOnce(fails=True), {"x": noise(16, 16)})
+    assert result.to_dict()["doubts"] == ["the target failed"]
+
+
+@pytest.mark.slow
+def test_openvino_takes_the_passes_that_a_remedy_names():
+    pytest.importorskip("openvino")
+    model, inputs = build(CHAIN), {"x": noise(16, 16)}
+    options = {"precision": "fp32", "disable": "snippets,low_precision"}
+    assert layerdiff.check(model, "openvino", inputs, options=options).verdict == "match"
+    with pytest.raises(layerdiff.InputError, match="can disable snippets and low_precision"):
+        layerdiff.check(model, "openvino", inputs, options={"disable": "folding"})

@@ -73,7 +73,7 @@ Value plain_attention(const Call& c) {
   const Value keys = transposed(shared(heads(c[1], "kv_num_heads")), {0, 1, 3, 2});
   const Value scale = c.constant(c.real("scale", 1 / std::sqrt(q.dim(-1))), q);
   const Value weights = c.op("Softmax", {c.op("Mul", {c.op("MatMul", {q, keys}), scale})});
-  const Value y = c.op("MatMul", {weights, shared(heads(c[2], "kv_num_heads"))});
+  Value y = c.op("MatMul", {weights, shared(heads(c[2], "kv_num_heads"))});
   if (!packed) return y;
   return reshaped(transposed(y, {0, 2, 1, 3}), {y.dim(0), y.dim(2), y.dim(1) * y.dim(-1)});
 }

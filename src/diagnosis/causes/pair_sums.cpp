@@ -117,8 +117,8 @@ Value qgemm(const Site& site, const Call& c) {
   constexpr size_t kOutputScale = 7;
   Values unquantised = c.inputs;
   unquantised.resize(kOutputScale);
-  const Value y = saturated(c, site.run(c, unquantised), {c[0], c[1], c.optional(2)},
-                            {c[3], c[4], {}}, Pairing::channels, c.real("alpha", 1));
+  Value y = saturated(c, site.run(c, unquantised), {c[0], c[1], c.optional(2)}, {c[3], c[4], {}},
+                      Pairing::channels, c.real("alpha", 1));
   if (!c.has(kOutputScale)) return y;
   return c.op("QuantizeLinear", {y, c[kOutputScale], c.optional(kOutputScale + 1)});
 }
