@@ -35,7 +35,7 @@ class Backend(ABC):
     "optimising" below. Any other subclass may use their names as it likes.
 
     `class Npu(Backend, model_forms=[...])` names the forms of a model that an instance takes, as
-    `TargetSpec.model_forms` does for a named target. `class Npu(Backend, profile="htp")` names an
+    `TargetSpec.model_forms` does for a named target. `class Npu(Backend, profile=NAME)` names an
     instance's profile.
     """
 
