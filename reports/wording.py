@@ -235,7 +235,7 @@ def _shares_by_kind(findings: list[Json]) -> str:
     shares: dict[str, float] = {}
     for finding in findings:
         if (share := (finding["impact"] or {}).get("share")) is not None:
-            kind = KINDS.get(finding["kind"], finding["kind"])
+            kind = KINDS.get(finding["kind"]) or str(finding["kind"])
             shares[kind] = min(shares.get(kind, 0) + float(share), 1)
     parts = [f"{kind} {share:.0%}" for kind, share in shares.items()]
     return f" ({', '.join(parts)})" if len(parts) > 1 else ""

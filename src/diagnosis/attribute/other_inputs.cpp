@@ -25,12 +25,17 @@ Kernels readers_of(const Graph& graph, const LayerChecks& checks, const std::str
 
 bool fails(const KernelCheck* kernel) { return kernel->judgement.status >= Status::inherited; }
 
+int64_t passing(const LayerChecks& checks) {
+  return std::ranges::count_if(checks.kernels,
+                               [](const KernelCheck& kernel) { return !fails(&kernel); });
+}
+
 /// Whether the tensor could be the layer's result on another sample: it is of the usual size, and
 /// many elements differ, by a good part of all that varies in it.
 bool is_of_another_sample(const LayerChecks& checks, const KernelCheck& kernel) {
   // All chosen. Independent samples give a part of 2, and similar ones less. That is enough once
   // several other layers have shown that the target works.
-  constexpr double kGoodPart = 0.25;
+  constexpr double kGoodPart = 0.75;
   constexpr double kSmallPart = 0.01;
   constexpr int64_t kSeveral = 4;
   constexpr int64_t kManyIsOneIn = 8;
@@ -45,16 +50,18 @@ bool is_of_another_sample(const LayerChecks& checks, const KernelCheck& kernel) 
   each([&](double x) { sum += std::isfinite(x) ? x : 0; },
        checks.target.kernels->actual(kernel.layer));
   const auto varying = s.target_squares - sum * sum / static_cast<double>(s.count);
-  const auto passing = std::ranges::count_if(
-      checks.kernels, [](const KernelCheck& other) { return !fails(&other); });
-  return varying > 0 && s.error_squares > (passing >= kSeveral ? kSmallPart : kGoodPart) * varying;
+  return varying > 0 &&
+         s.error_squares > (passing(checks) >= kSeveral ? kSmallPart : kGoodPart) * varying;
 }
 
-Finding accuse_input(const Graph& graph, const std::string& input, const Kernels& readers) {
+Finding accuse_input(const Graph& graph, const std::string& input, const Kernels& readers,
+                     bool others_pass) {
   Finding finding{
       .place = {.name = input, .tensor = input, .op = "input"},
       .kind = FindingKind::input,
-      .summary = "every layer that reads this input fails, and the rest pass",
+      .summary = others_pass ? "every layer that reads this input fails, and the rest pass"
+                             : "the values are unrelated to this input. No other layer was tapped, "
+                               "so put the inputs in the dump to test its nodes",
       .cause = {.id = "other_inputs",
                 .text = "the dump is from other inputs, or its samples are in another order"},
       .harmful = true};
@@ -88,7 +95,7 @@ Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
 
   const std::string& first = suspects.begin()->first;
   const auto has_own_cause = [&](const Finding& finding) {
-    return finding.kind != FindingKind::defect || finding.cause.confirmed ||
+    return finding.kind != FindingKind::defect || finding.cause.id != kUnknownCause ||
            finding_at(evidence.earlier_findings, finding.place.tensor) != nullptr;
   };
   const auto looks_unrelated = [&](const KernelCheck* kernel) {
@@ -110,7 +117,7 @@ Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
     layer.note = "it seems to have read another input";
   }
   for (const auto& [input, readers] : suspects)
-    found.findings.push_back(accuse_input(graph, input, readers));
+    found.findings.push_back(accuse_input(graph, input, readers, passing(checks) > 0));
   return found;
 }
 
