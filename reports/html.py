@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from . import chart, markdown, wording
+from . import chart, markdown, overview, wording
 from .wording import Json
 
 _ERRORS = ("own", "total", "kernel")
@@ -29,6 +29,7 @@ def render(result: Json, reproducer: bytes | None = None) -> str:
     return template.render(
         result=result,
         wording=wording,
+        overview=overview,
         frame=chart,
         chart=chart.draw(result),
         data=_data(result),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from . import wording
+from . import overview, wording
 from .terminal import printable
 from .wording import Json
 
@@ -16,7 +16,7 @@ def escaped(value: object) -> str:
 
 
 def render(result: Json) -> str:
-    facts = wording.summary(result)
+    facts = overview.summary(result)
     lines = [f"### layerdiff: {result['verdict'].upper()}, {escaped(wording.headline(result))}", ""]
     lines += [f"- **{label}:** {escaped(text)}" for label, text in facts]
     lines += [f"- **{label}:** {escaped(text)}" for label, text in wording.provenance(result)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import IO
 
-from . import wording
+from . import overview, wording
 from .wording import Json
 
 _ROWS = 5
@@ -22,7 +22,7 @@ def printable(text: str) -> str:
 
 def render(result: Json) -> str:
     lines = [f"{result['verdict'].upper()}  {wording.headline(result)}"]
-    lines += [f"  {label}: {text}" for label, text in wording.summary(result)]
+    lines += [f"  {label}: {text}" for label, text in overview.summary(result)]
     if result["target_output"]:
         lines += [
             "  its last output:",

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from typing import Any
-
-from .next_step import next_step
 
 Json = dict[str, Any]
 
@@ -22,8 +19,6 @@ KINDS = {
 # From these multiples of the allowance on, decimals are dropped, and then an exponent is used.
 _WHOLE_FROM, _EXPONENT_FROM = 10, 1e6
 _MOST_GAPS = 20
-_MOST_GROUPS = 3
-_MOST_NOTES = 4
 
 
 def score(errors: Json, metric: str) -> str:
@@ -78,7 +73,7 @@ def leading(result: Json) -> Json | None:
     return findings[result.get("leading") or 0] if findings else None
 
 
-def _other_shape(output: Json) -> str:
+def other_shape(output: Json) -> str:
     shapes = output["shapes"]
     what = "length" if len(shapes["target"]) == len(shapes["reference"]) else "shape"
     return f"another {what}, {shapes['target']} for {shapes['reference']}"
@@ -110,7 +105,7 @@ def headline(result: Json) -> str:
             return str(result["doubts"][0])
         return f"{counted(len(unchecked(result)), 'layer')} could not be checked"
     if other := next((output for output in result["outputs"] if output.get("shapes")), None):
-        return f"the output {other['name']} has {_other_shape(other)}"
+        return f"the output {other['name']} has {other_shape(other)}"
     if skipped := unchecked(result):
         return f"outputs over budget, and {counted(len(skipped), 'layer')} could not be checked"
     if result["spread"]:
@@ -181,150 +176,6 @@ def _remedy(finding: Json) -> list[tuple[str, str]]:
     return [("remedy", remedy), ("tried", f"{trial['text']}: from {before} to {after}, {outcome}")]
 
 
-def summary(result: Json) -> list[tuple[str, str]]:
-    """The labelled lines under the headline."""
-    first = leading(result)
-    return explanation(first) + context(result) if first else context(result)
-
-
-def context(result: Json) -> list[tuple[str, str]]:
-    """What else a reader must know, as labelled lines."""
-    lines = []
-    worst, lead = result["most_harmful"], leading(result)
-    if lead and worst["impact"] and worst["tensor"] != lead["tensor"]:
-        alone = decibels(worst["impact"]["sqnr_db"])
-        lines.append(
-            ("most harmful", f"{worst['layer']} ({worst['kind']}), which alone gives {alone}")
-        )
-    lines += _other_findings(result)
-    if result.get("explained") is not None and _misses_budget(result):
-        share = f"{float(result['explained']):.0%} of the squared output error"
-        if any(not finding["impact"] for finding in result["findings"]):
-            share = f"at least {share}"
-        lines.append(("the findings explain", share + _shares_by_kind(result["findings"])))
-    if result["first_non_finite"] and result["verdict"] != "match":
-        lines.append(("first NaN or Inf", result["first_non_finite"]))
-    doubts = result["doubts"]
-    if result["verdict"] == "inconclusive":
-        doubts = doubts[1:]  # The first is the headline.
-    return [
-        *lines,
-        *_worst_output(result),
-        *_agreement(result),
-        ("target", target(result)),
-        *_profile(result),
-        *_coverage(result),
-        *_remarks_in_brief(result),
-        *_at_most("doubt", doubts, _MOST_NOTES),
-        *_at_most("note", result["notes"], _MOST_NOTES),
-        *([("next", step)] if (step := next_step(result, lead)) else []),
-    ]
-
-
-def _at_most(label: str, texts: list[str], most: int) -> list[tuple[str, str]]:
-    if len(texts) > most + 1:
-        texts = [*texts[:most], f"{len(texts) - most} more, which the JSON lists"]
-    return [(label, text) for text in texts]
-
-
-def _misses_budget(result: Json) -> bool:
-    return any(output["within_budget"] is False for output in result["outputs"])
-
-
-def _shares_by_kind(findings: list[Json]) -> str:
-    shares: dict[str, float] = {}
-    for finding in findings:
-        if (share := (finding["impact"] or {}).get("share")) is not None:
-            kind = KINDS.get(finding["kind"]) or str(finding["kind"])
-            shares[kind] = min(shares.get(kind, 0) + float(share), 1)
-    parts = [f"{kind} {share:.0%}" for kind, share in shares.items()]
-    return f" ({', '.join(parts)})" if len(parts) > 1 else ""
-
-
-def _grouped(findings: list[Json]) -> list[list[Json]]:
-    """By operator and cause. One whose cause is not known joins the first of its operator."""
-    groups: dict[tuple[str, str, str], list[Json]] = {}
-    for finding in findings:
-        key = (finding["kind"], finding["op"], finding["cause"]["id"])
-        if finding["cause"]["text"].startswith("not looked for"):
-            key = next((known for known in groups if known[:2] == key[:2]), key)
-        groups.setdefault(key, []).append(finding)
-    return list(groups.values())
-
-
-def _other_findings(result: Json) -> list[tuple[str, str]]:
-    lead = leading(result)
-    lines, others = [], []
-    for group in _grouped(result["findings"]):
-        names = some([finding["layer"] for finding in group if finding is not lead], 2)
-        if any(finding is lead for finding in group):
-            if names:
-                lines.append((f"{len(group) - 1} more like it", names))
-            continue
-        first = group[0]
-        facts = [KINDS.get(first["kind"], first["kind"])]
-        if first["cause"]["id"] != "unknown":
-            facts.append(first["cause"]["id"].replace("_", " "))
-        if all(finding["impact"] and finding.get("harmful") is False for finding in group):
-            facts.append("harmless on these inputs")
-        operator = f"{len(group)} x {first['op']}" if len(group) > 1 else first["op"]
-        others.append(f"{names} ({', '.join(filter(None, [operator, *facts]))})")
-    return lines + _at_most("other findings", others, _MOST_GROUPS)
-
-
-def remarks(result: Json) -> list[tuple[str, str]]:
-    """One line for each operator."""
-    by_operator: dict[str, list[Json]] = {}
-    for remark in result.get("remarks", ()):
-        by_operator.setdefault(remark["op"], []).append(remark)
-    return [
-        (f"{len(group)} x {op}", f"{some([r['layer'] for r in group], 2)}: {group[0]['summary']}")
-        for op, group in by_operator.items()
-    ]
-
-
-def _remarks_in_brief(result: Json) -> list[tuple[str, str]]:
-    operators = Counter(remark["op"] for remark in result.get("remarks", ()))
-    if not operators:
-        return []
-    counts = some([f"{count} x {op}" for op, count in operators.most_common()])
-    first = result["remarks"][0]
-    return [("remarks", f"{counts}; first {first['layer']}: {first['summary']}")]
-
-
-def _worst_output(result: Json) -> list[tuple[str, str]]:
-    measured = [output for output in result["outputs"] if output["total"]]
-    if not measured:
-        return []
-    output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
-    label = "output" if len(measured) == 1 else "worst output"
-    if output.get("shapes"):
-        return [(label, f"{output['name']} has {_other_shape(output)}")]
-    text = f"{output['name']}: {decibels(output['total']['sqnr_db'])}"
-    budget = f"{'within' if output['within_budget'] else 'over'} the budget {result['budget']}"
-    if result["coverage"]["samples"] > 1 and "worst_sample" in output:
-        text += f" overall, {budget}; worst on sample {output['worst_sample']}"
-    else:
-        text += f", {budget}"
-    return [(label, text)]
-
-
-def _agreement(result: Json) -> list[tuple[str, str]]:
-    if steps := [step for step in result.get("steps", ()) if step]:
-        top1 = sum(step["top1"] for step in steps) / len(steps)
-        text = f"top-1 agreement {top1:.1%} over {counted(len(steps), 'step')}"
-        if lost := [index for index, step in enumerate(steps) if step["top1"] < 1]:
-            text += f", first lost in step {lost[0]}"
-        kl = max(float(step["kl"]) for step in steps)
-        return [("next token", f"{text}; KL divergence up to {kl:.2g}")]
-    scores = next((o for o in result["outputs"] if o.get("agreement")), None)
-    if scores is None or result["coverage"]["samples"] <= 1:
-        return []
-    found = scores["agreement"]
-    shares = f"top-1 {found['top1']:.1%}, top-5 {found['top5']:.1%}"
-    return [("agreement", f"{scores['name']}: {shares} of {counted(found['rows'], 'row')}")]
-
-
 def runtime(document: Json) -> str:
     """The target with its version, for a result, a reproducer or a tuned model."""
     environment = document["environment"]
@@ -349,46 +200,6 @@ def target(result: Json) -> str:
         if precision["source"] == "values":
             text += " (inferred from its values)"
     return text
-
-
-def _profile(result: Json) -> list[tuple[str, str]]:
-    profile = result.get("profile")
-    if not profile or not result["layers"]:
-        return []
-    text = profile["name"]
-    if excused := profile["excused"]:
-        variants = [f"{variant.replace('_', ' ')} {count}" for variant, count in excused.items()]
-        text += f", which excuses {counted(sum(excused.values()), 'layer')} ({some(variants)})"
-    return [("profile", text)]
-
-
-def _coverage(result: Json) -> list[tuple[str, str]]:
-    coverage = result["coverage"]
-    lines = []
-    if result["budget"]:
-        nodes, samples = counted(coverage["nodes"], "node"), counted(coverage["samples"], "sample")
-        text = f"{coverage['nodes_checked']} of {nodes} on {samples}"
-        if visible := coverage["smallest_visible_fault"]:
-            typical, worst = float(visible["typical"]), float(visible["worst"])
-            text += (
-                f"; a relative error of {typical:.1g} shows in a typical layer, {worst:.1g} in any"
-            )
-        lines.append(("checked", text))
-    if skipped := unchecked(result):
-        lines.append(
-            ("not checked", f"{some([layer['name'] for layer in skipped])}: {skipped[0]['note']}")
-        )
-    if fallen := coverage.get("fallen_back"):
-        lines.append(("not taken by the target", some(list(fallen), 6)))
-    if coverage["outside_evaluator"]:
-        lines.append(("by onnx.reference", some(coverage["outside_evaluator"])))
-    if unaligned := coverage["unaligned"]:
-        first_reason = next(iter(unaligned.values()))
-        lines.append(("not aligned", f"{some(list(unaligned))}: {first_reason}"))
-    if coverage["layouts"]:
-        tensors = counted(len(coverage["layouts"]), "tensor")
-        lines.append(("layout", f"{tensors} read in another layout than the model's"))
-    return lines
 
 
 def gaps(result: Json) -> list[tuple[str, str]]:
