@@ -79,7 +79,7 @@ def _shares_by_kind(findings: list[Json]) -> str:
             kind = KINDS.get(finding["kind"]) or str(finding["kind"])
             shares[kind] = min(shares.get(kind, 0) + float(share), 1)
     parts = [f"{kind} {share:.0%}" for kind, share in shares.items()]
-    return f" ({', '.join(parts)})" if len(parts) > 1 else ""
+    return f" (alone: {', '.join(parts)})" if len(parts) > 1 else ""
 
 
 def _grouped(findings: list[Json]) -> list[list[Json]]:

@@ -95,7 +95,7 @@ def test_a_plain_backend_keeps_those_names_for_itself():
     backend = Plain()
     result = layerdiff.check(MODEL, backend)
     assert (result.verdict, blamed(result), len(result.layers)) == ("match", [], 3)
-    assert (backend.passes, backend.disabled, backend.weights_folder) == (2, False, "mine")
+    assert (backend.passes, backend.disabled, backend.weights_folder) == (3, False, "mine")
 
 
 @pytest.mark.parametrize("name", ["prepare", "passes", "fallen_back", "disabled", "withheld"])

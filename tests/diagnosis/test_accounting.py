@@ -77,7 +77,7 @@ def test_a_harmless_defect_does_not_hide_the_loss_that_breaks_the_budget():
     assert (result.first_divergent.layer, data["leading"]) == ("T", 1)
     assert data["explained"] > 0.95
     assert str(result).startswith("DIVERGENT  first harm at UP")
-    assert "(backend defect 0%, precision 100%)" in str(result)
+    assert "(alone: backend defect 0%, precision 100%)" in str(result)
 
 
 def test_the_layers_below_a_harmful_defect_are_not_blamed_for_its_values():

@@ -113,7 +113,7 @@ Judgement judge_layer(const Replayer& replayer, const Layer& layer, const Value&
     judgement.status = Status::unchecked;
     judgement.note =
         "rounding inside the layer could change its result without limit; tap more of it";
-  } else if (over_noise > kRough && judgement.variant.empty()) {
+  } else if (over_noise > kRough) {
     judgement.variant = kUntappedQuantisers;
     judgement.note = "only its untapped quantisers explain its error, and could hide a small fault";
   }
