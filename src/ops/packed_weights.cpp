@@ -29,6 +29,7 @@ int64_t bits_attribute(const Call& c) {
 
 /// Codes of `shape`, from bytes whose low bits come first. Each row starts on a new byte.
 Value unpacked(const Call& c, const Value& bytes, int64_t bits, const Shape& shape) {
+  require(!shape.empty(), "packed codes need an axis");
   const int64_t count = shape.back();
   const int64_t rows = count_of(shape, 0, std::ssize(shape) - 1);
   Tensor codes(DType::uint8, shape);
