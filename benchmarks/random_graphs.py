@@ -2,8 +2,8 @@
 
     python benchmarks/random_graphs.py FOLDER [--graphs 2000] [--target onnxruntime openvino]
 
-A defect is confirmed if the runtime, run directly, gives the blamed tensor or an output much further
-from onnx.reference in float64 than that is in float32. Any other defect is layerdiff's mistake.
+A defect is confirmed if the runtime, run directly, gives the blamed tensor much further from
+onnx.reference in float64 than rounding each result to float32 explains. Any other defect is layerdiff's mistake.
 The outcomes go to FOLDER/TARGET.jsonl, and graphs that are in it already are skipped. The model and
 the summary of each graph that does not match are kept beside it.
 """
@@ -32,6 +32,7 @@ from graph_maker import random_graph
 TARGETS = ("onnxruntime", "openvino")
 BUDGET = 80  # In dB, that of fp32.
 MARGIN = 30  # In dB. Chosen: 30 times the error of float32 is no matter of the order of sums.
+ROUNDING = 2**-24
 GRAPHS_PER_PROCESS, SECONDS_PER_PROCESS = 100, 900
 
 MATCH, TRUE_BUG, FALSE_DEFECT = "match", "true bug", "false defect"
@@ -61,20 +62,41 @@ def directly(target: str, model: onnx.ModelProto, feeds: Feeds) -> Outputs:
     return on_onnxruntime(model.SerializeToString(), feeds)
 
 
-def evaluated(model: onnx.ModelProto, feeds: Feeds, dtype: type[np.floating[Any]]) -> Outputs:
-    """By onnx.reference, with every float in `dtype`."""
+def evaluated(model: onnx.ModelProto, feeds: Feeds) -> Outputs:
+    """By onnx.reference, with every float in float64."""
     copy = onnx.ModelProto.FromString(model.SerializeToString())
     for tensor in copy.graph.initializer:
         if tensor.data_type == TensorProto.FLOAT:
-            widened = numpy_helper.to_array(tensor).astype(dtype)
+            widened = numpy_helper.to_array(tensor).astype(np.float64)
             tensor.CopyFrom(numpy_helper.from_array(widened, tensor.name))
     for node in copy.graph.node:
         if node.op_type == "Cast":
-            node.attribute[0].i = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+            node.attribute[0].i = TensorProto.DOUBLE
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        given = {name: x.astype(dtype) for name, x in feeds.items()}
+        given = {name: x.astype(np.float64) for name, x in feeds.items()}
         return [np.asarray(y) for y in ReferenceEvaluator(copy).run(None, given)]
+
+
+def jittered(model: onnx.ModelProto, feeds: Feeds) -> onnx.ModelProto:
+    """With each float result off by about a rounding of float32, as a correct kernel's may be."""
+    everything = showing(model, [node.output[0] for node in model.graph.node])
+    names = [value.name for value in everything.graph.output]
+    values = dict(zip(names, evaluated(everything, feeds), strict=True))
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    random = np.random.default_rng(0)
+    del copy.graph.node[:]
+    for node in model.graph.node:
+        copy.graph.node.append(node)
+        name = node.output[0]
+        if values[name].dtype.kind == "f":
+            factors = 1 + ROUNDING * random.standard_normal(values[name].shape)
+            copy.graph.initializer.append(numpy_helper.from_array(factors, f"{name}/jitter"))
+            copy.graph.node[-1].output[0] = f"{name}/exact"
+            copy.graph.node.add(
+                op_type="Mul", input=[f"{name}/exact", f"{name}/jitter"], output=[name]
+            )
+    return copy
 
 
 def showing(model: onnx.ModelProto, tensors: Iterable[str]) -> onnx.ModelProto:
@@ -88,8 +110,8 @@ def showing(model: onnx.ModelProto, tensors: Iterable[str]) -> onnx.ModelProto:
 def is_wrong(target: str, model: onnx.ModelProto, feeds: Feeds, tensors: set[str]) -> bool:
     """Whether the runtime has one of these outputs wrong beyond what float32 explains."""
     runs = (
-        evaluated(model, feeds, np.float64),
-        evaluated(model, feeds, np.float32),
+        evaluated(model, feeds),
+        evaluated(jittered(model, feeds), feeds),
         directly(target, model, feeds),
     )
     return any(
