@@ -4,8 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
+import layerdiff
 import random_graphs
 from graph_maker import FEWEST_NODES, MOST_NODES, random_graph
+from networks import blamed, build, noise, tapped
 from random_graphs import FALSE_DEFECT, FALSE_MATCH, INCONCLUSIVE, MATCH, is_confirmed, judge
 
 
@@ -25,6 +27,29 @@ def test_no_layer_is_blamed_falsely(target):
     wrong = (FALSE_DEFECT, FALSE_MATCH, INCONCLUSIVE)
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome in wrong} == {}
     assert list(outcomes.values()).count(MATCH) >= 35
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [835, 1007, 1314, 1398, 1563, 1664])
+def test_a_fused_copy_of_a_function_that_cancels_is_no_defect(seed):
+    """OpenVINO fuses a Gelu far below zero, or the normalisation of a nearly constant row."""
+    pytest.importorskip("openvino")
+    assert judge(seed, "openvino")[0] in (MATCH, random_graphs.PRECISION)
+
+
+def test_a_gain_in_a_function_that_cancels_is_still_a_defect():
+    model = build(
+        """g (float[8,32] x) => (float[8,32] y) {
+        near_one = Cos(x)
+        mean = ReduceMean<axes = [1]>(near_one)
+        centred = Sub(near_one, mean)
+        y = Mul(centred, half) }""",
+        half=0.5,
+    )
+    inputs = {"x": noise(8, 32) / 10}
+    taps = tapped(model, inputs)
+    taps["y"] *= np.float32(1.00001)
+    assert blamed(layerdiff.check(model, taps, inputs, precision="fp32")) == [("Y", "defect")]
 
 
 def test_only_a_wrong_tensor_is_confirmed(monkeypatch):

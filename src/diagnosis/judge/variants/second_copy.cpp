@@ -5,6 +5,26 @@
 #include "comparators/metrics.h"
 
 namespace layerdiff {
+namespace {
+
+/// Whether the kernel is a function of one tensor that it reads twice or more, with no product: a
+/// gate or a normalisation that is spelt out.
+bool is_spelt_out_function(const Graph& graph, const Layer& kernel) {
+  if (kernel.inputs.size() != 1 || any_node(graph, kernel, multiplies)) return false;
+  const auto inside = [&](size_t id) { return std::ranges::binary_search(kernel.nodes, id); };
+  return std::ranges::count_if(graph.consumers(kernel.inputs[0]), inside) > 1;
+}
+
+/// A result that is no larger than its own allowance can show none.
+bool shows_gain(const Attempt& attempt, const Value& whole) {
+  // Chosen: of the squared error. Where a few elements hold most of it, less can be chance.
+  constexpr double kNearlyAll = 0.9;
+  const bool drowned = whole.allowance &&
+                       largest_finite(whole.data) < kElementLimit * largest_finite(whole.allowance);
+  return !drowned && texture_of(attempt.expected, attempt.actual).gain >= kNearlyAll;
+}
+
+}  // namespace
 
 std::vector<Layer> enclosing_layers(const Replayer& replayer, const Layer& layer) {
   // The longest fusion that runtimes make is an attention block: about a dozen nodes, with one
@@ -45,8 +65,11 @@ std::optional<Fit> as_one_kernel(const Attempt& attempt) {
   try {
     for (const Layer& kernel : enclosing_layers(replayer, attempt.layer)) {
       const Tensor result = replayer.replay(kernel, attempt.plain.untracked()).data;
-      if (!(mse(compare(result, attempt.actual)) < kCloser * own_error)) continue;
+      const bool closer = mse(compare(result, attempt.actual)) < kCloser * own_error;
+      if (!closer && !is_spelt_out_function(replayer.graph, kernel)) continue;
       const Value expected = with_slack(replayer.replay(kernel, attempt.plain), attempt.slack);
+      // Such a function cancels, so a correct copy need not be closer. It shows no gain, though.
+      if (!closer && shows_gain(attempt, expected)) continue;
       const Excess excess = excess_of(expected, attempt.actual, attempt.plain);
       if (excess.passes() && excess.unjudged == attempt.excess.unjudged) return Fit{excess};
     }
