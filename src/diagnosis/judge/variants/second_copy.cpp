@@ -66,7 +66,8 @@ std::optional<Fit> as_one_kernel(const Attempt& attempt) {
     for (const Layer& kernel : enclosing_layers(replayer, attempt.layer)) {
       const Tensor result = replayer.replay(kernel, attempt.plain.untracked()).data;
       const bool closer = mse(compare(result, attempt.actual)) < kCloser * own_error;
-      if (!closer && !is_spelt_out_function(replayer.graph, kernel)) continue;
+      // In 16 bits, the allowance of even a small function could hide a fault that matters.
+      if (!closer && (attempt.narrow || !is_spelt_out_function(replayer.graph, kernel))) continue;
       const Value expected = with_slack(replayer.replay(kernel, attempt.plain), attempt.slack);
       // Such a function cancels, so a correct copy need not be closer. It shows no gain, though.
       if (!closer && shows_gain(attempt, expected)) continue;
