@@ -31,7 +31,7 @@ Value with_saturated_pairs(const Call& c, const Value& exact, const Value& a, co
 }
 
 Value integer_product(const Call& c, const Coded& a, const Coded& b) {
-  const Value exact = c.op(
+  Value exact = c.op(
       "MatMul", {centred(c, a.codes, a.zero_point, -2), centred(c, b.codes, b.zero_point, -1)});
   if (c.integer(kSaturatedPairs, 0) == 0) return exact;
   return with_saturated_pairs(c, exact, a.codes, b.codes);
