@@ -244,3 +244,19 @@ def test_the_inside_of_control_flow_is_judged_in_fp16(flow):
     edit(converted, "w", np.transpose)
     first = check(network(), converted, inputs).first_divergent
     assert (first.kind, first.op) == ("conversion", "MatMul") and first.layer.startswith("Y[")
+
+
+def test_a_quantiser_may_be_moved_up_to_a_node_with_several_results():
+    """ONNX Runtime's optimiser then shows quantised values under the name of that result."""
+    model = build(
+        """g (float[5,1,8] x) => (float[1,1,5,8] y, float[1,1,8] last) {
+        states, last = GRU<hidden_size = 8>(x, w, r)
+        turned = Transpose<perm = [1,2,0,3]>(states)
+        codes = QuantizeLinear(turned, step, zero)
+        y = DequantizeLinear(codes, step, zero) }""",
+        w=noise(1, 24, 8) / 3,
+        r=noise(1, 24, 8, seed=1) / 3,
+        step=np.float32(0.01),
+        zero=np.int8(0),
+    )
+    assert layerdiff.check(model, "onnxruntime", {"x": noise(5, 1, 8)}).verdict == "match"

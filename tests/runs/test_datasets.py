@@ -62,7 +62,7 @@ def test_too_little_disk_is_noticed_after_one_sample(tmp_path, monkeypatch):
     target = wrong_when_large()
     with pytest.raises(layerdiff.InputError, match="leave out --keep-all"):
         layerdiff.check(MODEL, target, samples(200), out=tmp_path, keep_all=True)
-    assert target.runs == 2
+    assert target.runs == 3
     assert layerdiff.check(MODEL, target, samples(200), out=tmp_path).verdict == "match"
 
 
@@ -110,7 +110,7 @@ class Interrupted(Faulty):
 def interrupted(tmp_path, monkeypatch):
     monkeypatch.setattr("layerdiff.runs.journal._WORK_PER_CHECKPOINT", 0)
     with pytest.raises(KeyboardInterrupt):
-        layerdiff.check(MODEL, Interrupted(after=25), samples(20, odd=4), out=tmp_path)
+        layerdiff.check(MODEL, Interrupted(after=37), samples(20, odd=4), out=tmp_path)
     with pytest.raises(layerdiff.InputError, match="no finished run"):
         layerdiff.load(tmp_path)
     return tmp_path
@@ -119,7 +119,7 @@ def interrupted(tmp_path, monkeypatch):
 def test_an_interrupted_run_resumes_with_the_same_result(interrupted):
     target = Interrupted()
     resumed = layerdiff.check(MODEL, target, iter(samples(20, odd=4)), out=interrupted).to_dict()
-    assert target.runs == 2 * 8
+    assert target.runs == 3 * 8
     assert resumed["notes"].pop() == "resumed an interrupted run after 12 samples"
     assert resumed == layerdiff.check(MODEL, Interrupted(), samples(20, odd=4)).to_dict()
     assert layerdiff.replay(interrupted).verdict == "divergent"
@@ -135,7 +135,7 @@ def test_another_run_starts_afresh(interrupted, change):
     result = layerdiff.check(
         MODEL, target, given, out=interrupted, ignore="Y" * (change == "settings")
     )
-    assert target.runs == 2 * len(given)
+    assert target.runs == 3 * len(given)
     assert (result.verdict == "match") == (change in ("samples", "fewer"))
 
 

@@ -79,7 +79,7 @@ class Settings:
             key: stored.get(key) for key in ("precision", "accumulator", "profile", "budget")
         }
         lists = stored.get("threshold", ()), stored.get("ignore", ())
-        settings = Settings.of(*lists, dict(stored.get("map", {})), (), **formats)
+        settings = Settings.of(*lists, {**stored.get("map", {})}, (), **formats)
         settings.core()
         return settings
 

@@ -68,6 +68,8 @@ NameSet outside_units(const Graph& graph, const NameSet& available) {
     } else if (!is_quantiser(node)) {
       const bool moved = commutes_with_quantiser(node);
       inside = (moved || starts_unit(graph, node)) && ends_unit(graph, name, available, moved);
+      // A node with several results is in no unit, so a quantiser can be moved right up to it.
+      inside |= node.outputs.size() > 1 && ends_unit(graph, name, available, true);
     }
     if (!inside || graph.is_output(name)) kept.insert(name);
   }

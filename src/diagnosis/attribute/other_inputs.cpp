@@ -46,9 +46,11 @@ bool is_of_another_sample(const LayerChecks& checks, const KernelCheck& kernel) 
       s.target_squares > kUsualEnergy * s.reference_squares ||
       s.reference_squares > kUsualEnergy * s.target_squares)
     return false;
+  const Tensor actual = checks.target.kernels->actual(kernel.layer);
+  // How far apart two indices are says nothing.
+  if (!is_float(actual.type()) && bits_of(actual.type()) > 16) return false;
   double sum = 0;
-  each([&](double x) { sum += std::isfinite(x) ? x : 0; },
-       checks.target.kernels->actual(kernel.layer));
+  each([&](double x) { sum += std::isfinite(x) ? x : 0; }, actual);
   const auto varying = s.target_squares - sum * sum / static_cast<double>(s.count);
   return varying > 0 &&
          s.error_squares > (passing(checks) >= kSeveral ? kSmallPart : kGoodPart) * varying;
