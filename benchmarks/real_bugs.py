@@ -1,7 +1,7 @@
 """How often the layer and the cause of a publicly reported bug are named.
 
-    pip install --no-deps --target /tmp/old onnxruntime==1.26.0
-    python benchmarks/real_bugs.py --old-onnxruntime /tmp/old
+    pip install --no-deps --target build/old onnxruntime==1.26.0
+    python benchmarks/real_bugs.py --old-onnxruntime build/old
 
 A case is checked from its recorded tensors if it has them, and otherwise on the runtime. Those that
 need a CPU without VNNI run under qemu-x86_64 if this one has it.

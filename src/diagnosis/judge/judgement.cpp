@@ -1,9 +1,13 @@
 #include "diagnosis/judge/judgement.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "diagnosis/judge/quantisation_noise.h"
 #include "diagnosis/judge/slight.h"
 #include "diagnosis/judge/variants/variants.h"
 #include "graph/quantisers.h"
+#include "tensor/blocks.h"
 
 namespace layerdiff {
 namespace {
@@ -85,6 +89,16 @@ Judgement without_extended_fp16(const Profile& profile, Judgement judgement) {
   return judgement;
 }
 
+/// Whether any code is more than one step from the replay's.
+bool is_steps_off(const Value& expected, const Tensor& actual) {
+  constexpr double kBeyondOneStep = 1.5;
+  if (!expected.step) return false;
+  bool found = false;
+  each([&](double y, double step, double t) { found |= std::abs(t - y) > kBeyondOneStep * step; },
+       expected.data, expected.step, actual);
+  return found;
+}
+
 }  // namespace
 
 Judgement judge_layer(const Replayer& replayer, const Layer& layer, const Value& expected,
@@ -113,7 +127,7 @@ Judgement judge_layer(const Replayer& replayer, const Layer& layer, const Value&
     judgement.status = Status::unchecked;
     judgement.note =
         "rounding inside the layer could change its result without limit; tap more of it";
-  } else if (over_noise > kRough) {
+  } else if (over_noise > kRough || (over_noise > 0 && is_steps_off(expected, actual))) {
     judgement.variant = kUntappedQuantisers;
     judgement.note = "only its untapped quantisers explain its error, and could hide a small fault";
   }
