@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "graph/randomness.h"
 #include "ops/movement.h"
 #include "ops/registry.h"
 #include "runtime/control_flow.h"
@@ -20,11 +21,6 @@ double root_mean_square(const Tensor& x) {
 }
 
 bool is_half(const Value& x) { return x && is_float(x.type) && bits_of(x.type) == 16; }
-
-bool is_random(const Node& node) {
-  return node.domain.empty() &&
-         (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
-}
 
 }  // namespace
 

@@ -3,29 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "diagnosis/acquire/halving.h"
 #include "diagnosis/align/names.h"
 #include "diagnosis/judge/variants/variants.h"
 #include "diagnosis/judge/walk.h"
 
 namespace layerdiff {
-namespace {
-
-/// The largest n in [0, most] for which `holds`, given that it holds for 0 and is monotonic.
-template <class Test>
-size_t largest_holding(size_t most, Test holds) {
-  size_t low = 0;
-  while (low < most) {
-    const size_t middle = (low + most + 1) / 2;
-    if (holds(middle)) {
-      low = middle;
-    } else {
-      most = middle - 1;
-    }
-  }
-  return low;
-}
-
-}  // namespace
 
 FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter, const Formats& formats,
                            const Profile& profile, std::set<size_t> known, Counted counted)
@@ -153,24 +136,10 @@ FusedFault FusionSearch::narrow(FusedFault fault) {
 }
 
 Names FusionSearch::curing_passes() {
-  Names candidates = probe_.backend.passes();
-  Names needed;
-  const auto cured_without = [&](size_t count) {
-    Names disabled = needed;
-    disabled.insert(disabled.end(), candidates.begin(),
-                    candidates.begin() + static_cast<int64_t>(count));
+  return fewest_to_disable(probe_.backend.passes(), [&](const Names& disabled) {
     const auto run = try_run(window_.replayer->taps.tensors(), disabled);
     return run && !first_failure(run, &window_.layer);
-  };
-  if (candidates.empty() || !cured_without(candidates.size())) return {};
-  // The last pass of the shortest list that cures is needed. Two passes can make the same fusion.
-  do {
-    const size_t last =
-        largest_holding(candidates.size() - 1, [&](size_t n) { return !cured_without(n); });
-    needed.push_back(candidates[last]);
-    candidates.resize(last);
-  } while (!candidates.empty() && !cured_without(0));
-  return needed;
+  });
 }
 
 }  // namespace layerdiff

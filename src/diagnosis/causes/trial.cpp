@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "comparators/metrics.h"
+#include "diagnosis/acquire/halving.h"
 
 namespace layerdiff {
 
@@ -49,12 +50,7 @@ RemedyTrial RemedyJudge::judge(const Recording& before, const Recording& after) 
 }
 
 Names passes_that_fail(Probe& probe) {
-  Names candidates = probe.backend.passes();
-  Names needed;
-  const auto runs_without = [&](size_t count) {
-    Names disabled = needed;
-    disabled.insert(disabled.end(), candidates.begin(),
-                    candidates.begin() + static_cast<int64_t>(count));
+  const auto runs_without = [&](const Names& disabled) {
     try {
       probe.run({}, disabled);
       return true;
@@ -62,19 +58,9 @@ Names passes_that_fail(Probe& probe) {
       return false;
     }
   };
-  if (candidates.empty() || !runs_without(candidates.size())) return {};
-  // The last pass of the shortest list that lets it run is needed. Others may be needed too.
-  while (!candidates.empty() && !runs_without(0)) {
-    size_t too_few = 0;
-    size_t enough = candidates.size();
-    while (enough - too_few > 1) {
-      const size_t middle = (too_few + enough) / 2;
-      (runs_without(middle) ? enough : too_few) = middle;
-    }
-    needed.push_back(candidates[too_few]);
-    candidates.resize(too_few);
-  }
-  return needed;
+  const Names passes = probe.backend.passes();
+  if (passes.empty() || runs_without({})) return {};
+  return fewest_to_disable(passes, runs_without);
 }
 
 }  // namespace layerdiff

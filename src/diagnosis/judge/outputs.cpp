@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "comparators/metrics.h"
+#include "graph/randomness.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {

@@ -8,6 +8,7 @@
 #include "diagnosis/judge/inheritance.h"
 #include "diagnosis/judge/layer_format.h"
 #include "diagnosis/judge/sensitivity.h"
+#include "graph/randomness.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {

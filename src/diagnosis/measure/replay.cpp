@@ -5,11 +5,6 @@
 
 namespace layerdiff {
 
-bool is_random(const Node& node) {
-  return node.domain.empty() &&
-         (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
-}
-
 Replayer::Replayer(const Interpreter& interpreter, const Graph& graph, Taps taps,
                    const Formats& formats, const Profile& profile)
     : interpreter(interpreter),

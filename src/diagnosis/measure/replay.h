@@ -18,9 +18,6 @@ struct Alteration {
   std::function<void(size_t node, const Values& inputs, const Values& outputs)> observe;
 };
 
-/// Whether the node draws random numbers, so that it cannot be replayed.
-bool is_random(const Node& node);
-
 /// Recomputes layers of a graph from the target's own inputs to them.
 class Replayer {
  public:

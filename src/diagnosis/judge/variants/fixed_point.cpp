@@ -142,12 +142,8 @@ std::optional<Fit> fit_fused(const Attempt& attempt, const Arithmetic& how,
              attempt.replayer.replay(attempt.layer, how, unquantised).data};
 }
 
-/// An operator that quantises its activations itself, and hands back real numbers.
-bool quantises_inside(const Node& node) {
-  return node.op.starts_with("DynamicQuantize") && node.op != "DynamicQuantizeLinear";
-}
-
-/// A runtime that lacks such an operator computes it in floats, from the dequantised weights.
+/// A runtime that lacks a dynamically quantised operator computes it in floats, from the
+/// dequantised weights.
 std::optional<Fit> in_floats(const Attempt& attempt) {
   Arithmetic ideal = attempt.plain.untracked();
   ideal.emulation.quantisers = Quantisers::bypassed;
