@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "diagnosis/align/budget.h"
-#include "diagnosis/judge/layers.h"
+#include "diagnosis/judge/namesakes.h"
 #include "diagnosis/pipeline.h"
 #include "diagnosis/result/checkpoint.h"
 #include "diagnosis/result/nesting.h"
@@ -72,7 +72,7 @@ AlignedTensors Diagnosis::aligned(const TensorMap& inputs, const Observation& re
   const auto job = std::make_shared<const Job>(job_);
   const Sample sample{inputs, recorded};
   // Layouts, and the pairs of a converted model, are learnt only by judging.
-  return {job, judge(*job, sample, align(*job, sample, state_.precision)).target};
+  return {job, judge_by_values(*job, sample, align(*job, sample, state_.precision)).checks.target};
 }
 
 std::string Diagnosis::save() const { return to_bytes(state_); }

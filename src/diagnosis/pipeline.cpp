@@ -1,9 +1,11 @@
 #include "diagnosis/pipeline.h"
 
+#include <utility>
+
 #include "diagnosis/align/align.h"
 #include "diagnosis/attribute/attribute.h"
 #include "diagnosis/attribute/remarks.h"
-#include "diagnosis/judge/layers.h"
+#include "diagnosis/judge/namesakes.h"
 #include "diagnosis/result/sample_result.h"
 
 namespace layerdiff {
@@ -12,13 +14,14 @@ namespace layerdiff {
 // to the state.
 void diagnose_sample(const Job& job, const Sample& sample, State& state) {
   // Which recorded tensor is which, and in what format.
-  const AlignedSample aligned = align(job, sample, state.precision);
-  state.settle(aligned.precision);
+  const AlignedSample by_name = align(job, sample, state.precision);
+  state.settle(by_name.precision);
 
   // Each layer against its allowance, and each output against its budget. A slight deviation stays
   // a remark unless the outputs feel it.
+  auto [aligned, judged] = judge_by_values(job, sample, by_name);
   const Budget budget(aligned.precision.budget, job.options.comparators);
-  const LayerChecks checks = weigh_remarks(budget, judge(job, sample, aligned));
+  const LayerChecks checks = weigh_remarks(budget, std::move(judged));
 
   // Which layers are to blame, why, and how much it matters. This may run a live target again.
   const Findings found = attribute({.job = job,

@@ -126,3 +126,42 @@ def test_a_map_may_be_written_either_way_round():
             layerdiff.check(model, {"out": -noise(4)}, {"x": noise(4)}, map=names).verdict
             == "match"
         )
+
+
+def swapped(dump, first, second):
+    return dump | {first: dump[second], second: dump[first]}
+
+
+def after_activations(dump):
+    """As from fused kernels, which keep the name of their first node."""
+    return dump | {"c1": dump["r1"], "sum": dump["r2"], "c3": dump["r3"]}
+
+
+@pytest.mark.parametrize(
+    "misnamed",
+    [lambda d: swapped(d, "c1", "c2"), lambda d: swapped(d, "c2", "c3"), after_activations],
+    ids=["swapped", "other shape", "fused"],
+)
+def test_a_tap_that_holds_another_tensor_is_read_as_that(misnamed):
+    model, inputs = cnn()
+    result = layerdiff.check(model, misnamed(tapped(model, inputs)), inputs)
+    assert result.verdict == "match"
+    assert "holds the model's" in str(result)
+    faulty = misnamed(planted(model, inputs, "C4", lambda y: y * np.float32(1.001)))
+    assert blamed(layerdiff.check(model, faulty, inputs)) == [("C4", "defect")]
+
+
+def test_a_dump_of_another_export_is_paired_by_values():
+    model, inputs = transformer()
+    dump = planted(model, inputs, "MIXED", lambda y: y * np.float32(1.001))
+    names = ["n1", "q", "k", "v", "mixed", "residual", "n2"]
+    renumbered = dump | dict(zip(names, map(dump.get, names[1:] + names[:1]), strict=True))
+    assert blamed(layerdiff.check(model, renumbered, inputs)) == [("MIXED", "defect")]
+
+
+@pytest.mark.parametrize(("node", "source"), [("R1", "c1"), ("R3", "c3"), ("SUM", "c2")])
+def test_a_kernel_that_passes_its_input_on_is_not_taken_for_a_misnamed_tap(node, source):
+    model, inputs = cnn()
+    unchanged = tapped(model, inputs)[source]
+    dump = planted(model, inputs, node, lambda _: unchanged)
+    assert blamed(layerdiff.check(model, dump, inputs)) == [(node, "defect")]

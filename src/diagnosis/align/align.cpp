@@ -109,4 +109,23 @@ AlignedSample align(const Job& job, const Sample& sample, const Precision& known
           .known_inputs = known_inputs};
 }
 
+AlignedSample with_renamed_taps(const Sample& sample, AlignedSample aligned, const NameMap& holds) {
+  NameMap recorded_by_name;
+  for (const std::string& name : aligned.taps.tensors()) {
+    if (!holds.contains(name)) recorded_by_name[name] = aligned.taps[name].recorded_name;
+  }
+  for (const auto& [name, tensor] : holds) {
+    const std::string& recorded = aligned.taps[name].recorded_name;
+    if (!recorded_by_name.emplace(tensor, recorded).second)
+      aligned.unaligned[recorded] = text("it holds the values of '", tensor, "'");
+  }
+  const auto& [name, tensor] = *holds.begin();
+  aligned.notes.push_back(
+      text("the dump's '", aligned.taps[name].recorded_name, "' holds the model's '", tensor, "'",
+           holds.size() > 1 ? text(", and ", holds.size() - 1, " more are misnamed too") : "",
+           "; the layers were judged by what the dump holds"));
+  aligned.taps = Taps(aligned.taps.inputs(), sample.observation.tapped, recorded_by_name);
+  return aligned;
+}
+
 }  // namespace layerdiff

@@ -20,9 +20,14 @@ struct AlignedSample {
   NameMap unaligned;  ///< Recorded tensors that were left out, each with the reason.
   std::vector<InputFault> input_faults;  ///< Of recorded inputs. `taps` has what the target saw.
   NameSet known_inputs;  ///< Those that the target surely ran on: it is live, or recorded them.
+  Names notes;
 };
 
 /// Pairs the names, settles the formats unless `known` has, and compares the recorded inputs.
 AlignedSample align(const Job& job, const Sample& sample, const Precision& known);
+
+/// The same sample with taps read as the tensors that they hold. One whose tensor has a tap of its
+/// own is left out.
+AlignedSample with_renamed_taps(const Sample& sample, AlignedSample aligned, const NameMap& holds);
 
 }  // namespace layerdiff

@@ -130,4 +130,23 @@ Anchors propose_by_values(const Graph& source, const Replayer& target, const Anc
   return pairing.anchors();
 }
 
+NameMap misnamed_taps(const Replayer& target, const Names& taps) {
+  const Graph& graph = target.graph;
+  if (taps.empty()) return {};
+  SketchesByShape reference = sketch_reference(graph, target, remaining(graph, {}));
+  Pairing pairing(reference);
+  for (const std::string& name : taps) {
+    const Tensor tap = target.taps.read(name, graph.producer(name).value_or(0));
+    const auto sketch = sketch_of(name, tap);
+    const auto is_namesake = [&](const Sketch& ours) {
+      return ours.tensor == name && distance(ours, *sketch) < kMostDistant;
+    };
+    if (sketch && std::ranges::none_of(reference[tap.shape()], is_namesake))
+      pairing.offer({{name}, name}, tap);
+  }
+  NameMap holds;
+  for (const auto& [tensor, anchor] : pairing.anchors()) holds[anchor.tap] = tensor;
+  return holds;
+}
+
 }  // namespace layerdiff

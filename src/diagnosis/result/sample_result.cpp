@@ -84,6 +84,7 @@ Names notes_on_rough_layers(const std::vector<LayerResult>& layers) {
 Result result_of(const Job& job, const Sample& sample, const AlignedSample& aligned,
                  const LayerChecks& checks, const Findings& found) {
   Findings all = caveats_of(job.executed(), sample.observation);
+  all.append({.notes = aligned.notes});
   all.append({.notes = checks.outputs.notes, .doubts = checks.outputs.doubts});
   all.append({.notes = notes_on_rough_layers(checks.layers)});
   all.append(found);

@@ -1,0 +1,64 @@
+#include "diagnosis/judge/namesakes.h"
+
+#include <algorithm>
+
+#include "diagnosis/align/likeness.h"
+
+namespace layerdiff {
+namespace {
+
+bool fails(const KernelCheck& kernel) { return kernel.judgement.status >= Status::unchecked; }
+
+/// The failing taps that a later layer can speak for. An output is what ships, so its name holds.
+Names doubted_taps(const Graph& graph, const LayerChecks& checks) {
+  NameSet read;
+  for (const KernelCheck& kernel : checks.kernels)
+    read.insert(kernel.layer.inputs.begin(), kernel.layer.inputs.end());
+  Names taps;
+  for (const KernelCheck& kernel : checks.kernels) {
+    const std::string& tap = kernel.layer.tensor;
+    if (fails(kernel) && read.contains(tap) && !graph.is_output(tap)) taps.push_back(tap);
+  }
+  return taps;
+}
+
+/// The tensors without a tap that lie inside a failing layer.
+NameSet inside_failures(const Graph& graph, const LayerChecks& checks) {
+  NameSet tensors;
+  for (const KernelCheck& kernel : checks.kernels) {
+    if (!fails(kernel)) continue;
+    for (const size_t id : kernel.layer.nodes) {
+      for (const std::string& name : graph.node(id).outputs) {
+        if (!checks.target.kernels->taps.tensors().contains(name)) tensors.insert(name);
+      }
+    }
+  }
+  return tensors;
+}
+
+}  // namespace
+
+JudgedSample judge_by_values(const Job& job, const Sample& sample, const AlignedSample& by_name) {
+  JudgedSample named{by_name, judge(job, sample, by_name)};
+  if (sample.is_live() || sample.observation.verbatim ||
+      std::ranges::none_of(named.checks.kernels, &KernelCheck::is_faulty))
+    return named;
+  const Graph& graph = job.executed();
+  NameMap holds = misnamed_taps(*named.checks.target.kernels, doubted_taps(graph, named.checks));
+  while (!holds.empty()) {
+    const AlignedSample by_value = with_renamed_taps(sample, by_name, holds);
+    JudgedSample renamed{by_value, judge(job, sample, by_value)};
+    // A kernel that skips its work also gives another tensor's values: its input's. But the layers
+    // below have read those, so they fail without that tap, and it gets its name back.
+    const NameSet needed = inside_failures(graph, renamed.checks);
+    if (std::erase_if(holds, [&](const auto& tap) { return needed.contains(tap.first); }) > 0)
+      continue;
+    if (std::ranges::count_if(renamed.checks.kernels, fails) <
+        std::ranges::count_if(named.checks.kernels, fails))
+      return renamed;
+    break;
+  }
+  return named;
+}
+
+}  // namespace layerdiff
