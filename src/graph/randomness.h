@@ -10,4 +10,9 @@ inline bool is_random(const Node& node) {
          (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial");
 }
 
+/// A Dropout draws them too, but only if an input says that it is training.
+inline bool may_be_random(const Node& node) {
+  return is_random(node) || (node.op == "Dropout" && node.inputs.size() > 2);
+}
+
 }  // namespace layerdiff

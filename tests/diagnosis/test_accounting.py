@@ -59,6 +59,16 @@ def test_only_what_follows_a_random_node_is_taken_on_trust():
     assert layerdiff.check(model, Drawing(1, 1.1), {"x": noise(64)}).verdict == "divergent"
 
 
+def test_a_dropout_that_was_exported_in_training_is_random_too():
+    model = build(
+        """g (float[64] x) => (float[64] y) <float half = {0.5}, bool training = {1}> {
+        d = Dropout(x, half, training)\n y = Tanh(d) }"""
+    )
+    result = layerdiff.check(model, "onnxruntime", {"x": noise(64)})
+    assert result.verdict == "match"
+    assert "random, first at D" in str(result)
+
+
 def test_a_harmless_defect_does_not_hide_the_loss_that_breaks_the_budget():
     model = build(
         """g (float[256] x) => (float[256] y) { t = Tanh(x)

@@ -10,7 +10,7 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import layerdiff
-from networks import blamed, build, cnn, noise, tapped, weights
+from networks import blamed, build, cnn, noise, tapped, transformer, weights
 from zoo_forms import OneSample
 
 
@@ -260,3 +260,46 @@ def test_a_quantiser_may_be_moved_up_to_a_node_with_several_results():
         zero=np.int8(0),
     )
     assert layerdiff.check(model, "onnxruntime", {"x": noise(5, 1, 8)}).verdict == "match"
+
+
+def test_a_quantised_mask_of_the_lowest_float_is_named(tmp_path):
+    model, inputs = transformer()
+    onnx.save(model, tmp_path / "model.onnx")
+    quantize_static(
+        tmp_path / "model.onnx",
+        tmp_path / "qdq.onnx",
+        OneSample(inputs),
+        activation_type=QuantType.QUInt8,
+        reduce_range=True,
+    )
+    quantised = onnx.load(tmp_path / "qdq.onnx")
+    assert np.isneginf(tapped(quantised, inputs)["lowest_DequantizeLinear_Output"])
+    result = layerdiff.check(model, "onnxruntime", inputs, target_model=quantised)
+    causes = {finding.layer: finding.cause for finding in result.findings}
+    assert causes["PENALTY"].id == "infinite_constant"
+    assert "'lowest'" in causes["PENALTY"].text
+    assert "mask constant" in causes["MASKED"].text
+
+
+def test_a_model_that_is_quantised_only_inside_its_loop_has_the_budget_of_int8(tmp_path):
+    model = build(
+        """g (float[4,16] x) => (float[4,16] y) <int64 n = {3}, bool yes = {1}> {
+        y = Loop(n, yes, x) <body = step (int64 i, bool go, float[4,16] h) => (bool on, float[4,16] next) {
+            on = Identity(go)\n m = MatMul(h, w)\n next = Tanh(m) }> }""",
+        w=weights(16, 16),
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    quantised, inputs = tmp_path / "dynamic.onnx", {"x": noise(4, 16)}
+    quantize_dynamic(
+        tmp_path / "model.onnx",
+        quantised,
+        reduce_range=True,
+        extra_options={"EnableSubgraph": True},
+    )
+    result = layerdiff.check(model, "onnxruntime", inputs, target_model=quantised)
+    assert (result.verdict, result.to_dict()["precision"]["format"]) == ("match", "int8")
+    # Nothing can be put back inside the Loop, so no remedy may be called tried.
+    strict = layerdiff.check(
+        model, "onnxruntime", inputs, target_model=quantised, budget="sqnr_db>=80"
+    )
+    assert {finding["remedy_trial"] for finding in strict.to_dict()["findings"]} == {None}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <string_view>
 
 #include "graph/quantisers.h"
@@ -37,6 +38,8 @@ std::vector<DType> float_types(const Graph& graph) {
     types.push_back(input.type.value_or(DType::int64));
   for (const auto& [name, tensor] : graph.constants()) types.push_back(tensor.type());
   for (const Node& node : graph.nodes()) {
+    for (const auto& [name, inside] : node.graphs)
+      std::ranges::copy(float_types(*inside), std::back_inserter(types));
     const int64_t to = node.op == "Cast" ? node.get<int64_t>("to", 0) : 0;
     for (const DType type : {DType::float32, DType::float16, DType::bfloat16}) {
       if (to == static_cast<int64_t>(type)) types.push_back(type);
@@ -44,6 +47,30 @@ std::vector<DType> float_types(const Graph& graph) {
   }
   std::erase_if(types, [](DType type) { return !is_float(type) || bits_of(type) == 8; });
   return types;
+}
+
+/// The types of the codes that the graph rounds to, inside its If, Loop and Scan too.
+void add_code_types(const Graph& graph, bool converted, std::vector<DType>& types) {
+  const auto add_input = [&](const Node& node, size_t i) {
+    const auto found = graph.constants().find(i < node.inputs.size() ? node.inputs[i] : "");
+    if (found != graph.constants().end()) types.push_back(found->second.type());
+    return found != graph.constants().end();
+  };
+  constexpr auto kDefaultCodes = static_cast<int64_t>(DType::uint8);
+  for (const Node& node : graph.nodes()) {
+    for (const auto& [name, inside] : node.graphs) add_code_types(*inside, converted, types);
+    if (is_quantiser(node) && (converted || !graph.is_static(node.inputs.at(0))) &&
+        !add_input(node, 2)) {
+      const int64_t stated = node.get<int64_t>("output_dtype", 0);
+      types.push_back(dtype_from_onnx(std::max(stated, kDefaultCodes)));
+    }
+    if (is_dequantiser(node) && converted) add_input(node, 0);
+    const bool rounds_anyway = node.op.starts_with("QLinear") ||
+                               node.op.starts_with("DynamicQuantize") || node.op == "MatMulNBits";
+    const bool reads_codes =
+        computes_with_codes(node) && !is_quantiser(node) && !is_dequantiser(node);
+    if (rounds_anyway || (converted && reads_codes)) types.push_back(DType::uint8);
+  }
 }
 
 }  // namespace
@@ -57,32 +84,11 @@ const Format* narrowest_float(const Graph& graph) {
 }
 
 std::string precision_of(const Graph& executed, const Format* storage, bool converted) {
-  const std::vector<DType> types = float_types(executed);
+  std::vector<DType> types = float_types(executed);
   const Default* coarsest = budget_of(types.empty() ? "fp32" : "fp64");
-  const auto meet = [&](DType type) {
-    coarsest = std::max(coarsest, budget_of(precision_of(type)));
-  };
-  std::ranges::for_each(types, meet);
-  if (storage != nullptr) meet(storage->type);
-  const auto meet_input = [&](const Node& node, size_t i) {
-    const auto found = i < node.inputs.size() ? executed.constants().find(node.inputs[i])
-                                              : executed.constants().end();
-    if (found != executed.constants().end()) meet(found->second.type());
-    return found != executed.constants().end();
-  };
-  constexpr auto kDefaultCodes = static_cast<int64_t>(DType::uint8);
-  for (const Node& node : executed.nodes()) {
-    if (is_quantiser(node) && (converted || !executed.is_static(node.inputs.at(0))) &&
-        !meet_input(node, 2)) {
-      meet(dtype_from_onnx(std::max(node.get<int64_t>("output_dtype", 0), kDefaultCodes)));
-    }
-    if (is_dequantiser(node) && converted) meet_input(node, 0);
-    const bool rounds_anyway = node.op.starts_with("QLinear") ||
-                               node.op.starts_with("DynamicQuantize") || node.op == "MatMulNBits";
-    const bool reads_codes =
-        computes_with_codes(node) && !is_quantiser(node) && !is_dequantiser(node);
-    if (rounds_anyway || (converted && reads_codes)) meet(DType::uint8);
-  }
+  if (storage != nullptr) types.push_back(storage->type);
+  add_code_types(executed, converted, types);
+  for (const DType type : types) coarsest = std::max(coarsest, budget_of(precision_of(type)));
   return std::string(coarsest->precision);
 }
 

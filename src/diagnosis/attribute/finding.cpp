@@ -27,7 +27,8 @@ std::string remedy_for_conversion(const Cause& cause) {
     return "compare this layer's weights and attributes in the two models";
   if (cause.id == "gain" || cause.id == "zero_point" || cause.id == "clipping")
     return "compare this layer's constants, scales and zero points in the two models";
-  if (cause.id == kClampedByConverter) return remedy_for_cause(cause.id).value_or("");
+  if (cause.id == kClampedByConverter || cause.id == kInfiniteConstant)
+    return remedy_for_cause(cause.id).value_or("");
   return "convert again without the step that changed this layer, and report it to the converter's "
          "makers";
 }

@@ -14,6 +14,7 @@ struct TargetRun;
 /// The id of a cause that was not found, or not looked for.
 inline constexpr const char* kUnknownCause = "unknown";
 inline constexpr const char* kClampedByConverter = "clamped_constant";
+inline constexpr const char* kInfiniteConstant = "infinite_constant";
 inline constexpr const char* kIgnoredAttribute = "ignored_attribute";
 
 struct Cause {

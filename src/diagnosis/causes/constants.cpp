@@ -1,4 +1,4 @@
-// Constants that a converter has moved into a narrower range.
+// Constants that a converter has moved into a narrower range, or out of the range.
 
 #include "diagnosis/causes/constants.h"
 
@@ -59,6 +59,19 @@ void test_limits(Site& site, size_t i, const std::string& change, double least, 
   });
 }
 
+/// A mask of the lowest float is so near the end of the format that rounding it to a code, or to
+/// fewer digits, can take it beyond.
+void test_infinite(Site& site, size_t i, double largest) {
+  const auto overflow = [=](double x) { return std::abs(x) == largest ? x * kInfinity : x; };
+  site.test({.id = kInfiniteConstant,
+             .text = text(describe(site.node(), i), " reaches ", in_full(largest),
+                          ", and becomes an infinity")},
+            [&](const Call& c) {
+              const Tensor infinite = transform(c[i].data.type(), overflow, c[i].data);
+              return site.run_with(c, i, c.arithmetic.stored(infinite, c[i].type));
+            });
+}
+
 }  // namespace
 
 std::string in_full(double x) {
@@ -90,6 +103,7 @@ void suspect_constants(Site& site) {
     const double largest = largest_finite(x.data);
     double smallest = kInfinity;
     each([&](double v) { smallest = v == 0 ? smallest : std::min(smallest, std::abs(v)); }, x.data);
+    if (largest > format_of(x.type).largest / 2) test_infinite(site, i, largest);
     for (const double limit : upper_limits) {
       if (largest <= limit) continue;
       test_limits(site, i,

@@ -8,6 +8,7 @@
 #include "comparators/metrics.h"
 #include "diagnosis/causes/constants.h"
 #include "diagnosis/judge/variants/variants.h"
+#include "diagnosis/measure/masks.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
@@ -38,9 +39,9 @@ Cause explain_underflow(const Suspect& suspect, const Format& format) {
 
 Cause find_loss(const Suspect& suspect, const std::optional<Loss>& loss, const TargetRun* target) {
   // All chosen.
-  constexpr long double kMostBeyondSplit = 1.5L;  // The squared error, over what the split has.
-  constexpr long double kMostLeft = 0.1L;         // Of the squared error, after an emulation.
-  constexpr double kMostRoundings = 4;            // More is not the rounding of normal numbers.
+  constexpr double kMostBeyondSplit = 1.5;  // The squared error, over what the split has.
+  constexpr long double kMostLeft = 0.1L;   // Of the squared error, after an emulation.
+  constexpr double kMostRoundings = 4;      // More is not the rounding of normal numbers.
   constexpr size_t kMostNodesToTell = 3;
   const Judgement& judgement = suspect.judgement;
   const Replayer& replayer = suspect.replayer;
@@ -53,7 +54,8 @@ Cause find_loss(const Suspect& suspect, const std::optional<Loss>& loss, const T
             "on these inputs its result is undefined, or can jump with any rounding"};
   if (loss) {
     // The split counts only if it accounts for the error that the target shows.
-    const long double seen = compare(judgement.expected.data, suspect.actual).error_squares;
+    const double seen = error_beside_masks(replayer.graph, suspect.layer.tensor,
+                                           judgement.expected.data, suspect.actual);
     if (seen < kMostBeyondSplit * (loss->weights + loss->rounding + loss->clipping))
       return explain_quantised(suspect, *loss, target);
     return {kUnknownCause, "it loses more than its quantisers explain; tap more of it"};

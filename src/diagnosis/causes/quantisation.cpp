@@ -272,7 +272,9 @@ Cause explain_quantised(const Suspect& suspect, const Loss& loss, const TargetRu
     return {"coarse_scale",
             text("a quantiser is too coarse; which one is not known, since ", reason.what())};
   }
-  if (loss.weights > loss.rounding) return explain_coarse_weights(suspect, one_scale);
+  const bool is_stretched = tensor.step > 0 && mask_in(tensor).has_value();
+  if (loss.weights > loss.rounding && !is_stretched)
+    return explain_coarse_weights(suspect, one_scale);
   return explain_coarse_step(suspect, tensor);
 }
 

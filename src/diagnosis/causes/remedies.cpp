@@ -20,6 +20,7 @@ std::optional<std::string> remedy_for_cause(const std::string& id) {
       {"infinite_input", "use a large finite number in place of the infinity"},
       {kClampedByConverter,
        "raise the converter's limit for constants, or leave this layer in fp32"},
+      {kInfiniteConstant, "use a smaller constant, such as -10000 for a mask"},
       {kIgnoredAttribute,
        "write the layer so that it needs only the default, with other nodes for the rest"},
       {"wrap",

@@ -5,6 +5,7 @@
 #include <optional>
 #include <sstream>
 
+#include "diagnosis/measure/masks.h"
 #include "tensor/blocks.h"
 #include "tensor/format.h"
 
@@ -53,26 +54,14 @@ std::string digits(double x) {
   return stream.str();
 }
 
-bool only_reaches_softmax(const Graph& graph, const std::string& tensor, int depth) {
-  static const NameSet kPassesOn{"Add",     "Mul",       "Where",   "Max",   "Cast",     "Expand",
-                                 "Reshape", "Unsqueeze", "Squeeze", "Slice", "Identity", "Tile"};
-  const auto leads_there = [&](size_t id) {
-    const Node& node = graph.node(id);
-    return node.op == "Softmax" || (depth > 0 && kPassesOn.contains(node.op) &&
-                                    only_reaches_softmax(graph, node.outputs[0], depth - 1));
-  };
-  return !graph.is_output(tensor) && std::ranges::all_of(graph.consumers(tensor), leads_there);
-}
-
 }  // namespace
 
 bool is_mask(const Graph& graph, const Layer& layer) {
-  constexpr int kMostNodesToSoftmax = 8;  // Chosen: more than any exporter's mask passes.
-  constexpr double kLarge = 1e4;          // The lowest limit that converters clamp to.
+  constexpr double kLarge = 1e4;  // The lowest limit that converters clamp to.
   bool large_and_positive = false;
   for (const auto& [name, constant] : float_constants(graph, layer))
     each([&](double x) { large_and_positive |= x > kLarge; }, aligned(constant));
-  return !large_and_positive && only_reaches_softmax(graph, layer.tensor, kMostNodesToSoftmax);
+  return !large_and_positive && goes_only_into_softmax(graph, layer.tensor);
 }
 
 std::string changed_constant(const Graph& source, const Layer& layer, const Graph& target,

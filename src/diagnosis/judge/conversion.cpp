@@ -8,6 +8,7 @@
 #include "diagnosis/align/likeness.h"
 #include "diagnosis/judge/changed_constant.h"
 #include "diagnosis/judge/variants/variants.h"
+#include "diagnosis/measure/masks.h"
 #include "graph/place.h"
 #include "graph/quantisers.h"
 #include "ops/movement.h"
@@ -228,8 +229,8 @@ std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected)
   const auto quantises = [&](size_t id) { return computes_with_codes(kernels_.graph.node(id)); };
   if (std::ranges::none_of(stretch(layer).nodes, quantises)) return std::nullopt;
   const auto with = [&](Quantisers quantisers) { return compute(layer, quantisers, false).data; };
-  const auto energy = [](const Tensor& a, const Tensor& b) {
-    return static_cast<double>(compare(a, b).error_squares);
+  const auto energy = [&](const Tensor& a, const Tensor& b) {
+    return error_beside_masks(source_, layer.tensor, a, b);
   };
   const Tensor clipped = with(Quantisers::clip_only);
   const double unrounded = energy(expected, clipped);
@@ -239,6 +240,13 @@ std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected)
     loss.weights = std::min(loss.weights, energy(expected, with(Quantisers::clip_at_zero_only)));
   loss.clipping = unrounded - loss.weights;
   loss.rounding = energy(clipped, with(Quantisers::real));
+  // A step so coarse that even unrounded codes drown in their zero point is no fault of weights.
+  const auto has_weights = [&](size_t id) {
+    return std::ranges::any_of(source_.node(id).inputs,
+                               [&](const std::string& name) { return source_.is_static(name); });
+  };
+  if (std::ranges::none_of(layer.nodes, has_weights))
+    loss.rounding += std::exchange(loss.weights, 0);
   return loss;
 }
 

@@ -110,7 +110,7 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
   }
   const auto is_drawn = [&](const LayerResult& layer) {
     return !layer.total && layer.status == Status::ok &&
-           is_random(graph.node(graph.producer(layer.place.tensor).value_or(0)));
+           may_be_random(graph.node(graph.producer(layer.place.tensor).value_or(0)));
   };
   if (const auto drawn = std::ranges::find_if(layers, is_drawn); drawn != layers.end()) {
     checks.notes.push_back(text("the model is random, first at ", drawn->place.name,

@@ -53,7 +53,7 @@ bool drew_random_numbers(const Replayer& replayer, const Layer& layer) {
   const Node& node = graph.node(layer.nodes.back());
   const Tensor actual = replayer.actual(layer);
   const auto is_constant = [&](size_t id) { return graph.node(id).op == "Constant"; };
-  if (!is_random(node) || !all_finite(actual) ||
+  if (!may_be_random(node) || !all_finite(actual) ||
       !std::all_of(layer.nodes.begin(), layer.nodes.end() - 1, is_constant))
     return false;
   if (node.has("shape")) return actual.shape() == node.get<Ints>("shape");

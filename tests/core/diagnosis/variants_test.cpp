@@ -212,6 +212,15 @@ TEST(Variants, AFloat64NormalisationMayBeFloat32Inside) {
                       y.as(DType::float16).as(DType::float64));
 }
 
+TEST(Variants, OnlyOpenVinoMayComputeFloat64InFloat32) {
+  const Tensor x = noise({1, 64}, 1, DType::float64);
+  Kernel kernel{graph_of({node("y", "Neg", {"x"})}, {}, DType::float64), x, {}, "openvino"};
+  const Tensor single = scaled(x, -1).as(DType::float32).as(DType::float64);
+  expect_only_excused(kernel, "no_float64", single, single.as(DType::float16).as(DType::float64));
+  kernel.profile = "onnxruntime";
+  EXPECT_EQ(kernel.judged(single).status, Status::defect);
+}
+
 TEST(Variants, SumsMayBeFp16UnlessTheAccumulatorIsStated) {
   constexpr int64_t kRows = 64;
   constexpr int64_t kDepth = 4096;

@@ -43,6 +43,8 @@ def run_restored(reruns: Reruns, nodes: list[str], changes: Mapping[str, str]) -
     """`changes` are further options for the target."""
     setup = reruns.setup
     source = require_onnx(setup.model, _USER)
+    if not any(node.name in nodes for node in source.proto.graph.node):
+        raise _core.InputError("a layer inside an If, a Loop or a Scan cannot be restored alone")
     target, options = setup.sources.target, {**setup.options, **changes}
     with ExitStack() as stack:
         pack = Pack(scratch_folder(stack))

@@ -80,6 +80,20 @@ std::optional<Fit> with_float32_inside(const Attempt& attempt) {
   return attempt.fit(in_float32(attempt.plain));
 }
 
+bool touches_float64(const Attempt& attempt) {
+  const auto is_float64 = [&](const std::string& name) {
+    return attempt.replayer.input(attempt.layer, name, {}).type == DType::float64;
+  };
+  return !attempt.narrow && (attempt.expected.type == DType::float64 ||
+                             std::ranges::any_of(attempt.layer.inputs, is_float64));
+}
+
+bool add_float32(const Subject& subject, Arithmetic& how) {
+  if (how.formats.of(subject.expected.type).type != DType::float64) return false;
+  how = in_float32(how);
+  return true;
+}
+
 /// Winograd's allowance is wide, so the error must also look like noise.
 bool is_float_noise(const Attempt& attempt) {
   return !attempt.expected.step && attempt.is_noise_like({.spread = kSpreadOfNoise});
@@ -121,6 +135,8 @@ Variants float_kernel_variants() {
       {"one_pass_variance", "one-pass variance", always, tolerating<&Tolerances::one_pass_variance>,
        Status::ok, add_one_pass_variance},
       {"float32_inside", "float32 inside the kernel", has_float32_inside, with_float32_inside},
+      {"no_float64", "float64 computed in float32", touches_float64, with_float32_inside,
+       Status::ok, add_float32},
       {"winograd", "Winograd convolution", is_float_noise, tolerating<&Tolerances::winograd>,
        Status::ok, add_winograd},
       {"extended_overflow", "overflow inside the layer", is_narrow, with_extended_overflow,
