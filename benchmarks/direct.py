@@ -73,6 +73,15 @@ def on_htp(file: Path, feeds: Feeds) -> Outputs:
     return list(_htp_session(file, feeds, _quiet_options()).run(None, dict(feeds)))
 
 
+def on_target(target: str, file: Path, feeds: Feeds) -> tuple[Outputs, str]:
+    """By the zoo's name for it. Also returns the float format that it computed in."""
+    if target.startswith("openvino"):
+        return on_openvino(file, feeds, target.partition("-")[2] or None)
+    if target == "htp":
+        return on_htp(file, feeds), "fp16"
+    return on_onnxruntime(file, feeds), "fp32"
+
+
 def htp_takes_all(file: Path, feeds: Feeds) -> bool:
     """Whether the model loads if no node may fall back to the CPU."""
     options = _quiet_options()

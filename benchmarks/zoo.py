@@ -23,6 +23,7 @@ import numpy as np
 import onnx
 
 from apart import apart
+from zoo_kernels import is_wrong_alone
 from zoo_models import ZOO, Animal, Downloads, Sample
 from zoo_truth import CRASH, OUTCOMES, RIGHT, Truth, establish
 
@@ -140,8 +141,20 @@ def write_result(run: Run) -> None:
     run.file("result.json").write_text(json.dumps(result.to_dict()))
 
 
+def write_confirmed(run: Run) -> None:
+    """For the first defect of each operator and cause: whether its kernel is wrong alone too."""
+    first: dict[tuple[str, str], str] = {}
+    for finding in json.loads(run.file("result.json").read_text())["findings"]:
+        if finding["kind"] == "defect" and not finding["cause"]["text"].startswith("not looked"):
+            name = finding["kernel_layer"] or finding["layer"]
+            first.setdefault((finding["op"], finding["cause"]["id"]), name)
+    file, sample = run.model(run.form), run.sample()
+    wrong = {name: is_wrong_alone(file, name, run.target, sample) for name in first.values()}
+    run.file("confirmed.json").write_text(json.dumps(wrong))
+
+
 def check(run: Run, limit: float) -> None:
-    for suffix in ("txt", "result.json"):
+    for suffix in ("txt", "result.json", "confirmed.json"):
         run.file(suffix).unlink(missing_ok=True)
     start = time.monotonic()
     apart(partial(write_result, run), run.file("log"), limit)
@@ -155,7 +168,12 @@ def outcome_of(run: Run) -> tuple[str, str]:
     result = json.loads(run.file("result.json").read_text())
     kinds = [finding["kind"] for finding in result["findings"]]
     answer = " ".join([result["verdict"], *(f"{n} {kind}" for kind, n in Counter(kinds).items())])
-    return truth_of(run).outcome(result["verdict"], kinds), answer
+    file = run.file("confirmed.json")
+    alone = json.loads(file.read_text()).values() if file.exists() else []
+    confirmed = bool(alone) and all(alone)
+    if alone:
+        answer += f"; {sum(alone)} of {len(alone)} kinds fail alone"
+    return truth_of(run).outcome(result["verdict"], kinds, confirmed), answer
 
 
 def score(run: Run) -> str:
@@ -207,6 +225,8 @@ def main() -> None:
         )
         if arguments.step == "run" and (repeat or not done):
             check(run, arguments.limit)
+        if run.file("result.json").exists() and not run.file("confirmed.json").exists():
+            apart(partial(write_confirmed, run), run.file("confirmed.log"), arguments.limit)
         if run.file("seconds").exists():
             outcomes[score(run)] += 1
     print(f"{outcomes.total()} runs:", ", ".join(f"{outcomes[name]} {name}" for name in OUTCOMES))

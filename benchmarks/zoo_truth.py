@@ -13,7 +13,7 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto, helper
 
-from direct import Feeds, htp_takes_all, on_htp, on_onnxruntime, on_openvino, sqnr
+from direct import Feeds, htp_takes_all, on_onnxruntime, on_target, sqnr
 
 BUDGETS = {"fp32": 80, "fp16": 35, "bf16": 25, "int8": 20, "int4": 20}
 """The default budgets of docs/verdicts.md, in dB."""
@@ -48,10 +48,10 @@ class Truth:
         """Whether the format explains all that the target loses."""
         return not self.misses_budget or self.target_db >= self.plain_db - CHANCE
 
-    def outcome(self, verdict: str, kinds: list[str]) -> str:
-        """`kinds` are those of the findings."""
-        if "defect" in kinds and self.target_is_sound:
-            return FALSE_DEFECT
+    def outcome(self, verdict: str, kinds: list[str], confirmed: bool) -> str:
+        """`kinds` are those of the findings. `confirmed` says that each defect fails alone too."""
+        if "defect" in kinds:
+            return RIGHT if confirmed or not self.target_is_sound else FALSE_DEFECT
         if verdict == "match":
             return FALSE_MATCH if self.misses_budget else RIGHT
         if verdict == "divergent":
@@ -96,13 +96,7 @@ def _can_cast_to_bf16(file: Path) -> bool:
 
 def establish(shipped: Path, file: Path, file_format: str, target: str, feeds: Feeds) -> Truth:
     """`file` is what the target runs."""
-    computed_in = "fp32"
-    if target.startswith("openvino"):
-        actual, computed_in = on_openvino(file, feeds, target.partition("-")[2] or None)
-    elif target == "htp":
-        actual, computed_in = on_htp(file, feeds), "fp16"
-    else:
-        actual = on_onnxruntime(file, feeds)
+    actual, computed_in = on_target(target, file, feeds)
     exact = on_onnxruntime(shipped, feeds, optimise=False)
     coarsest = min(file_format, computed_in, key=BUDGETS.__getitem__)
     if coarsest == file_format:

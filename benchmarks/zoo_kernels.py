@@ -1,0 +1,74 @@
+"""Whether a blamed kernel is really wrong, found without layerdiff.
+
+A fault can be real although the outputs hide it. So the blamed node is cut out with its quantisers,
+and runs alone on the target. It reads what an unoptimised run of the whole model gives it.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+from direct import Feeds, Outputs, on_onnxruntime, on_target, sqnr
+from random_graphs import showing
+
+LEAST_DB = 35
+"""One kernel loses less than this in every float format that the zoo's targets use. Chosen."""
+
+
+def unit_of(graph: onnx.GraphProto, name: str) -> list[onnx.NodeProto]:
+    """The node, with the constants and dequantisers that it reads, and its quantiser. A node
+    without a name is called by its operator and its position."""
+    node = next(n for i, n in enumerate(graph.node) if name in (n.name, f"{n.op_type}_{i}"))
+    unit, wanted = [node], set(node.input)
+    for above in reversed(graph.node):
+        if above.op_type in ("Constant", "DequantizeLinear") and above.output[0] in wanted:
+            unit.insert(0, above)
+            wanted.update(above.input)
+    readers = [n for n in graph.node if node.output[0] in n.input]
+    return unit + (readers if [n.op_type for n in readers] == ["QuantizeLinear"] else [])
+
+
+def cut_out(model: onnx.ModelProto, name: str, feeds: Feeds) -> tuple[onnx.ModelProto, Feeds]:
+    nodes = unit_of(model.graph, name)
+    read = {x for node in nodes for x in node.input if x}
+    weights = [tensor for tensor in model.graph.initializer if tensor.name in read]
+    read -= {tensor.name for tensor in weights} | {x for node in nodes for x in node.output}
+    result = nodes[-1].output[0]
+    whole = showing(model, (read | {result}) - set(feeds))
+    outputs = on_onnxruntime(whole.SerializeToString(), feeds, optimise=False)
+    values = dict(zip((value.name for value in whole.graph.output), outputs, strict=True))
+    values.update(feeds)
+
+    def declared(tensor: str) -> onnx.ValueInfoProto:
+        kind = helper.np_dtype_to_tensor_dtype(values[tensor].dtype)
+        return helper.make_tensor_value_info(tensor, kind, values[tensor].shape)
+
+    inputs = [declared(tensor) for tensor in sorted(read)]
+    graph = helper.make_graph(nodes, "kernel", inputs, [declared(result)], weights)
+    cut = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    return cut, {tensor: values[tensor] for tensor in read}
+
+
+def exact(cut: onnx.ModelProto, feeds: Feeds) -> Outputs:
+    """Unoptimised, ONNX Runtime computes in floats, but its integer products can saturate."""
+    if any(node.op_type.endswith("Integer") for node in cut.graph.node):
+        return [np.asarray(y) for y in ReferenceEvaluator(cut).run(None, dict(feeds))]
+    return on_onnxruntime(cut.SerializeToString(), feeds, optimise=False)
+
+
+def is_wrong_alone(file: Path, name: str, target: str, feeds: Feeds) -> bool:
+    """Codes are wrong if one is over a step off."""
+    cut, given = cut_out(onnx.load(file), name, feeds)
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(cut, Path(folder) / "kernel.onnx")
+        (actual,), _ = on_target(target, Path(folder) / "kernel.onnx", given)
+    (expected,) = exact(cut, given)
+    if expected.dtype.kind == "f" or expected.shape != actual.shape:
+        return sqnr([expected], [actual]) < LEAST_DB
+    return bool(np.abs(expected.astype(np.int64) - actual).max() > 1)
