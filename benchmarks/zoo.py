@@ -143,13 +143,13 @@ def write_result(run: Run) -> None:
 
 def write_confirmed(run: Run) -> None:
     """For the first defect of each operator and cause: whether its kernel is wrong alone too."""
-    first: dict[tuple[str, str], str] = {}
+    first: dict[str, list[str]] = {}
     for finding in json.loads(run.file("result.json").read_text())["findings"]:
         if finding["kind"] == "defect" and not finding["cause"]["text"].startswith("not looked"):
-            name = finding["kernel_layer"] or finding["layer"]
-            first.setdefault((finding["op"], finding["cause"]["id"]), name)
+            kernel = finding["kernel_layer"] or finding
+            first.setdefault(f"{finding['op']} {finding['cause']['id']}", kernel["nodes"])
     file, sample = run.model(run.form), run.sample()
-    wrong = {name: is_wrong_alone(file, name, run.target, sample) for name in first.values()}
+    wrong = {kind: is_wrong_alone(file, x, run.target, sample) for kind, x in first.items()}
     run.file("confirmed.json").write_text(json.dumps(wrong))
 
 

@@ -1,7 +1,7 @@
 """Whether a blamed kernel is really wrong, found without layerdiff.
 
-A fault can be real although the outputs hide it. So the blamed node is cut out with its quantisers,
-and runs alone on the target. It reads what an unoptimised run of the whole model gives it.
+A fault can be real although the outputs hide it. So the blamed nodes are cut out, and run alone on
+the target. They read what an unoptimised run of the whole model gives them.
 """
 
 from __future__ import annotations
@@ -21,21 +21,18 @@ LEAST_DB = 35
 """One kernel loses less than this in every float format that the zoo's targets use. Chosen."""
 
 
-def unit_of(graph: onnx.GraphProto, name: str) -> list[onnx.NodeProto]:
-    """The node, with the constants and dequantisers that it reads, and its quantiser. A node
-    without a name is called by its operator and its position."""
-    node = next(n for i, n in enumerate(graph.node) if name in (n.name, f"{n.op_type}_{i}"))
-    unit, wanted = [node], set(node.input)
-    for above in reversed(graph.node):
-        if above.op_type in ("Constant", "DequantizeLinear") and above.output[0] in wanted:
-            unit.insert(0, above)
-            wanted.update(above.input)
-    readers = [n for n in graph.node if node.output[0] in n.input]
-    return unit + (readers if [n.op_type for n in readers] == ["QuantizeLinear"] else [])
+def nodes_named(graph: onnx.GraphProto, names: list[str]) -> list[onnx.NodeProto]:
+    """With the constants that they read. A node without a name is called by its operator and its
+    position."""
+    nodes = [n for i, n in enumerate(graph.node) if (n.name or f"{n.op_type}_{i}") in names]
+    read = {name for node in nodes for name in node.input}
+    return [n for n in graph.node if n.op_type == "Constant" and n.output[0] in read] + nodes
 
 
-def cut_out(model: onnx.ModelProto, name: str, feeds: Feeds) -> tuple[onnx.ModelProto, Feeds]:
-    nodes = unit_of(model.graph, name)
+def cut_out(
+    model: onnx.ModelProto, names: list[str], feeds: Feeds
+) -> tuple[onnx.ModelProto, Feeds]:
+    nodes = nodes_named(model.graph, names)
     read = {x for node in nodes for x in node.input if x}
     weights = [tensor for tensor in model.graph.initializer if tensor.name in read]
     read -= {tensor.name for tensor in weights} | {x for node in nodes for x in node.output}
@@ -62,9 +59,9 @@ def exact(cut: onnx.ModelProto, feeds: Feeds) -> Outputs:
     return on_onnxruntime(cut.SerializeToString(), feeds, optimise=False)
 
 
-def is_wrong_alone(file: Path, name: str, target: str, feeds: Feeds) -> bool:
+def is_wrong_alone(file: Path, names: list[str], target: str, feeds: Feeds) -> bool:
     """Codes are wrong if one is over a step off."""
-    cut, given = cut_out(onnx.load(file), name, feeds)
+    cut, given = cut_out(onnx.load(file), names, feeds)
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(cut, Path(folder) / "kernel.onnx")
         (actual,), _ = on_target(target, Path(folder) / "kernel.onnx", given)

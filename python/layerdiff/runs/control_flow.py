@@ -11,6 +11,7 @@ from ..contracts.backend import Arrays
 from ..contracts.dump import recording_of
 from ..contracts.live import Live
 from ..contracts.model import Model
+from ..models.onnx.editing import constants
 from ..models.onnx.flow_log import Log
 from ..models.onnx.flow_unrolling import Unrolled
 from ..models.onnx.model import OnnxModel, require_onnx
@@ -58,13 +59,17 @@ class Inside:
             except (IndexError, KeyError, ValueError, StopIteration, _core.InputError):
                 raise _core.TargetError(f"its log of '{theirs.name}' is not whole") from None
             # Both sides start from the tensors that the user's node reads, where the target has them.
-            shared = inputs.keys() & set(reads(ours))
+            shared = (inputs.keys() & set(reads(ours))) - constants(self._source.proto.graph).keys()
             target = Unrolled(self._executed.proto, theirs, ours.name, visits, inputs, shared)
             if not target.taps:
                 continue
             converted = None
             executed = self._executed.rewritten(target.model).graph
             if self._source is not self._executed:
+                if strangers := sorted(target.inputs.keys() - shared):
+                    raise _core.InputError(
+                        f"the target model's '{theirs.name}' reads '{strangers[0]}', and yours does not"
+                    )
                 source = Unrolled(
                     self._source.proto, ours, ours.name, visits, inputs, target.inputs
                 )

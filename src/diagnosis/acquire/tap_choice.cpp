@@ -33,15 +33,14 @@ bool starts_unit(const Graph& graph, const Node& node) {
   return above && starts_unit(graph, graph.node(*above));
 }
 
-/// Whether the tensor goes only into quantisers, perhaps through a clamp, whose result is
-/// available.
-bool ends_unit(const Graph& graph, const std::string& tensor, const NameSet& available,
-               bool moved) {
+/// Whether the tensor goes only into quantisers, perhaps through a clamp or a node that they can be
+/// moved across, whose result is available.
+bool ends_unit(const Graph& graph, const std::string& tensor, const NameSet& available) {
   const auto closes = [&](size_t id) {
     const Node& node = graph.node(id);
     if (node.outputs.empty()) return false;
-    if (is_clamp(node) || (moved && commutes_with_quantiser(node)))
-      return ends_unit(graph, node.outputs[0], available, moved);
+    if (is_clamp(node) || commutes_with_quantiser(node))
+      return ends_unit(graph, node.outputs[0], available);
     if (!is_quantiser(node)) return false;
     return available.contains(node.outputs[0]) ||
            std::ranges::any_of(graph.consumers(node.outputs[0]), [&](size_t next) {
@@ -66,10 +65,10 @@ NameSet outside_units(const Graph& graph, const NameSet& available) {
       inside = graph.is_static(name) || available.contains(node.inputs.at(0)) ||
                graph.is_input(node.inputs.at(0));
     } else if (!is_quantiser(node)) {
-      const bool moved = commutes_with_quantiser(node);
-      inside = (moved || starts_unit(graph, node)) && ends_unit(graph, name, available, moved);
       // A node with several results is in no unit, so a quantiser can be moved right up to it.
-      inside |= node.outputs.size() > 1 && ends_unit(graph, name, available, true);
+      const bool may_join =
+          commutes_with_quantiser(node) || starts_unit(graph, node) || node.outputs.size() > 1;
+      inside = may_join && ends_unit(graph, name, available);
     }
     if (!inside || graph.is_output(name)) kept.insert(name);
   }

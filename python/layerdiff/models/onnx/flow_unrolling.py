@@ -10,9 +10,12 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
+from .editing import constants
 from .flow_log import Visit
 from .inlining import renamed
 from .subgraphs import defined_in, reads
+
+_FORMS = ("Cast", "QuantizeLinear", "DequantizeLinear")
 
 
 class Unrolled:
@@ -28,13 +31,11 @@ class Unrolled:
         shared: Collection[str],
     ) -> None:
         """`label` stands for the node's name. `inputs` are the target's values of the computed tensors
-        that the node reads. One that is a Cast of a `shared` tensor is computed from that."""
+        that the node reads. One that is another form of a `shared` tensor or of a constant is
+        computed from that."""
         self.taps: dict[str, NDArray[Any]] = {}
         graph = self._graph = onnx.GraphProto(name=label)
-        for cast in model.graph.node:
-            is_cast = cast.op_type == "Cast" and cast.input[0] in shared
-            if is_cast and cast.output[0] not in shared and cast.output[0] in reads(node):
-                graph.node.append(cast)
+        graph.node.extend(_changes_of_form(model.graph, node, shared))
         made = defined_in(graph)
         named = onnx.NodeProto()
         named.CopyFrom(node)
@@ -146,6 +147,23 @@ class Unrolled:
             )
         )
         return f"{prefix}slice {k}"
+
+
+def _changes_of_form(
+    graph: onnx.GraphProto, reader: onnx.NodeProto, shared: Collection[str]
+) -> list[onnx.NodeProto]:
+    """The Casts and quantisers that lead from `shared` tensors and constants to `reader`."""
+    known = {"", *shared, *constants(graph)}
+    changes = []
+    for node in graph.node:
+        if node.op_type in _FORMS and known.issuperset(node.input) and node.output[0] not in known:
+            changes.append(node)
+            known.add(node.output[0])
+    wanted = set(reads(reader))
+    for node in reversed(changes):
+        if node.output[0] in wanted:
+            wanted.update(node.input)
+    return [node for node in changes if node.output[0] in wanted]
 
 
 def _scoped(visit: Visit, names: Mapping[str, str]) -> Visit:
