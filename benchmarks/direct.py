@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,14 @@ Feeds = Mapping[str, NDArray[Any]]
 Outputs = list[NDArray[Any]]
 
 SM8650 = "57"  # The chip that layerdiff has the emulator imitate.
+
+
+def showing(model: onnx.ModelProto, tensors: Iterable[str]) -> onnx.ModelProto:
+    """With these as further outputs."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    shown = {value.name for value in copy.graph.output}
+    copy.graph.output.extend(onnx.ValueInfoProto(name=n) for n in tensors if n not in shown)
+    return copy
 
 
 def _quiet_options() -> Any:

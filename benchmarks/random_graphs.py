@@ -14,7 +14,6 @@ import argparse
 import json
 import warnings
 from collections import Counter
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from onnx.reference import ReferenceEvaluator
 
 import layerdiff
 from apart import apart
-from direct import Feeds, Outputs, on_onnxruntime, on_openvino, sqnr
+from direct import Feeds, Outputs, on_onnxruntime, on_openvino, showing, sqnr
 from graph_maker import random_graph
 
 TARGETS = ("onnxruntime", "openvino")
@@ -96,14 +95,6 @@ def jittered(model: onnx.ModelProto, feeds: Feeds) -> onnx.ModelProto:
             copy.graph.node.add(
                 op_type="Mul", input=[f"{name}/exact", f"{name}/jitter"], output=[name]
             )
-    return copy
-
-
-def showing(model: onnx.ModelProto, tensors: Iterable[str]) -> onnx.ModelProto:
-    """With these as further outputs."""
-    copy = onnx.ModelProto.FromString(model.SerializeToString())
-    shown = {value.name for value in copy.graph.output}
-    copy.graph.output.extend(onnx.ValueInfoProto(name=n) for n in tensors if n not in shown)
     return copy
 
 

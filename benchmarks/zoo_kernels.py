@@ -14,8 +14,7 @@ import onnx
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from direct import Feeds, Outputs, on_onnxruntime, on_target, sqnr
-from random_graphs import showing
+from direct import Feeds, Outputs, on_onnxruntime, on_target, showing, sqnr
 
 LEAST_DB = 35
 """One kernel loses less than this in every float format that the zoo's targets use. Chosen."""

@@ -93,3 +93,43 @@ def test_a_dump_is_judged_by_whole_loops():
     assert blamed(layerdiff.check(model, tapped(with_tanh_for_sigmoid(model), inputs), inputs))[
         0
     ] == ("Y", "defect")
+
+
+def long_loop(shape, trips):
+    size = ",".join(map(str, shape))
+    model = build(
+        f"""g (float[{size}] x) => (float[{size}] y) <int64 trips = {{{trips}}}, bool yes = {{1}}> {{
+        y = Loop(trips, yes, x) <body = body (int64 i, bool go, float[{size}] h)
+            => (bool on, float[{size}] next) {{
+            on = Identity(go)
+            [squash] s = Sigmoid(h)
+            next = Add(s, x) }}> }}"""
+    )
+    return model, {"x": noise(*shape)}
+
+
+@pytest.mark.parametrize(("shape", "trips"), [((1, 1, 1, 1, 2, 4), 600), ((2**19,), 12)])
+@pytest.mark.slow
+def test_a_long_loop_is_tapped_in_its_first_iterations(shape, trips):
+    model, inputs = long_loop(shape, trips)
+    result = layerdiff.check(model, "onnxruntime", inputs)
+    tapped_iterations = sum(layer.name.endswith("/squash") for layer in result.layers)
+    assert result.verdict == "match"
+    assert 2 < tapped_iterations < trips
+    assert any("only its first iterations" in note for note in result.to_dict()["notes"])
+    assert blamed(layerdiff.check(model, WrongSigmoid(), inputs)) == [
+        ("Y[iteration 0]/squash", "defect")
+    ]
+
+
+@pytest.mark.slow
+def test_a_fault_after_the_tapped_iterations_is_blamed_on_the_whole_loop():
+    model = build(
+        """g (float[N] x) => (float[N] y) <int64 trips = {24}, int64 last = {23}, bool yes = {1}> {
+        y = Loop(trips, yes, x) <body = body (int64 i, bool go, float[N] h) => (bool on, float[N] next) {
+            on = Identity(go)
+            late = Equal(i, last)
+            next = If(late) <then_branch = t () => (float[N] a) { a = Sigmoid(h) },
+                             else_branch = e () => (float[N] b) { b = Neg(h) }> }> }"""
+    )
+    assert blamed(layerdiff.check(model, WrongSigmoid(), {"x": noise(2**19)})) == [("Y", "defect")]

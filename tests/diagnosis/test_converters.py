@@ -303,3 +303,40 @@ def test_a_model_that_is_quantised_only_inside_its_loop_has_the_budget_of_int8(t
         model, "onnxruntime", inputs, target_model=quantised, budget="sqnr_db>=80"
     )
     assert {finding["remedy_trial"] for finding in strict.to_dict()["findings"]} == {None}
+
+
+def test_a_quantiser_may_be_moved_up_into_a_unit():
+    """The optimiser puts it before the Transpose, and shows its values as the Tanh's."""
+    model = build(
+        """g (int8[6,8] x) => (float[8,6] y) {
+        real = DequantizeLinear(x, step, zero)
+        squashed = Tanh(real)
+        turned = Transpose(squashed)
+        codes = QuantizeLinear(turned, step, zero)
+        y = DequantizeLinear(codes, step, zero) }""",
+        step=np.float32(0.01),
+        zero=np.int8(0),
+    )
+    result = layerdiff.check(model, "onnxruntime", {"x": (noise(6, 8) * 40).astype(np.int8)})
+    assert result.verdict == "match"
+    assert "squashed" not in {layer.tensor for layer in result.layers}
+
+
+def test_a_loop_that_reads_quantised_weights_is_judged_inside():
+    def network(prologue, weight):
+        return build(
+            f"""g (float[2,16] x, bool go) => (float[2,16] y) {{
+            {prologue}  h = Relu(x)  {FLOWS["Loop"]} }}""",
+            trips=np.int64(2),
+            **weight,
+        )
+
+    step, w = np.float32(0.008), weights(16, 16)
+    model = network("", {"w": w})
+    codes = np.round(w / step).astype(np.int8)
+    converted = network("w = DequantizeLinear(codes, step)", {"codes": codes, "step": step})
+    inputs = {"x": noise(2, 16), "go": np.array(True)}
+    healthy = check(model, converted, inputs)
+    assert healthy.verdict == "match" and "judged whole" not in str(healthy), healthy
+    edit(converted, "codes", np.transpose)
+    assert blamed(check(model, converted, inputs)) == [("Y[iteration 0]/MatMul_1", "conversion")]

@@ -78,7 +78,7 @@ class Checker:
         setup = self.setup
         try:
             self._inside = self._inside or Inside(setup.model, setup.executed, setup.start_again)
-            self._inside.add(self.diagnosis, sample)
+            self._inside.add(self.diagnosis, sample, setup.notes)
         except (_core.TargetError, _core.InputError) as error:
             self._looks_inside = False
             setup.notes.append(

@@ -34,7 +34,7 @@ class Inside:
         self._logging = self._executed.rewritten(self._log.model)
         self._target = start(self._logging)
 
-    def add(self, diagnosis: _core.Diagnosis, sample: Arrays) -> None:
+    def add(self, diagnosis: _core.Diagnosis, sample: Arrays, notes: list[str]) -> None:
         """Raises `TargetError` if the target cannot run the model that logs."""
         graph = self._executed.proto.graph
         computed = {
@@ -63,6 +63,11 @@ class Inside:
             target = Unrolled(self._executed.proto, theirs, ours.name, visits, inputs, shared)
             if not target.taps:
                 continue
+            if not target.is_whole:
+                notes.append(
+                    f"'{ours.name}' loops for long, so only its first iterations are tapped. "
+                    "The others are judged with the node as a whole"
+                )
             converted = None
             executed = self._executed.rewritten(target.model).graph
             if self._source is not self._executed:

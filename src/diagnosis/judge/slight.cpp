@@ -27,8 +27,7 @@ double scale_of(const Tensor& tensor) {
 }
 
 std::optional<std::string> of_codes(const Excess& excess, int64_t count) {
-  // Rounding has a mean squared error of 1/12 of a step. This many steps add half as much again.
-  constexpr int64_t kFewIsOneIn = 24;
+  constexpr int64_t kFewIsOneIn = 100;  // Chosen: so few steps do not move a mean.
   const int64_t off = excess.step_up + excess.step_down;
   if (off == 0 || excess.beyond_one_step > 0 || off > std::max<int64_t>(count / kFewIsOneIn, 1))
     return std::nullopt;

@@ -2,7 +2,7 @@
 
 Shapes may change from one iteration to the next, so each tensor is flattened and appended to a
 vector of its own element type. A further vector, the index, says what was appended. The branches and
-loops themselves stay as they are.
+loops themselves stay as they are. Each append copies a Loop's log, so a full log takes no more tensors.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ _LOGGED = (
     TensorProto.UINT8,
     TensorProto.INT8,
 )
+_FULL_INDEX = 10_000  # Numbers: 2,000 tensors of three axes. Chosen: they are judged in seconds.
+_FULL_VECTOR = 2**23  # Values of one element type.
 
 
 @dataclass
@@ -86,15 +88,12 @@ class Log:
         for attribute in [a for a in node.attribute if a.HasField("g")]:
             body = attribute.g
             parts = self._parts(body, node.name, attribute.name, depth)
-            for offset, (kind, names) in enumerate(parts.items()):
-                if node.op_type == "Loop":
-                    body.input.append(_vector(f"{results[kind]}_so_far", kind))
-                    names.insert(0, body.input[-1].name)
-                joined = self._add(body, "Concat", [self._constant(body, [], kind), *names], axis=0)
-                if node.op_type == "Loop":  # After the condition and the carried values.
-                    body.output.insert(1 + carried + offset, _vector(joined, kind))
-                else:
-                    body.output.append(_vector(joined, kind))
+            if node.op_type == "Loop":
+                # They go after the condition and the carried values.
+                for offset, vector in enumerate(self._appended(body, parts)):
+                    body.output.insert(1 + carried + offset, vector)
+            else:
+                body.output.extend(self._joined(body, parts))
         if node.op_type == "Loop":
             # The constants go first, since a graph must be in order.
             empty = onnx.GraphProto()
@@ -108,6 +107,44 @@ class Log:
             if attribute.name in ("scan_output_axes", "scan_output_directions"):
                 attribute.ints.extend([0] * len(results))
         return {kind: self._flat(outer, name) for kind, name in results.items()}
+
+    def _joined(
+        self, graph: onnx.GraphProto, parts: dict[int, list[str]]
+    ) -> list[onnx.ValueInfoProto]:
+        return [
+            _vector(
+                self._add(graph, "Concat", [self._constant(graph, [], kind), *names], axis=0), kind
+            )
+            for kind, names in parts.items()
+        ]
+
+    def _appended(
+        self, body: onnx.GraphProto, parts: dict[int, list[str]]
+    ) -> list[onnx.ValueInfoProto]:
+        """Makes a Loop's body carry the vectors, and returns them with `parts` appended. Once one is
+        full, the index only notes that the body ran."""
+        so_far = {kind: f"layerdiff_log_{next(self._numbers)}" for kind in parts}
+        body.input.extend(_vector(name, kind) for kind, name in so_far.items())
+        has_room = self._constant(body, [True], TensorProto.BOOL)
+        for kind, name in so_far.items():
+            limit = self._constant(body, [_FULL_INDEX if kind == _INDEX else _FULL_VECTOR])
+            fits = self._add(body, "Less", [self._add(body, "Shape", [name]), limit])
+            has_room = self._add(body, "And", [has_room, fits])
+
+        def branch(added: dict[int, list[str]]) -> onnx.GraphProto:
+            graph = onnx.GraphProto(name=f"layerdiff_log_{next(self._numbers)}")
+            whole = {kind: [name, *added.get(kind, [])] for kind, name in so_far.items()}
+            graph.output.extend(self._joined(graph, whole))
+            return graph
+
+        names = [f"{name}_next" for name in so_far.values()]
+        everything, entry_only = branch(parts), branch({_INDEX: parts[_INDEX][:1]})
+        body.node.append(
+            helper.make_node(
+                "If", [has_room], names, names[0], then_branch=everything, else_branch=entry_only
+            )
+        )
+        return [_vector(name, kind) for kind, name in zip(so_far, names, strict=True)]
 
     def _parts(
         self, body: onnx.GraphProto, owner: str, key: str, depth: int

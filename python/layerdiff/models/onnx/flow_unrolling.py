@@ -34,6 +34,8 @@ class Unrolled:
         that the node reads. One that is another form of a `shared` tensor or of a constant is
         computed from that."""
         self.taps: dict[str, NDArray[Any]] = {}
+        self.is_whole = True
+        """False if a Loop filled its log, so that its last iterations are left out."""
         graph = self._graph = onnx.GraphProto(name=label)
         graph.node.extend(_changes_of_form(model.graph, node, shared))
         made = defined_in(graph)
@@ -71,6 +73,9 @@ class Unrolled:
             state = list(node.input[: len(node.input) - settings.get("num_scan_inputs", 1)])
         results: list[str] = []
         for number, visit in enumerate(visits):
+            if visits[0].tensors and not visit.tensors and node.op_type == "Loop":
+                self.is_whole = False
+                return  # The readers of its outputs get the target's values.
             label = visit.graph if node.op_type == "If" else f"iteration {number}"
             prefix = f"{node.name}[{label}]/"
             given = state
