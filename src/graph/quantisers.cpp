@@ -1,5 +1,6 @@
 #include "graph/quantisers.h"
 
+#include <algorithm>
 #include <set>
 
 namespace layerdiff {
@@ -26,6 +27,11 @@ bool quantises_inside(const Node& node) {
 bool rounds_activations(const Graph& graph, const Node& node) {
   const bool rounds = quantises_inside(node) || (is_quantised(node) && !is_dequantiser(node));
   return rounds && !graph.is_static(node.outputs[0]);
+}
+
+bool rounds_activations(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(),
+                             [&](const Node& node) { return rounds_activations(graph, node); });
 }
 
 }  // namespace layerdiff

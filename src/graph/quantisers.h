@@ -18,5 +18,7 @@ bool quantises_inside(const Node& node);
 
 /// Whether the node rounds a tensor that depends on the graph's inputs to codes.
 bool rounds_activations(const Graph& graph, const Node& node);
+/// Whether any node does.
+bool rounds_activations(const Graph& graph);
 
 }  // namespace layerdiff

@@ -93,9 +93,11 @@ bool is_reordering(const Node& node) {
 }
 
 bool is_blocked(const Graph& graph, const std::string& tensor) {
-  static const std::set<std::string> kKeepsBlocks{"Add",       "Sum",     "Mul",      "Concat",
-                                                  "Relu",      "Sigmoid", "Tanh",     "HardSigmoid",
-                                                  "HardSwish", "Gelu",    "QuickGelu"};
+  // Where the optimiser cannot prove that two operands have one shape, it puts a Reshape to five
+  // axes before the operator, and one back after it.
+  static const std::set<std::string> kKeepsBlocks{
+      "Add",  "Sum",         "Mul",       "Concat", "Relu",      "Sigmoid",
+      "Tanh", "HardSigmoid", "HardSwish", "Gelu",   "QuickGelu", "Reshape"};
   for (auto id = graph.producer(tensor); id; id = graph.producer(graph.node(*id).inputs[0])) {
     const Node& node = graph.node(*id);
     if (node.domain == kBlockedDomain) return node.op != "ReorderOutput";

@@ -202,3 +202,18 @@ def test_an_overflow_that_ruins_a_faulty_layers_input_comes_first():
     dump["y"] = np.zeros(64, np.float32)
     result = layerdiff.check(model, dump, {"x": x}, precision="fp16")
     assert blamed(result) == [("SQUARE", "precision"), ("Y", "defect")]
+
+
+@pytest.mark.parametrize(("code", "verdict"), [(0, "match"), (1, "match"), (4, "divergent")])
+def test_a_code_that_the_references_own_rounding_decides_may_go_either_way(code, verdict):
+    """Exactly, 0.52 comes back and rounds up. In fp32 a half comes back, and rounds to even."""
+    model = build(
+        """g (float[64] x) => (float[64] y) { sum = Add(x, large)
+        back = Sub(sum, large)
+        codes = QuantizeLinear(back, step)
+        y = DequantizeLinear(codes, step) }""",
+        large=np.float32(2**19),
+        step=np.float32(1),
+    )
+    x, y = np.full(64, 0.52, np.float32), np.full(64, code, np.float32)
+    assert layerdiff.check(model, {"y": y}, {"x": x}).verdict == verdict

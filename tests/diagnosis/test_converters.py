@@ -121,6 +121,29 @@ def test_an_optimised_model_is_paired_through_its_blocks(tmp_path):
     assert {"r1", "r2", "pool", "c3", "up", "c4", "mean"} <= {x.tensor for x in result.layers}
 
 
+def free_sized():
+    """The optimiser cannot tell that the operands of the Add have one shape."""
+    model = build(
+        """g (float[1,3,rows,columns] x) => (float[1,4,?,?] y) {
+        left = Conv<strides = [2,2], pads = [1,1,1,1]>(x, w1)
+        right = Conv<strides = [2,2]>(x, w2)
+        sum = Add(left, right)
+        r = Relu(sum)
+        y = Conv(r, w3) }""",
+        w1=weights(12, 3, 3, 3),
+        w2=weights(12, 3, 1, 1),
+        w3=weights(4, 12, 1, 1),
+    )
+    return model, {"x": noise(1, 3, 12, 12)}
+
+
+def test_blocks_are_followed_through_the_reshapes_around_a_sum(tmp_path):
+    model, inputs = free_sized()
+    converted = optimised(model, tmp_path)
+    assert "Reshape" in {node.op_type for node in converted.graph.node}
+    assert check(model, converted, inputs).verdict == "match"
+
+
 def test_an_optimised_integer_model_is_paired_through_its_channel_last_tensors(tmp_path):
     model, inputs = residual()
     onnx.save(model, tmp_path / "float.onnx")

@@ -49,9 +49,7 @@ std::vector<size_t> candidates_for(const Evidence& evidence, double total) {
   };
   const bool drowned = std::ranges::any_of(evidence.checks.outputs.results, has_other_shape) ||
                        (total < kReferenceNoise && evidence.aligned.precision.name != "fp64") ||
-                       std::ranges::any_of(graph.nodes(), [&](const Node& node) {
-                         return rounds_activations(graph, node);
-                       });
+                       rounds_activations(graph);
   const std::vector<LayerResult>& layers = evidence.checks.layers;
   std::vector<size_t> candidates;
   for (size_t i = 0; i < layers.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "comparators/metrics.h"
+#include "graph/quantisers.h"
 #include "graph/randomness.h"
 #include "tensor/layout.h"
 
@@ -41,10 +42,12 @@ TensorMap precise_outputs(const Replayer& source, const TensorMap& inputs) {
 }
 
 /// The reference works in fp32 too, and a deep model can magnify its rounding as much as the
-/// target's. So an output that misses the budget by so little is held against float64.
-bool may_be_our_rounding(const Value& exact, const Comparison& error) {
+/// target's. So an output that misses the budget by so little is held against float64. Below a
+/// quantiser there is no limit, since one rounding can move a code by a whole step.
+bool may_be_our_rounding(const Graph& graph, const Value& exact, const Comparison& error) {
   constexpr double kLeastDecibels = 60;  // Chosen: 20,000 roundings of fp32.
-  return exact.data.type() == DType::float32 && sqnr_db(error.statistics) > kLeastDecibels;
+  return exact.data.type() == DType::float32 &&
+         (sqnr_db(error.statistics) > kLeastDecibels || rounds_activations(graph));
 }
 
 }  // namespace
@@ -88,7 +91,7 @@ OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budge
     const auto [ours, theirs] = comparable(exact, shipped);
     output.error = budget.compare(ours, theirs);
     if (!budget.met_by(*output.error) && sample.reference == nullptr &&
-        may_be_our_rounding(exact, *output.error)) {
+        may_be_our_rounding(graph, exact, *output.error)) {
       if (precise.empty()) precise = precise_outputs(target.source(), sample.inputs);
       if (const Tensor& better = precise.at(name); better && budget.met_by(better, shipped)) {
         output.error = budget.compare(better, shipped);
