@@ -18,14 +18,24 @@ from direct import Feeds, Outputs, on_onnxruntime, on_target, showing, sqnr
 
 LEAST_DB = 35
 """One kernel loses less than this in every float format that the zoo's targets use. Chosen."""
+SUBGRAPH_OPS = ("If", "Loop", "Scan")
+"""These can read more than their inputs."""
 
 
 def nodes_named(graph: onnx.GraphProto, names: list[str]) -> list[onnx.NodeProto]:
-    """With the constants that they read. A node without a name is called by its operator and its
-    position."""
+    """With the nodes that make their constants, such as a weight's DequantizeLinear. A node without
+    a name is called by its operator and its position."""
     nodes = [n for i, n in enumerate(graph.node) if (n.name or f"{n.op_type}_{i}") in names]
-    read = {name for node in nodes for name in node.input}
-    return [n for n in graph.node if n.op_type == "Constant" and n.output[0] in read] + nodes
+    constants = {"", *(tensor.name for tensor in graph.initializer)}
+    makers = []
+    for node in graph.node:
+        if node.op_type not in SUBGRAPH_OPS and constants.issuperset(node.input):
+            constants.update(node.output)
+            makers.append(node)
+    for maker in reversed(makers):
+        if maker not in nodes and any(x in node.input for x in maker.output for node in nodes):
+            nodes.insert(0, maker)
+    return nodes
 
 
 def cut_out(
