@@ -196,3 +196,34 @@ def test_only_weights_with_one_scale_are_told_to_get_more(per_channel):
     cause = result.first_divergent.cause
     assert "weights 'w'" in cause.text
     assert ("for each channel" in cause.remedy) != per_channel
+
+
+@pytest.mark.parametrize(
+    ("middle", "gain_after", "places"),
+    [
+        (
+            "b = Relu(a) y = Neg(b)",
+            np.negative,
+            "A; or, with the same result, a like fault in B or Y",
+        ),
+        (
+            "b = Relu(a) c = Identity(b) d = Identity(c) y = Neg(d)",
+            np.negative,
+            "A; or, with the same result, a like fault in one of 4 other nodes, from B to Y",
+        ),
+        ("b = Relu(a) y = Tanh(b)", np.tanh, "A; or, with the same result, a like fault in B"),
+    ],
+)
+def test_a_cause_names_each_untapped_node_that_it_fits(middle, gain_after, places):
+    """A gain passes through Relu, Identity and Neg unchanged, but not through Tanh."""
+    x, w = np.random.default_rng(2).normal(0, 0.3, (2, 32, 32)).astype(np.float32)
+    model = build(f"g (float[32,32] x) => (float[32,32] y) {{ a = MatMul(x, w) {middle} }}", w=w)
+    cause = cause_of(model, x, gain_after(np.float32(1.1) * np.maximum(x @ w, 0)))
+    assert cause.text == f"the result is scaled by 1.1, in {places}"
+
+
+def test_a_cause_that_fits_one_untapped_node_names_it_alone():
+    x, w = np.random.default_rng(2).normal(0, 0.3, (2, 32, 32)).astype(np.float32)
+    model = build("g (float[32,32] x) => (float[32,32] y) { a = MatMul(x, w) y = Tanh(a) }", w=w)
+    cause = cause_of(model, x, np.float32(1.1) * np.tanh(x @ w))
+    assert (cause.text, cause.confirmed) == ("the result is scaled by 1.1, in Y", True)

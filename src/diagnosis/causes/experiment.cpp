@@ -24,6 +24,17 @@ size_t used_output(const Graph& graph, const Layer& layer, const Node& node) {
   return used == node.outputs.end() ? 0 : used - node.outputs.begin();
 }
 
+std::string one_of(const Graph& graph, const std::set<size_t>& ids) {
+  constexpr size_t kMostNamed = 3;  // More would crowd the summary.
+  if (ids.size() > kMostNamed) {
+    return text("one of ", ids.size(), " other nodes, from ", graph.node(*ids.begin()).name, " to ",
+                graph.node(*ids.rbegin()).name);
+  }
+  std::string names;
+  for (const size_t id : ids) names += (names.empty() ? "" : " or ") + graph.node(id).name;
+  return names;
+}
+
 }  // namespace
 
 bool is_blank(const Suspect& suspect) {
@@ -85,26 +96,43 @@ void Experiment::test(const NodeIds& nodes, const Cause& cause, const Site::Gues
   constexpr double kMostLeftOfCodes = 3 * kMostLeft;
   const double left = misfit(outcome(nodes, guess, false).data);
   const double most_left = suspect.judgement.expected.step ? kMostLeftOfCodes : kMostLeft;
-  if (!(left < most_left * original_) || (best && left > 2 * best_left_)) return;
-  if (!best || left < best_left_ / 2) {
+  if (!(left < most_left * original_) || (best_ && left > 2 * best_left_)) return;
+  if (!best_ || left < best_left_ / 2) {
     if (!reproduces(nodes, guess)) return;
-    best = cause;
-    best->confirmed = could_have_been_refuted(nodes, left);
+    best_ = cause;
+    best_->confirmed = could_have_been_refuted(nodes, left);
     best_left_ = left;
     best_nodes_ = nodes;
+    other_sites_.clear();
+    rival_.clear();
     return;
   }
-  if (cause.id == best->id || !best->confirmed) return;
-  // At one node, the earlier of two that fit alike is the more specific.
   const bool same_node = std::ranges::includes(nodes, best_nodes_);
+  if (cause.id == best_->id) {
+    if (!same_node && reproduces(nodes, guess)) other_sites_.insert(nodes.begin(), nodes.end());
+    return;
+  }
+  if (!best_->confirmed) return;
+  // At one node, the earlier of two that fit alike is the more specific.
   const bool adds_a_name = nodes == best_nodes_ && cause.id == kIgnoredAttribute;
   if ((same_node && !adds_a_name) || !reproduces(nodes, guess)) return;
   if (adds_a_name) {
-    best->text += "; that is, " + cause.text;
+    best_->text += "; that is, " + cause.text;
   } else {
-    best->text += "; or, with the same result, " + cause.text;
-    best->confirmed = false;
+    rival_ = cause.text;
+    best_->confirmed = false;
   }
+}
+
+std::optional<Cause> Experiment::conclusion() const {
+  constexpr const char* kAlternative = "; or, with the same result, ";
+  if (!best_) return std::nullopt;
+  Cause cause = *best_;
+  if (!other_sites_.empty())
+    cause.text +=
+        text(kAlternative, "a like fault in ", one_of(suspect.replayer.graph, other_sites_));
+  if (!rival_.empty()) cause.text += kAlternative + rival_;
+  return cause;
 }
 
 // Many faults give one blank tensor, or one mean of many elements. A few numbers can be near by

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "diagnosis/causes/site.h"
 
@@ -24,10 +25,11 @@ class Experiment {
   [[nodiscard]] Value outcome(const NodeIds& nodes, const Site::Guess& guess, bool track) const;
   /// A hypothesis must remove most of the error, and leave no more than rounding.
   void test(const NodeIds& nodes, const Cause& cause, const Site::Guess& guess);
+  /// The best hypothesis so far, with those that the target's values cannot tell from it.
+  [[nodiscard]] std::optional<Cause> conclusion() const;
 
   const Suspect& suspect;
   std::map<size_t, Observed> observed;
-  std::optional<Cause> best;
 
  private:
   /// The squared error, in which a wrong NaN or shape outweighs any number.
@@ -37,8 +39,11 @@ class Experiment {
 
   Arithmetic tracked_;
   double original_ = 0;
+  std::optional<Cause> best_;
   double best_left_ = 0;
   NodeIds best_nodes_;
+  std::set<size_t> other_sites_;  ///< Where a fault of the best one's kind fits as well.
+  std::string rival_;             ///< A fault of another kind, elsewhere, that fits as well.
 };
 
 /// Whether the target's tensor says nothing about how it was computed: it holds one value

@@ -72,8 +72,9 @@ Cause explain_fault(const Suspect& suspect) {
     };
     std::ranges::for_each(kFamilies, try_on_all);
     // A free parameter can be made to give any blank tensor.
-    if (!experiment.best && !is_blank(suspect)) try_on_all(suspect_fitted);
-    return experiment.best ? *experiment.best : conjecture(suspect);
+    if (!experiment.conclusion() && !is_blank(suspect)) try_on_all(suspect_fitted);
+    const std::optional<Cause> found = experiment.conclusion();
+    return found ? *found : conjecture(suspect);
   } catch (const Unsupported& reason) {
     return {kUnknownCause, reason.what()};
   }
