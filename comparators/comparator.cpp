@@ -36,11 +36,10 @@ void Comparators::add(Comparator comparator) {
 }
 
 const Comparator& Comparators::named(const std::string& name) const {
-  std::string known;
   for (const Comparator& comparator : all_) {
     if (comparator.name == name) return comparator;
-    known += (known.empty() ? "" : ", ") + comparator.name;
   }
+  const std::string known = list_of(all_, ", ", &Comparator::name);
   throw InputError(text("unknown metric '", name, "': use one of ", known));
 }
 

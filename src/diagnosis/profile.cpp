@@ -59,9 +59,7 @@ const Profile& unknown_profile() { return all_profiles().front(); }
 const Profile& profile_named(const std::string& name) {
   if (name.empty()) return unknown_profile();
   const auto found = std::ranges::find(all_profiles(), name, &Profile::name);
-  std::string names;
-  for (const Profile& profile : all_profiles())
-    names += text(names.empty() ? "" : ", ", profile.name);
+  const std::string names = list_of(all_profiles(), ", ", &Profile::name);
   require(found != all_profiles().end(), "there is no profile '", name, "': use one of ", names);
   return *found;
 }

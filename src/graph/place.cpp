@@ -24,7 +24,7 @@ Place place_of(const Graph& graph, const Layer& layer) {
   }
   if (ops.empty()) ops = {graph.node(layer.nodes.back()).op};
   if (ops.size() > kMostOpsNamed) ops = {text(ops.size(), " nodes to ", ops.back())};
-  for (const std::string& op : ops) place.op += (place.op.empty() ? "" : "+") + op;
+  place.op = list_of(ops, "+");
   return place;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -28,6 +29,15 @@ std::string text(const Parts&... parts) {
   stream.precision(4);
   (stream << ... << parts);
   return stream.str();
+}
+
+/// The name of each item, with `separator` between them.
+template <class Items, class NameOf = std::identity>
+std::string list_of(const Items& items, const char* separator, NameOf name_of = {}) {
+  std::string list;
+  for (const auto& item : items)
+    list.append(list.empty() ? "" : separator).append(std::invoke(name_of, item));
+  return list;
 }
 
 template <class... Parts>

@@ -37,9 +37,8 @@ std::string remedy_for_conversion(const Cause& cause) {
 
 std::string remedy_for(const Finding& finding) {
   if (!finding.passes.empty()) {
-    std::string list;
-    for (const std::string& pass : finding.passes) list += (list.empty() ? "" : ",") + pass;
-    return "disable the optimiser pass " + list + ", and report the fault to the runtime's makers";
+    return "disable the optimiser pass " + list_of(finding.passes, ",") +
+           ", and report the fault to the runtime's makers";
   }
   if (finding.in_export)
     return "look in this module for state, randomness or a branch that the export froze, or a "

@@ -30,9 +30,7 @@ std::string one_of(const Graph& graph, const std::set<size_t>& ids) {
     return text("one of ", ids.size(), " other nodes, from ", graph.node(*ids.begin()).name, " to ",
                 graph.node(*ids.rbegin()).name);
   }
-  std::string names;
-  for (const size_t id : ids) names += (names.empty() ? "" : " or ") + graph.node(id).name;
-  return names;
+  return list_of(ids, " or ", [&](size_t id) { return graph.node(id).name; });
 }
 
 }  // namespace
