@@ -16,6 +16,8 @@ def next_step(result: _Json, lead: _Json | None) -> str | None:
     environment = result["environment"]
     if environment.get("redacted") or not result["budget"]:
         return None
+    if "evaluator" in environment:  # Only a graph of the reference's operators can be edited.
+        return None
     command = environment.get("command")
     if _is_for_tune(result, lead):
         if command:

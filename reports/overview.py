@@ -196,7 +196,8 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
     if fallen := coverage.get("fallen_back"):
         lines.append(("not taken by the target", some(list(fallen), 6)))
     if coverage["outside_evaluator"]:
-        lines.append(("by onnx.reference", some(coverage["outside_evaluator"])))
+        evaluator = result["environment"].get("evaluator", "onnx.reference")
+        lines.append((f"by {evaluator}", some(coverage["outside_evaluator"])))
     if unaligned := coverage["unaligned"]:
         first_reason = next(iter(unaligned.values()))
         lines.append(("not aligned", f"{some(list(unaligned))}: {first_reason}"))

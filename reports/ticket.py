@@ -20,6 +20,8 @@ _MOST_NAMES = 6
 _FILES = {
     "model.onnx": "The blamed layer",
     "target_model.onnx": "The same layer as it was converted for the target",
+    "program.json": "The same layer as the target ran it, step by step",
+    "program.npz": "The weights of those steps",
     "inputs.npz": "Its inputs",
     "expected.npz": "Its outputs by the ONNX specification, from layerdiff's reference",
     "actual.npz": "What the target gave",

@@ -14,13 +14,19 @@ SLOW_FILES = {
     "test_docs.py",
     "test_examples.py",
     "test_executorch.py",
+    "test_executorch_lowered.py",
+    "test_executorch_qnn.py",
+    "test_field_pytorch.py",
     "test_fuzz.py",
     "test_openvino.py",
     "test_pytorch.py",
+    "test_pytorch_files.py",
     "test_qnn_emulator.py",
     "test_released_command.py",
     "test_released_cpp.py",
     "test_released_targets.py",
+    "test_torch_compile.py",
+    "test_torch_modules.py",
 }
 
 

@@ -3,6 +3,7 @@
 #include "diagnosis/align/budget.h"
 #include "diagnosis/align/layouts.h"
 #include "diagnosis/align/names.h"
+#include "diagnosis/align/unnamed.h"
 #include "tensors.h"
 #include "tuning/promotion.h"
 
@@ -23,6 +24,7 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("ignore", &Options::ignore)
       .def_readwrite("map", &Options::map)
       .def_readwrite("quantises_blindly", &Options::quantises_blindly)
+      .def_readwrite("names_are_counters", &Options::names_are_counters)
       .def("for_source",
            [](const Options& options) {
              return Options{.precision = "model",
@@ -101,6 +103,7 @@ void bind_diagnosis(py::module_& m) {
       result.merge(compare_recordings(*samples[i].first, *samples[i].second, graph, options));
     return to_json(result);
   });
+  m.attr("UNNAMED") = kUnnamed;
   m.def("rank", &rank);
   m.def("reproduces", &reproduces);
   m.def("was_channel_last", &was_channel_last);

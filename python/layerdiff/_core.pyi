@@ -9,6 +9,8 @@ from .contracts.live import Runner
 _Array: TypeAlias = NDArray[Any]
 _Arrays: TypeAlias = Mapping[str, _Array]
 
+UNNAMED: str
+
 class InputError(ValueError): ...
 class TargetError(RuntimeError): ...
 class Unsupported(InputError): ...
@@ -67,6 +69,7 @@ class Options:
     ignore: list[str]
     map: dict[str, str]
     quantises_blindly: bool
+    names_are_counters: bool
     def for_source(self) -> Options: ...
     def set_progress(self, progress: Callable[[str, int, int], None], /) -> None: ...
     def add_comparator(

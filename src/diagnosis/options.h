@@ -27,6 +27,9 @@ struct Options {
   std::function<void(const std::string& stage, size_t done, size_t total)> progress =
       [](const std::string&, size_t, size_t) {};
   std::string profile;  ///< The name of the target's. Empty: unknown.
+  /// The graph's tensors are named by counting, as in `view_3`, so a namesake in another export may
+  /// be another tensor.
+  bool names_are_counters = false;
 };
 
 }  // namespace layerdiff

@@ -39,6 +39,7 @@ std::vector<Profile> make_profiles() {
                {"unrounded_input", "int8_inputs", "fp16_sums", "whole_softmax_scale"}})},
       {"openvino",
        joined({any, optimised, {"int8_inputs", "flushed_subnormals", "fp16_sums", "no_float64"}})},
+      {"xnnpack", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "scales_by_row"}})},
       {"htp",
        joined({any,
                optimised,

@@ -7,11 +7,7 @@ import pytest
 import layerdiff
 
 torch = pytest.importorskip("torch")
-from modules import Block, Net, line_of, picture  # noqa: E402
-
-
-def modules_blamed(result):
-    return [(finding.source.module, finding.kind) for finding in result.findings]
+from modules import Block, Net, line_of, modules_blamed, picture  # noqa: E402
 
 
 def test_importing_layerdiff_and_checking_onnx_leave_torch_alone(cli, tmp_path):

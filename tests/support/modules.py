@@ -45,3 +45,33 @@ def picture(size=12, seed=0):
 def line_of(function, text):
     lines, first = inspect.getsourcelines(function)
     return first + next(i for i, line in enumerate(lines) if text in line)
+
+
+def mlp(width=32):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(width, 64), nn.GELU(), nn.Linear(64, 16)).eval()
+
+
+def rows(width=32):
+    return torch.randn(8, width, generator=torch.Generator().manual_seed(1))
+
+
+def modules_blamed(result):
+    return [(finding.source.module, finding.kind) for finding in result.findings]
+
+
+def tiny_llama(kind="LlamaModel"):
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        num_hidden_layers=2,
+        hidden_size=48,
+        intermediate_size=64,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        vocab_size=50,
+        initializer_range=0.2,
+        use_cache=False,
+    )
+    return getattr(transformers, kind)(config).eval(), torch.randint(50, (1, 7))

@@ -97,6 +97,7 @@ def check(
             reference=reference,
             names=settings.map,
             steps=steps,
+            as_shipped=True,
         )
         return diagnose(stack, setup, settings, meter, out, keep_all, cluster)
 

@@ -33,6 +33,8 @@ class Context:
     names: dict[str, str]
     """The user's name map. A target that applies it itself empties it."""
     notes: list[str]
+    as_shipped: bool = False
+    """Whether the target may run another model than `model`: the one that the user would ship."""
 
     def timeout(self) -> float:
         """Takes the option out, since it is ours and not the runtime's."""
@@ -100,3 +102,7 @@ class Live:
     """For each option by which a worker must be given a file, the text of that file."""
     profile: str | None = None
     """Unless its spec or its class says."""
+    model: Model | None = None
+    """What it runs, if that is another model than it was given."""
+    named: tuple[str, dict[str, str]] | None = None
+    """For a target that was given as an object: a name and options that start one like it."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,12 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .backend import Arrays
+from .steps import Steps
 
 MIXED_PRECISION = "layerdiff.mixed_precision"
 """The key in `Model.metadata` of a model that says itself which of its nodes are in fp16."""
+COUNTED_NAMES = "layerdiff.counted_names"
+"""The key of a model whose tensors are named by counting, which another export does otherwise."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,12 @@ class Model(ABC):
     """The forms in which a target can be given the original, such as "onnx"."""
     framework = "its framework"
     """What messages call the one that computes `run_in_framework`."""
+    evaluator: str | None = None
+    """The same for the nodes that the core cannot compute, unless that is `onnx.reference`."""
+    notes: Sequence[str] = ()
+    """What the user should know of how it was read."""
+    stands_for: Mapping[str, str] = MappingProxyType({})
+    """In a target model: the model's name for each output that has another one here."""
 
     @property
     @abstractmethod
@@ -68,6 +78,11 @@ class Model(ABC):
     def computed(self) -> list[str]:
         """The result of every node, in order."""
         return [name for node in self._document["nodes"] for name in node["outputs"] if name]
+
+    @property
+    def input_order(self) -> list[str]:
+        """The names of the inputs, as an exporter would list them."""
+        return [spec.name for spec in self.inputs]
 
     @property
     def weights(self) -> set[str]:
@@ -97,6 +112,17 @@ class Model(ABC):
     def worth_tapping(self, names: list[str]) -> list[str]:
         """Leaves out the tensors that only the graph has, and the original lacks."""
         return names
+
+    def as_shipped(self, form: str) -> Model:
+        """What the user would give a target that takes `form`, if that is not the original."""
+        return self
+
+    def steps(self) -> Steps | None:
+        """The original as data, for the reproducers of a target that does not take ONNX."""
+        return None
+
+    def begin_sample(self, sample: Arrays) -> None:  # noqa: B027
+        """Called before the graph is computed on a sample."""
 
     def run_in_framework(self, sample: Arrays, tapped: bool) -> dict[str, NDArray[Any]] | None:
         """What the framework that the model came from computes, if that is at hand."""

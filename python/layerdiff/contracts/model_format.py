@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,10 @@ class ModelRequest:
     outside: OutsideEvaluator
     like: Model | None = None
     """Set for a target model: the user's model, whose names for inputs and outputs it should have."""
+    target_forms: Sequence[str] = ()
+    """The forms of a model that the target takes."""
+    decodes: bool = False
+    """Whether the model is to be run for several steps, with its cache."""
 
     @property
     def role(self) -> str:

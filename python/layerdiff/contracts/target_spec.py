@@ -65,6 +65,8 @@ class TargetSpec:
     """In place of `backend`: starts the target in this process."""
     adopts: Callable[[object], bool] | None = None
     """Whether an object that is given as the target is one for `start`."""
+    slow_imports: Sequence[str] = ()
+    """Modules that its child process may import while the model is being loaded."""
     child_environment: Mapping[str, str] = field(default_factory=dict)
     """Variables for child processes, unless the user has set them."""
 
@@ -73,6 +75,8 @@ class TargetSpec:
     """The forms of a model that it takes, the preferred first. Empty if the graph is enough."""
     wrong_form: str | None = None
     """The message for a model that has none of those forms, in place of the usual one."""
+    convert: Callable[[Context], Model] | None = None
+    """Makes the model that it runs, such as a quantised one, from the one that it is given."""
     simulates: str | None = None
     """The precision, if `start` makes the core's interpreter round to one."""
     verbatim: bool = True

@@ -9,6 +9,8 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +38,11 @@ class Child(Runner):
         scratch: Path,
         timeout: float,
         worth_tapping: Callable[[list[str]], list[str]] = list,
+        tell: Callable[[str], None] = lambda _note: None,
     ) -> None:
-        """`opening` is the first request to each new process."""
+        """`opening` is the first request to each new process. `tell` takes a note for the user,
+        which a backend describes under the key "note"."""
+        self._tell = tell
         self.facts: dict[str, Any] = {}
         self._fallen_back: dict[str, str] = {}
         self._withheld: set[str] = set()
@@ -65,6 +70,8 @@ class Child(Runner):
             raise _core.InputError(reply["refusal"])
         if "error" in reply:
             raise _core.TargetError(self._with_last_output(reply["error"]))
+        if note := reply["facts"].pop("note", None):
+            self._tell(note)
         self.facts.update(reply["facts"])
         self._fallen_back.update(reply["fallen_back"])
         self._withheld.update(reply["withheld"])
@@ -128,19 +135,25 @@ def start(name: str, spec: TargetSpec, form: str | None, context: Context) -> Li
         opening |= {"form": form, "model": str(model.original(form, scratch).absolute())}
     if form == ONNX and isinstance(model, OnnxModel) and model.files:
         opening["weights"] = str(model.files.model.resolve())
-    child = Child(spec, opening, scratch, timeout, model.worth_tapping)
+    child = Child(spec, opening, scratch, timeout, model.worth_tapping, context.notes.append)
     context.stack.callback(child.close)
     # A child that dies at once will do so again on the first run, where that becomes the verdict.
     try:
         child.open()
     except _core.TargetError:
         child.close()
-    return Live(
+    backend = _core.Backend(child)
+    live = Live(
         name,
-        _core.Backend(child),
+        backend,
         child.facts.get("precision"),
         describe=lambda: {**child.facts, "options": context.options},
+        quantises_blindly=bool(child.facts.get("quantises_blindly")),
     )
+    if spec.verbatim:
+        return live
+    # Its tensors are read as those of a dump, whose layouts are found from the values.
+    return replace(live, backend=None, observe=partial(_core.observe, backend, model.graph))
 
 
 def variants(spec: TargetSpec) -> dict[str, str]:

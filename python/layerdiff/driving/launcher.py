@@ -41,11 +41,11 @@ def start(module: str, *arguments: str, spec: TargetSpec | None = None) -> syste
     return system.Helper(command, variables)
 
 
-def take_worker(spec: TargetSpec) -> system.Helper:
+def take_worker(spec: TargetSpec, *imports: str) -> system.Helper:
     """The process that was started ahead for this backend, or else a new one."""
     assert spec.backend
     waiting = _waiting.get({}).pop(spec.backend, None)
-    return waiting or start("layerdiff.driving.worker", spec.backend, spec=spec)
+    return waiting or start("layerdiff.driving.worker", spec.backend, *imports, spec=spec)
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def ahead(target: object) -> Iterator[None]:
     spec = registry.find(target) if isinstance(target, str) else None
     waiting = {}
     if spec and spec.backend:
-        waiting[spec.backend] = take_worker(spec)
+        waiting[spec.backend] = take_worker(spec, *spec.slow_imports)
     token = _waiting.set(waiting)
     try:
         yield

@@ -66,9 +66,9 @@ def live_specs() -> list[TargetSpec]:
 
 
 def _answers_to(spec: TargetSpec, name: str) -> bool:
-    """Only a backend has variants, which follow a colon."""
-    if spec.backend:
-        return name.partition(":")[0] == spec.name
+    """Only a backend has variants, which follow a colon. One may have a spec of its own, before it."""
+    if spec.backend and name.partition(":")[0] == spec.name:
+        return True
     return spec.is_live and name == spec.name
 
 

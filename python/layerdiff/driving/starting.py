@@ -14,22 +14,39 @@ from . import child, in_process, registry
 
 def start(target: object, context: Context) -> Live:
     """`target` is a name, a `Backend`, or an object that a spec adopts."""
-    if isinstance(target, Backend):
-        name = type(target).__name__
-        context.allow_only(name)
-        form = _common_form(name, model_forms_of(target), context.model)
-        return in_process.start(name, target, form, context)
-    spec = registry.find(target)
-    if spec is None:
+    spec = None if isinstance(target, Backend) else registry.find(target)
+    if spec is None and not isinstance(target, Backend):
         raise _unknown(str(target))
-    form = _common_form(spec.name, spec.model_forms, context.model, spec.wrong_form)
-    if spec.backend:
-        return child.start(str(target), spec, form, context)
-    assert spec.start
-    started = spec.start(target, context)
+    name, message = (spec.name, spec.wrong_form) if spec else (type(target).__name__, None)
+    form = _common_form(name, forms_taken_by(target), context.model, message)
+    given = context.model
+    if spec and spec.convert:
+        context.model = spec.convert(context)
+    if form and context.as_shipped:
+        context.model = context.model.as_shipped(form)
+
+    if spec is None:
+        context.allow_only(name)
+        started = target
+    elif spec.backend:
+        started = child.start(str(target), spec, form, context)
+    else:
+        assert spec.start
+        started = spec.start(target, context)
     if isinstance(started, Backend):
-        return in_process.start(spec.name, started, form, context)
+        started = in_process.start(name, started, form, context)
+    assert isinstance(started, Live)
+    if context.model is not given:
+        started.model = context.model
     return started
+
+
+def forms_taken_by(target: object) -> Sequence[str]:
+    """Empty for a dump, and for a target that needs only the graph."""
+    if isinstance(target, Backend):
+        return model_forms_of(target)
+    spec = registry.find(target)
+    return spec.model_forms if spec else ()
 
 
 def _common_form(
@@ -41,10 +58,14 @@ def _common_form(
     for form in taken:
         if form in model.forms:
             return form
+    takers = [s.name for s in registry.live_specs() if set(s.model_forms) & set(model.forms)]
+    others = "`layerdiff backends` lists the other targets"
+    if len(takers) == 1:
+        message, others = None, f"the target {takers[0]} runs it"
     raise InputError(
         message
         or f"{target} takes a model as {_listing(taken)}, but {model.name} is "
-        f"{_listing(model.forms)}; `layerdiff backends` lists the other targets"
+        f"{_listing(model.forms)}; {others}"
     )
 
 

@@ -20,9 +20,13 @@ def _safe_options(target: str) -> Collection[str] | None:
     spec = registry.find(target)
     if spec is None or not _NAME.fullmatch(target):
         return None
-    if spec.model_forms and ONNX not in spec.model_forms:
-        return None  # Traces and reproducers hold their models as ONNX.
     return spec.safe_options
+
+
+def needs_steps(target: object) -> bool:
+    """Whether it runs the steps that a file may hold beside its ONNX model, and not that model."""
+    spec = registry.find(target)
+    return spec is not None and bool(spec.model_forms) and ONNX not in spec.model_forms
 
 
 def is_admitted(target: str) -> bool:
@@ -39,9 +43,16 @@ def harmless(target: str, options: Mapping[str, str]) -> dict[str, str]:
 
 
 def admitted(
-    target: str | None, stored: Mapping[str, str], given: Mapping[str, str], notes: list[str]
+    target: str | None,
+    stored: Mapping[str, str],
+    given: Mapping[str, str],
+    notes: list[str],
+    has_steps: bool,
 ) -> tuple[str | None, dict[str, str]]:
     """A file's target, or None for its recorded tensors, and its options with the user's."""
+    if needs_steps(target) and not has_steps:
+        notes.append(f"{target} was not run, since the file has its model only as ONNX")
+        return None, dict(given)
     if target is None or not is_admitted(target):
         if target:
             notes.append(f"{target} was not run; name it with --target to run it")

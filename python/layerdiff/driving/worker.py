@@ -62,12 +62,13 @@ def _run(driver: Driver, request: dict[str, Any]) -> None:
         writer.discard()
 
 
-def serve(factory_name: str) -> None:
+def serve(factory_name: str, *imports: str) -> None:
     # The runtime gets neither of the protocol's streams: what it prints goes to the log.
     requests, replies = system.take_standard_streams()
     # Import the runtime while the parent is still busy. A failure comes again on the first request.
     with suppress(Exception):
-        pkgutil.resolve_name(factory_name)
+        for name in (factory_name, *imports):
+            pkgutil.resolve_name(name)
     for line in requests:
         request = json.loads(line)
         reply: dict[str, Any] = {}

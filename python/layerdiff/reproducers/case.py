@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from ..contracts.backend import Arrays
+from ..contracts.steps import Steps
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Case:
     """The reference's outputs, under the target's names."""
     random: frozenset[str] = frozenset()
     """The inputs and weights that are no longer the user's."""
+    steps: Steps | None = None
+    """The same cut of the program that the target ran, if it takes no ONNX."""
 
     @property
     def executed(self) -> onnx.ModelProto:

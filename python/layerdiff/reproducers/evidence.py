@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from ..runs.setup import Setup
 from ..tensor_files.trace import Trace
 from .case import Case
 from .cutting import Cutter, counterpart
+from .cutting_steps import cut_steps
 
 _MOST_FINDINGS_NAMED = 8
 
@@ -128,7 +130,20 @@ class Evidence:
             if other:
                 pairs = zip(outputs, other.graph.output, strict=True)
                 actual |= {v.name: self._seen.read(name, False) for name, v in pairs}
-            yield Case(cut, other, {k: x for k, x in given.items() if k not in fixed}, actual)
+            case = Case(cut, other, {k: x for k, x in given.items() if k not in fixed}, actual)
+            yield self._with_steps(case, cutter.seen - region, outputs) if self.has_steps else case
+
+    @property
+    def has_steps(self) -> bool:
+        """Those of the target's model show a fault of its kernels, and none of its conversion."""
+        is_converted = self._executed is not self._model
+        return self.session.steps is not None and (bool(self._kernel) or not is_converted)
+
+    def _with_steps(self, case: Case, known: set[str], outputs: list[str]) -> Case:
+        assert self.session.steps
+        values = {name: partial(self._seen.read, name, bool(self._kernel)) for name in known}
+        steps, inputs = cut_steps(self.session.steps, values, outputs)
+        return replace(case, steps=steps, inputs={**inputs, **case.inputs})
 
     def _tensor(self, cutter: Cutter) -> str:
         """A finding inside an If, Loop or Scan is cut out with that whole node."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -56,12 +57,15 @@ def make(
         )
 
     before = _size(case)
-    if verified and shrink and trying.conforms(case):
+    if not (verified and trust.needs_steps(target)):
+        case = replace(case, steps=None)
+    can_edit = verified and case.steps is None
+    if can_edit and shrink and trying.conforms(case):
         case = reducing.shrink(case, trier, trying.is_valid)
-    if verified and random:
+    if can_edit and random:
         case = reducing.randomise(case, trier)
     elif random:
-        notes.append("random values need a target that can be run")
+        notes.append("random values need a target that can be run on an ONNX model")
 
     assert trier.finding and trier.environment
     facts = {**environment(), **(trier.environment if verified else evidence.environment)}
@@ -98,7 +102,7 @@ def _target_of_run(
     if spec and spec.simulates and evidence.has_quantisers_of_ours:
         notes.append("the target was simulated: the reference runs the quantised model")
         return REFERENCE, {}
-    return trust.admitted(session.target, session.options, given, notes)
+    return trust.admitted(session.target, session.options, given, notes, evidence.has_steps)
 
 
 def _trier(

@@ -10,15 +10,18 @@ from typing import Any
 import onnx
 
 from .. import _core
+from ..common.files import scratch_folder
 from ..common.progress import Meter
 from ..contracts.backend import Arrays
 from ..contracts.model_format import OutsideEvaluator
+from ..driving import trust
 from ..models.onnx.model import OnnxModel
 from ..runs.checker import Checker
 from ..runs.settings import Settings
 from ..runs.setup import Setup
 from .case import Case
 from .cutting import value_info
+from .writing import write_steps
 
 
 def _typed(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
@@ -81,9 +84,10 @@ class Trier:
         except _core.InputError:
             return None
         with ExitStack() as stack:
+            steps = case.steps if trust.needs_steps(self.target) else None
             setup = Setup(
                 stack,
-                case.model,
+                write_steps(steps, scratch_folder(stack)) if steps else case.model,
                 case.actual if self.target is None else self.target,
                 case.inputs,
                 options=self.options,
@@ -95,7 +99,9 @@ class Trier:
                 taken = checker.add(0, case.inputs)
             except _core.InputError:
                 return None
-            found = next(filter(self._is_the_same, checker.result()["findings"]), None)
+            findings = checker.result()["findings"]
+            # The nodes of a program that was built from steps have new names.
+            found = next((f for f in findings if self._is_the_same(f, by_name=not steps)), None)
             if not found or not taken:
                 return None
             if outputs := taken[0].observation.untapped:
@@ -108,9 +114,9 @@ class Trier:
             self.environment = setup.environment()
             return case
 
-    def _is_the_same(self, finding: dict[str, Any]) -> bool:
+    def _is_the_same(self, finding: dict[str, Any], by_name: bool) -> bool:
         return (
             finding["kind"] == self.kind
             and self.cause in (None, finding["cause"]["id"])
-            and any(node in self.nodes for node in finding["nodes"])
+            and (not by_name or any(node in self.nodes for node in finding["nodes"]))
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.files import empty_folder, scratch_folder, write_bytes, write_text
+from ..contracts.steps import PROGRAM_FILE, WEIGHTS_FILE, Steps
 from ..contracts.target_spec import TargetSpec
 from ..driving.describing import with_runtimes
 from ..reports import ticket
@@ -32,12 +33,20 @@ def _script(spec: TargetSpec | None) -> str:
     return "\n\n".join(parts)
 
 
+def write_steps(steps: Steps, folder: Path) -> Path:
+    write_bytes(folder / WEIGHTS_FILE, npz_content(steps.weights))
+    write_text(folder / PROGRAM_FILE, json.dumps(steps.document, indent=1) + "\n")
+    return folder / PROGRAM_FILE
+
+
 def _write_case(
     case: Case, manifest: dict[str, Any], spec: TargetSpec | None, folder: Path
 ) -> None:
     write_bytes(folder / layout.MODEL, case.model.SerializeToString())
     if case.target_model:
         write_bytes(folder / layout.TARGET_MODEL, case.target_model.SerializeToString())
+    if case.steps:
+        write_steps(case.steps, folder)
     write_bytes(folder / layout.INPUTS, npz_content(case.inputs))
     write_bytes(folder / layout.EXPECTED, npz_content(case.expected))
     write_bytes(folder / layout.ACTUAL, npz_content(case.actual))

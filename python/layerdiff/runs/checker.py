@@ -10,6 +10,7 @@ from ..common.progress import Meter
 from ..contracts.backend import Arrays
 from ..contracts.dump import Dump
 from ..contracts.live import Live
+from ..contracts.model import COUNTED_NAMES
 from ..tensor_files.trace import Taken
 from .control_flow import Inside, has_control_flow
 from .settings import Settings
@@ -24,6 +25,7 @@ def core_options(setup: Setup, settings: Settings) -> _core.Options:
     options.accumulator = settings.accumulator or setup.target.accumulator or ""
     options.profile = settings.profile or setup.profile or ""
     options.quantises_blindly = setup.target.quantises_blindly
+    options.names_are_counters = COUNTED_NAMES in setup.model.metadata
     return options
 
 
@@ -43,7 +45,9 @@ class Checker:
     def add(self, index: int, sample: Arrays) -> list[Taken]:
         """Returns what the target gave: for a decoder, in the steps that matter."""
         self.stopped = True
-        if faulty_export := self._check_export(sample):
+        decoder = self.setup.decoder
+        self.setup.model.begin_sample(sample)
+        if faulty_export := self._check_export(decoder.first(sample) if decoder else sample):
             self.diagnosis = faulty_export
             return []
         try:
@@ -52,7 +56,7 @@ class Checker:
             self.diagnosis.doubt("the reference target failed", str(failure))
             return []
         try:
-            if self.setup.decoder:
+            if decoder:
                 return self._decode(index, sample)
             observation = self._examine(index, sample, trusted)
         except _core.TargetError as failure:

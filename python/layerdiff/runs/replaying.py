@@ -13,6 +13,7 @@ from ..common.files import readable, scratch_folder
 from ..common.progress import Meter
 from ..contracts.backend import Arrays
 from ..contracts.model_format import OutsideEvaluator
+from ..contracts.steps import PROGRAM_FILE
 from ..driving import trust
 from ..models.onnx.compiled_code import require_no_code
 from ..models.onnx.model import Held, OnnxModel
@@ -87,7 +88,8 @@ def _replay_folder(folder: Path, request: Request) -> Result:
     if (folder / layout.TARGET_MODEL).exists():
         converted = _held(folder / layout.TARGET_MODEL)
     session = Session(model, converted, manifest["target"], manifest["options"], settings, [])
-    return _run(session, folder / layout.INPUTS, folder / layout.ACTUAL, [], request)
+    program = folder / PROGRAM_FILE if (folder / PROGRAM_FILE).exists() else None
+    return _run(session, folder / layout.INPUTS, folder / layout.ACTUAL, [], request, program)
 
 
 def _replay_session(trace: Trace, session: Session, request: Request) -> Result:
@@ -97,14 +99,21 @@ def _replay_session(trace: Trace, session: Session, request: Request) -> Result:
 
 
 def _run(
-    session: Session, inputs: Any, recorded: Any, notes: list[str], request: Request
+    session: Session,
+    inputs: Any,
+    recorded: Any,
+    notes: list[str],
+    request: Request,
+    program: Path | None = None,
 ) -> Result:
     require_no_code(session.model.proto)
     if session.target_model:
         require_no_code(session.target_model.proto)
     target, options, settings = request.target, request.options, session.settings
     if target is None or (target == session.target and trust.is_admitted(target)):
-        target, options = trust.admitted(session.target, session.options, options, notes)
+        target, options = trust.admitted(
+            session.target, session.options, options, notes, bool(program)
+        )
     else:  # The stored precision and name map describe the file's target, not this one.
         names = settings.map if session.target_model else {}
         settings = Settings(threshold=settings.threshold, ignore=settings.ignore, map=names)
@@ -119,7 +128,7 @@ def _run(
     with ExitStack() as stack:
         setup = Setup(
             stack,
-            session.model,
+            program if program and trust.needs_steps(target) else session.model,
             recorded if target is None else target,
             inputs,
             options=options,

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._core import InputError
 from ..common.files import read_json, readable
+from ..contracts.steps import PROGRAM_FILE, WEIGHTS_FILE
 from ..driving import registry
 from .settings import Settings
 
@@ -22,7 +23,19 @@ SCRIPT, README = "run.py", "README.md"
 
 def files(attachments: Iterable[str]) -> list[str]:
     """All that a reproducer may have. The manifest is written last, and marks the folder as whole."""
-    return [MODEL, TARGET_MODEL, INPUTS, EXPECTED, ACTUAL, SCRIPT, README, *attachments, MANIFEST]
+    return [
+        MODEL,
+        TARGET_MODEL,
+        PROGRAM_FILE,
+        WEIGHTS_FILE,
+        INPUTS,
+        EXPECTED,
+        ACTUAL,
+        SCRIPT,
+        README,
+        *attachments,
+        MANIFEST,
+    ]
 
 
 def read_manifest(folder: Path) -> tuple[dict[str, Any], Settings]:

@@ -12,11 +12,15 @@ from google.protobuf.message import DecodeError
 
 from .. import _core
 from ..contracts.live import Live
+from ..contracts.steps import Steps
+from ..driving import trust
 from ..models.onnx.model import Held, OnnxModel
 from ..models.onnx.weights import Files, Pack, is_external, tensors_of
 from ..tensor_files.trace import Recorder, Trace
 from .settings import Settings
 from .setup import Setup
+
+_WEIGHTS = "models/program"
 
 
 @dataclass
@@ -28,6 +32,8 @@ class Session:
     options: dict[str, str]
     settings: Settings
     samples: list[int]
+    steps: Steps | None = None
+    """What the target ran, if that was no ONNX model."""
 
 
 def store_model(recorder: Recorder, model: Held) -> dict[str, Any]:
@@ -47,10 +53,15 @@ def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
 
     A trace holds its models as ONNX. For a model that is not expressed so, it has only tensors.
     """
-    model, executed = setup.model, setup.executed
+    model = setup.model
+    executed = model if setup.executed.graph is model.graph else setup.executed
     if not (isinstance(model, OnnxModel) and isinstance(executed, OnnxModel)):
         return
-    named = isinstance(setup.target, Live) and isinstance(setup.sources.target, str)
+    named = None
+    if isinstance(setup.target, Live):
+        is_name = isinstance(setup.sources.target, str)
+        named = (setup.target.name, setup.options) if is_name else setup.target.named
+    target, options = named or (None, {})
     precision = settings.precision or None
     profile = settings.profile
     if not named:  # It cannot be started again to say these itself.
@@ -60,8 +71,8 @@ def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
         {
             "model": store_model(recorder, model.held()),
             "target_model": None if executed is model else store_model(recorder, executed.held()),
-            "target": setup.target.name if named else None,
-            "options": setup.options if named else {},
+            "target": target,
+            "options": options,
             "settings": {
                 **settings.stored(),
                 "map": setup.names,
@@ -71,6 +82,15 @@ def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
             "samples": list(range(len(recorder))),
         }
     )
+    if target and trust.needs_steps(target) and (steps := setup.executed.steps()):
+        recorder.sessions[-1]["program"] = steps.document
+        for name, weight in steps.weights.items():
+            recorder.writer.write(_WEIGHTS, name, weight)
+
+
+def _restore_steps(trace: Trace, document: dict[str, Any]) -> Steps:
+    names = [entry["name"] for entry in document["weights"]]
+    return Steps(document, {name: trace.group(_WEIGHTS).read(name) for name in names})
 
 
 def _restore(trace: Trace, entry: dict[str, Any], pack: Pack) -> Held:
@@ -100,6 +120,7 @@ def read_sessions(trace: Trace, scratch: Path) -> list[Session]:
                 {key: str(value) for key, value in entry["options"].items()},
                 Settings.from_stored(entry["settings"]),
                 [samples[index] for index in entry["samples"]],
+                _restore_steps(trace, entry["program"]) if "program" in entry else None,
             )
             for entry in trace.document("sessions") or ()
         ]

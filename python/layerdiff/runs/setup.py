@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import onnx
@@ -79,7 +80,9 @@ class Setup:
         reference: Target | None = None,
         names: Mapping[str, str] | None = None,
         steps: int | None = None,
+        as_shipped: bool = False,
     ) -> None:
+        """Without `as_shipped`, the target keeps to the model's own graph and names."""
         self._stack = stack
         self._accumulator = accumulator
         self.sources = Sources(model, target, target_model, reference)
@@ -97,15 +100,24 @@ class Setup:
         """Those that the model's format has not taken."""
         if isinstance(inputs, Iterator) and model_formats.needs_example(target_model):
             inputs = list(inputs)  # Both the export and the run read them.
-        self.model, adapted = model_formats.load(
-            ModelRequest(model, inputs, self._target_options, outside)
+        request = ModelRequest(
+            model,
+            inputs,
+            self._target_options,
+            outside,
+            target_forms=starting.forms_taken_by(target),
+            decodes=bool(steps),
         )
+        self.model, adapted = model_formats.load(request)
         self.executed = self.model
         """The model that the target runs."""
         if target_model is not None:
             self.executed, _ = model_formats.load(
-                ModelRequest(target_model, inputs, self._target_options, outside, like=self.model)
+                replace(request, source=target_model, like=self.model)
             )
+            self.notes += self.executed.notes
+            self.names = {**self.executed.stands_for, **self.names}
+        self.notes += self.model.notes
 
         if steps is not None and (steps < 1 or reference is not None):
             raise _core.InputError(
@@ -124,8 +136,10 @@ class Setup:
         )
 
         self.target = self._start(
-            target, self.executed, self._target_options, accumulator, self.names
+            target, self.executed, self._target_options, accumulator, self.names, as_shipped
         )
+        if isinstance(self.target, Live) and self.target.model:
+            self.executed = self.target.model
         self.profile = self.target.profile or _stated_profile(target, self.target)
         """That of the target, unless the user gives another."""
         self.reference = None
@@ -133,7 +147,7 @@ class Setup:
             self.reference = self._start(reference, self.model, {}, None, {})
         self.converted = self.target.graph
         """The graph that the target runs, if that is not the model's."""
-        if self.converted is None and target_model is not None:
+        if self.converted is None and self.executed.graph is not self.model.graph:
             self.converted = self.executed.graph
         if steps and not takes_any_taps(self.target):
             raise _core.InputError(
@@ -155,6 +169,7 @@ class Setup:
         options: Mapping[str, str],
         accumulator: str | None,
         names: dict[str, str],
+        as_shipped: bool = False,
     ) -> Live | Dump:
         context = Context(
             model=model,
@@ -166,6 +181,7 @@ class Setup:
             stack=self._stack,
             names=names,
             notes=self.notes,
+            as_shipped=as_shipped,
         )
         if recorded.is_recorded(target):
             return recorded.open_dump(target, self._stack, context)
@@ -213,6 +229,8 @@ class Setup:
             "onnx": onnx.__version__,
             "profile": self.profile,
         }
+        if self.model.evaluator:
+            found["evaluator"] = self.model.evaluator
         if self.executed is not self.model:
             found["target_model"] = self.executed.name
         if isinstance(target, Dump):

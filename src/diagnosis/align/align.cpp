@@ -1,9 +1,11 @@
 #include "diagnosis/align/align.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "diagnosis/acquire/tap_choice.h"
 #include "diagnosis/align/names.h"
+#include "diagnosis/align/unnamed.h"
 
 namespace layerdiff {
 namespace {
@@ -76,7 +78,11 @@ AlignedSample align(const Job& job, const Sample& sample, const Precision& known
   const Graph& executed = job.executed();
   const NameMaps maps = split_name_map(job);
   const Names ours = tensor_names(executed);
-  const Names theirs = recorded_names(sample.observation);
+  Names theirs = recorded_names(sample.observation);
+  const auto last = std::ranges::stable_partition(
+      theirs, [](const std::string& name) { return !name.starts_with(kUnnamed); });
+  const Names unnamed(last.begin(), last.end());
+  theirs.erase(last.begin(), last.end());
   NameMatch match = match_names(ours, theirs, maps.recorded);
   const NameMap usable = usable_taps(executed, match.recorded_by_name);
   require(sample.is_live() || !usable.empty(), "none of the target's ", theirs.size(),
@@ -86,7 +92,7 @@ AlignedSample align(const Job& job, const Sample& sample, const Precision& known
               : text(" (it has '", theirs.front(), "'; the model has '", ours.front(), "')"),
           "; pair them with --map");
 
-  Taps taps(sample.inputs, sample.observation.tapped, usable);
+  Taps taps = with_unnamed_taps(job, sample, usable, unnamed);
   const Precision precision = settle_precision(job, known, taps, !sample.is_live());
   for (const auto& [name, reason] : precision.unreadable) {
     taps.drop(name);

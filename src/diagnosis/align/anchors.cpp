@@ -1,11 +1,13 @@
 #include "diagnosis/align/anchors.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "diagnosis/align/coding.h"
 #include "graph/quantisers.h"
 #include "ops/channel_blocks.h"
 #include "ops/movement.h"
+#include "tensor/layout.h"
 
 namespace layerdiff {
 namespace {
@@ -24,11 +26,12 @@ bool changes_form(const Node& node, const Graph& source) {
 }  // namespace
 
 Value Anchor::in_source_order(const Value& x) const {
-  return channel_last ? transposed(x, {0, 3, 1, 2}) : x;
+  if (!layout || x.shape() != held_shape) return x;
+  return transposed(reshaped(x, layout->shape), layout->order);
 }
 
 Value Anchor::in_target_order(const Value& x) const {
-  return channel_last ? transposed(x, {0, 2, 3, 1}) : x;
+  return layout ? reshaped(transposed(x, inverse(layout->order)), held_shape) : x;
 }
 
 Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped,
@@ -68,6 +71,52 @@ Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& ta
   }
   std::erase_if(anchors, [](const auto& entry) { return entry.second.tap.empty(); });
   return anchors;
+}
+
+Anchors with_quantised_forms(const Graph& target, const NameSet& tapped, const Anchors& named,
+                             Anchors found) {
+  NameSet claimed;
+  for (const Anchors* anchors : {&named, &std::as_const(found)}) {
+    for (const auto& [name, anchor] : *anchors)
+      claimed.insert(anchor.forms.begin(), anchor.forms.end());
+  }
+  const auto is_static_quantiser = [&](size_t id) {
+    const Node& node = target.node(id);
+    return (is_quantiser(node) || is_dequantiser(node)) && target.is_static(node.inputs.at(1));
+  };
+  for (auto& [name, anchor] : found) {
+    const auto add = [&](const std::string& form) {
+      if (!target.producer(form) || !claimed.insert(form).second) return;
+      anchor.forms.push_back(form);
+      if (tapped.contains(form) && target.producer(form) > target.producer(anchor.tap))
+        anchor.tap = form;
+    };
+    for (size_t i = 0; i < anchor.forms.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
+      const std::string form = anchor.forms[i];
+      const size_t maker = target.producer(form).value_or(0);
+      if (is_static_quantiser(maker)) add(target.node(maker).inputs[0]);
+      for (const size_t id : target.consumers(form)) {
+        if (is_static_quantiser(id)) add(target.node(id).outputs[0]);
+      }
+    }
+  }
+  return found;
+}
+
+bool have_same_skeleton(const Graph& source, const Graph& target, const Anchors& anchors) {
+  NameSet ours;
+  NameSet theirs;
+  NameMap stands_for;
+  for (const auto& [name, anchor] : anchors) {
+    ours.insert(name);
+    theirs.insert(anchor.tap);
+    stands_for[anchor.tap] = name;
+  }
+  return std::ranges::all_of(anchors, [&](const auto& entry) {
+    Names inputs = layer_above(target, entry.second.tap, theirs).inputs;
+    for (std::string& name : inputs) name = target.is_input(name) ? name : stands_for.at(name);
+    return std::ranges::is_permutation(inputs, layer_above(source, entry.first, ours).inputs);
+  });
 }
 
 Names AnchoredRecording::names() const {

@@ -14,7 +14,8 @@ namespace layerdiff {
 struct Anchor {
   Names forms;
   std::string tap;  ///< The last form that was tapped, which is what the next layer reads.
-  bool channel_last = false;  ///< The target holds this image with its channels last.
+  std::optional<Layout> layout;  ///< Set if the target holds it reshaped or transposed.
+  Shape held_shape;              ///< The tap's, in that case.
 
   /// From the order of the target's axes to that of the user's, and back.
   [[nodiscard]] Value in_source_order(const Value& x) const;
@@ -28,6 +29,15 @@ using Anchors = std::map<std::string, Anchor>;
 /// word, from a target tensor to the user's.
 Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& tapped,
                      const NameMap& map);
+
+/// `found` with each tap's other forms: before and after the quantisers next to it. Those that
+/// another anchor of `found` or `named` has are left to that one.
+Anchors with_quantised_forms(const Graph& target, const NameSet& tapped, const Anchors& named,
+                             Anchors found);
+
+/// Whether the two graphs lead from anchor to anchor in the same way. Two exports of one model
+/// number their tensors alike only if they do.
+bool have_same_skeleton(const Graph& source, const Graph& target, const Anchors& anchors);
 
 /// The target's taps as real numbers, under the names of the user's model.
 class AnchoredRecording : public Recording {

@@ -1,4 +1,4 @@
-// Pairing tensors by their values, where their names are of no help.
+// Where values must decide which of the model's tensors a tap holds.
 #pragma once
 
 #include "diagnosis/align/anchors.h"
@@ -6,8 +6,8 @@
 
 namespace layerdiff {
 
-/// Further anchors, for tensors of `source` that `named` lacks. A tap of the target that stands for
-/// nothing yet is proposed for the tensor that it is most like in the reference's run of `source`.
+/// Further anchors, for tensors of `source` that `named` lacks, among the taps of the target that
+/// stand for nothing yet.
 Anchors propose_by_values(const Graph& source, const Replayer& target, const Anchors& named);
 
 /// Those of `taps` that are unlike their namesakes in the reference's run, and like another tensor,

@@ -29,10 +29,8 @@ const Profile& profile_of_meanings() {
 
 }  // namespace
 
-Conversion::Conversion(const Graph& source, const Replayer& kernels, const NameMap& map)
-    : source_(source),
-      kernels_(kernels),
-      anchors_(find_anchors(source, kernels.graph, kernels.taps.tensors(), map)) {
+Conversion::Conversion(const Graph& source, const Replayer& kernels, Anchors named)
+    : source_(source), kernels_(kernels), anchors_(std::move(named)) {
   const Anchors proposed = propose_by_values(source, kernels, anchors_);
   anchors_.insert(proposed.begin(), proposed.end());
   rebuild();
@@ -67,10 +65,11 @@ void Conversion::settle_namesake(const std::string& tensor) {
   const bool clamped =
       readers.size() == 1 && is_clamp(source_.node(readers[0])) && !source_.is_output(tensor);
   if (clamped && Coding(kernels_.graph, anchors_[tensor].tap) && try_follower(tensor)) return;
-  if (!differs(tensor) || source_.is_output(tensor)) return;
+  if (!differs(tensor)) return;
   const Judgement found = statuses_.at(tensor);
   const Anchors before = anchors_;
-  if (try_follower(tensor) || try_dropping(tensor)) return;
+  if (try_fold_above(tensor)) return;
+  if (!source_.is_output(tensor) && (try_follower(tensor) || try_dropping(tensor))) return;
   anchors_ = before;
   rebuild();
   statuses_[tensor] = found;
@@ -136,6 +135,20 @@ Layer Conversion::stretch(const Layer& layer) const {
       cuts.insert(anchors_.at(name).forms.begin(), anchors_.at(name).forms.end());
   }
   Layer found = layer_above(kernels_.graph, anchor.tap, cuts);
+  // The target may read another of two equal tensors than the user's layer does. The stretch then
+  // ends at the anchors that come before the layer's inputs.
+  const auto is_astray = [&](const std::string& name) {
+    return !cuts.contains(name) && !std::ranges::binary_search(layer.inputs, name);
+  };
+  if (std::ranges::any_of(found.inputs, is_astray)) {
+    size_t latest = 0;
+    for (const std::string& form : cuts)
+      latest = std::max(latest, kernels_.graph.producer(form).value_or(0));
+    for (const std::string& form : forms_) {
+      if (kernels_.graph.producer(form) < latest) cuts.insert(form);
+    }
+    found = layer_above(kernels_.graph, anchor.tap, cuts);
+  }
   // A node may gain a quantiser, a dequantiser and one for its weights. A stretch that is longer
   // by a further chosen number of nodes has run past the layer.
   constexpr size_t kNodesPerNode = 4;
@@ -292,6 +305,30 @@ bool Conversion::try_follower(const std::string& tensor) {
     if (!any_differs({follower}) || (*readers_differ && !any_differs(readers))) return true;
   }
   if (readers_differ) {
+    anchors_ = before;
+    rebuild();
+  }
+  return false;
+}
+
+/// A normalisation that changes little can be folded into quantised weights without their layer
+/// showing it. It is then missing from the layer below, whose input already holds its result.
+bool Conversion::try_fold_above(const std::string& tensor) {
+  const Layer layer = layer_above(source_, tensor, replayer_->taps.tensors());
+  const auto normalises = [](const Node& node) { return node.op == "BatchNormalization"; };
+  if (any_node(kernels_.graph, stretch(layer), normalises)) return false;
+  for (const size_t id : layer.nodes) {
+    const Node& node = source_.node(id);
+    if (!normalises(node)) continue;
+    const std::string& input = node.inputs[0];
+    const std::string& result = node.outputs[0];
+    if (!anchors_.contains(input) || anchors_.contains(result) ||
+        source_.consumers(input).size() > 1)
+      continue;
+    const Anchors before = anchors_;
+    anchors_[result] = anchors_.extract(input).mapped();
+    rebuild();
+    if (!any_differs({result, tensor})) return true;
     anchors_ = before;
     rebuild();
   }

@@ -22,8 +22,8 @@ struct Translation {
 /// has a say, and the rounding of activations is left out.
 class Conversion {
  public:
-  /// `kernels` replays the target's model.
-  Conversion(const Graph& source, const Replayer& kernels, const NameMap& map);
+  /// `kernels` replays the target's model. `named` are the anchors that names propose.
+  Conversion(const Graph& source, const Replayer& kernels, Anchors named);
   Conversion(const Conversion&) = delete;
   Conversion& operator=(const Conversion&) = delete;
 
@@ -57,6 +57,7 @@ class Conversion {
   bool any_differs(const Names& tensors);
   static Names readers_of(const NameSet& tensors, const std::vector<Layer>& layers);
   bool try_follower(const std::string& tensor);
+  bool try_fold_above(const std::string& tensor);
   bool try_dropping(const std::string& tensor);
 
   const Graph& source_;

@@ -62,6 +62,20 @@ LayerResult with_kernel(LayerResult layer, const KernelCheck& kernel) {
   return layer;
 }
 
+/// Names that are counters hold only between graphs that were counted alike. Otherwise just the
+/// outputs and the user's map are taken on trust.
+Anchors named_anchors(const Job& job, const Taps& taps, const NameMap& map) {
+  Anchors anchors = find_anchors(*job.graph, job.executed(), taps.tensors(), map);
+  if (!job.options.names_are_counters || have_same_skeleton(*job.graph, job.executed(), anchors))
+    return anchors;
+  const auto is_mapped = [&](const std::string& form) { return map.contains(form); };
+  std::erase_if(anchors, [&](const auto& entry) {
+    return !job.graph->is_output(entry.first) &&
+           std::ranges::none_of(entry.second.forms, is_mapped);
+  });
+  return anchors;
+}
+
 /// The target ran a converted graph. Its kernels are judged on that, and then its meaning against
 /// the user's.
 LayerChecks judge_converted(const Job& job, const Sample& sample, const AlignedSample& aligned,
@@ -69,8 +83,8 @@ LayerChecks judge_converted(const Job& job, const Sample& sample, const AlignedS
   constexpr const char* kStage = "comparing the two models";
   KernelChecks kernels = judge_kernels(job, sample, aligned);
   job.options.progress(kStage, 0, 1);
-  const auto conversion =
-      std::make_shared<Conversion>(*job.graph, *kernels.replayer, aligned.model_map);
+  const auto conversion = std::make_shared<Conversion>(
+      *job.graph, *kernels.replayer, named_anchors(job, kernels.replayer->taps, aligned.model_map));
   require(!conversion->layers().empty() || aligned.taps.tensors().empty(),
           "the target model shares no tensor name with the model; pair them with --map");
   LayerChecks checks{.target = {kernels.replayer, conversion},

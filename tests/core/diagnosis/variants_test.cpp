@@ -9,6 +9,7 @@
 
 #include "diagnosis/judge/judgement.h"
 #include "support/targets.h"
+#include "tensor/layout.h"
 
 namespace layerdiff {
 namespace {
@@ -57,6 +58,36 @@ TEST(Profiles, NameEveryVariantAndNoOther) {
   for (const Variant& variant : all_variants()) ids.insert(variant.id);
   EXPECT_EQ(named, ids);
   EXPECT_THROW(profile_named("npu"), InputError);
+}
+
+TEST(Variants, ScalesByRow) {
+  constexpr int64_t kRows = 16;
+  constexpr int64_t kDepth = 64;
+  const Tensor x = noise({kRows, kDepth}, 1);
+  const Tensor w = noise({kDepth, 32}, 2);
+  Kernel kernel{
+      graph_of(
+          {node("size", "Abs", {"x"}),
+           node("peak", "ReduceMax", {"size"}, {{"keepdims", int64_t{0}}}),
+           node("s", "Div", {"peak", "steps"}), node("q", "QuantizeLinear", {"x", "s", "z"}),
+           node("real", "DequantizeLinear", {"q", "s", "z"}), node("y", "MatMul", {"real", "w"})},
+          {{"steps", scalar(127)}, {"z", scalar(0, DType::int8)}, {"w", w}}),
+      x,
+      {},
+      "xnnpack"};
+  std::vector<double> rounded;
+  for (int64_t row = 0; row < kRows; ++row) {
+    const double step = largest_finite(taken(x, 0, {row})) / 127;
+    for (int64_t i = 0; i < kDepth; ++i)
+      rounded.push_back(step * std::round(x.at(row * kDepth + i) / step));
+  }
+  const Tensor y =
+      Planted().all_tensors(*graph_of({node("y", "MatMul", {"x", "w"})}, {{"w", w}}),
+                            {{"x", Tensor::of(DType::float32, x.shape(), rounded)}})["y"];
+  EXPECT_EQ(kernel.judged(y).status, Status::ok);
+  EXPECT_EQ(kernel.judged(scaled(y, 1.03)).status, Status::defect);
+  kernel.profile = "onnxruntime";
+  EXPECT_EQ(kernel.judged(y).status, Status::defect);
 }
 
 TEST(Profiles, OnlyTheHtpMayBeStepsOffIn16BitCodes) {

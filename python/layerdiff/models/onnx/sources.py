@@ -16,7 +16,10 @@ STACK = "pkg.torch.onnx.stack_trace"
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 # In the models that the traces of release 0.1 hold, our own frames are under layerdiff/pytorch.
 _OURS = re.compile(r"[\\/]layerdiff[\\/](models[\\/])?pytorch[\\/]|^<")
-_TORCH = re.compile(r"[\\/]torch(ao)?[\\/](nn|ao|fx|export|utils|_\w+|functional)")
+_TORCH = re.compile(
+    r"[\\/]torch(ao)?[\\/](nn|ao|fx|export|utils|_\w+|functional|quantization)"
+    r"|-packages[\\/](torch|torchao|executorch)[\\/]"
+)
 
 
 def source_of(node: onnx.NodeProto) -> dict[str, Any] | None:
@@ -32,10 +35,10 @@ def source_of(node: onnx.NodeProto) -> dict[str, Any] | None:
     return None
 
 
+def is_users_file(file: str) -> bool:
+    return not _OURS.search(file) and not _TORCH.search(file)
+
+
 def _innermost_frame(stack: str) -> tuple[str | None, int | None]:
-    """A frame of PyTorch's own is taken only if the user has none."""
-    frames = [(file, int(line)) for file, line in _FRAME.findall(stack) if not _OURS.search(file)]
-    users = [(file, line) for file, line in frames if not _TORCH.search(file)]
-    if users:
-        return users[-1]
+    frames = [(file, int(line)) for file, line in _FRAME.findall(stack) if is_users_file(file)]
     return frames[-1] if frames else (None, None)

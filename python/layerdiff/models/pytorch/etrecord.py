@@ -13,8 +13,10 @@ from ..._core import InputError
 from ...common import extras
 from ...common.files import readable
 from ...contracts.model_format import ModelRequest, OutsideEvaluator
-from .model import ProgramModel, shared_names
-from .program import Program, exporting, named_nodes
+from .calls import as_arrays
+from .loading import shared_names
+from .model import ProgramModel
+from .program import Program, exporting, named_nodes, register_quantisers
 
 
 class RecordedModel(ProgramModel):
@@ -30,7 +32,7 @@ class RecordedModel(ProgramModel):
         if not zipfile.is_zipfile(readable(path, "ETRecord")):
             raise InputError(f"{path} is not a whole ETRecord; write or copy it again")
         with exporting(f"read the ETRecord {path}"):
-            extras.load("torch.ao.quantization.fx._decomposed", "executorch")
+            register_quantisers()
             record = extras.load("executorch.devtools.etrecord", "executorch").parse_etrecord(
                 str(path)
             )
@@ -46,7 +48,7 @@ class RecordedModel(ProgramModel):
             self.delegates = (record._delegate_map or {}).get(method, {})
             self.delegate_results = (record._instruction_id_to_num_outs_map or {}).get(method, {})
             _as_aten(edge.graph)
-            program = Program(edge, inputs, outputs)
+            program = Program(edge, inputs, outputs, decomposes=False)
         super().__init__(program, path.name, "ETRecord", outside)
         self.method = method
         original = {name: node for node, name in named_nodes(edge.graph).items()}
@@ -58,15 +60,12 @@ class RecordedModel(ProgramModel):
         }
         """The program's node for each of the lowered graph's, where they surely hold the same."""
 
-    def adapt(self, inputs: Any) -> Any:
-        # The record's example inputs need not be those that the device ran on.
-        return None if inputs is None else super().adapt(inputs)
-
 
 def load(request: ModelRequest) -> tuple[RecordedModel, Any]:
     method = request.options.pop("method", None)
     model = RecordedModel(Path(request.source), method, *shared_names(request), request.outside)
-    return model, model.adapt(request.inputs)
+    # The record's example inputs need not be those that the device ran on, so they are not used.
+    return model, as_arrays(request.inputs, list(model.program.inputs))
 
 
 def _is_result(node: Any) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import importlib
+import io
 import logging
 import operator
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
 from typing import Any
 
 import torch
@@ -16,6 +18,8 @@ from torch.utils import _pytree as pytree
 
 from ..._core import InputError
 
+WRAPPED = "layerdiff_module"
+"""The attribute under which the user's module is exported, and which its paths must not show."""
 _LONGEST_ERROR = 400  # Characters.
 
 
@@ -27,7 +31,8 @@ def exporting(step: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(), torch.no_grad(), torch.autocast("cpu", enabled=False):
             warnings.simplefilter("ignore")
-            yield
+            with redirect_stderr(io.StringIO()):
+                yield
     except InputError:
         raise
     except Exception as error:
@@ -53,7 +58,32 @@ def is_tensor(node: Any) -> bool:
     return isinstance(node.meta.get("val"), torch.Tensor)
 
 
-def is_copy(node: Any) -> bool:
+def register_quantisers() -> None:
+    """A saved program names these operators, which exist only once their module is imported."""
+    for module in ("torch.ao.quantization.fx._decomposed", "torchao.quantization"):
+        with exporting("import PyTorch's quantisers"), suppress(ImportError):
+            importlib.import_module(module)
+
+
+def _operator(node: Any) -> str:
+    maker = node.args[0] if node.target is operator.getitem else node
+    return str(getattr(maker.target, "_opname", ""))
+
+
+def is_quantiser(node: Any) -> bool:
+    """Or a dequantiser, or what chooses their scale."""
+    return "quantize_" in _operator(node) or "qparams" in _operator(node)
+
+
+def is_worth_tapping(node: Any) -> bool:
+    """A backend takes a dynamic quantiser into the kernel that reads it, unless it is tapped."""
+    is_dynamic = is_quantiser(node) and (
+        "qparams" in _operator(node) or len(node.all_input_nodes) > 1
+    )
+    return not is_dynamic and not _is_copy(node)
+
+
+def _is_copy(node: Any) -> bool:
     """Whether it hands its operand on unchanged. Backends remove such a node, and cannot tap it."""
     copies = (
         "dropout",
@@ -68,7 +98,7 @@ def is_copy(node: Any) -> bool:
         "expand",
         "slice",
     )
-    if getattr(node.target, "_opname", None) not in copies:
+    if node.target is operator.getitem or _operator(node) not in copies:
         return False
     before, after = node.args[0].meta["val"], node.meta["val"]
     return bool(before.dtype == after.dtype and str(before.shape) == str(after.shape))
@@ -91,10 +121,16 @@ def named_nodes(graph: Any) -> dict[Any, str]:
 
 class Program:
     def __init__(
-        self, exported: Any, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+        self,
+        exported: Any,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        decomposes: bool = True,
     ) -> None:
-        """`exported` has no in-place operators. Results beyond the named `outputs` are dropped."""
-        self.exported = exported
+        """Results beyond the named `outputs` are dropped. Decomposing removes in-place operators."""
+        self.original = exported
+        """As it was exported, which is what quantisers expect."""
+        self.exported = exported = exported.run_decompositions({}) if decomposes else exported
         signature = exported.graph_signature
         given = {
             s.arg.name for s in signature.input_specs if s.kind == signatures.InputKind.USER_INPUT
@@ -145,31 +181,54 @@ class Program:
         ]
         """Those that depend on the inputs."""
 
-    def returning(self, names: Sequence[str]) -> Any:
-        return returning(self.exported, [self.nodes[name].name for name in names])
+    @property
+    def is_quantised(self) -> bool:
+        return any(map(is_quantiser, self.nodes.values()))
+
+    def flat_arguments(self, inputs: Iterable[Any]) -> list[Any]:
+        """What a program from `returning` is called with: these, and the arguments that are fixed."""
+        given = dict(zip(self.inputs.values(), inputs, strict=True))
+        return [given.get(node, node.meta.get("val")) for node in self.arguments]
+
+    def returning(self, names: Sequence[str], keeps_state: bool = False) -> Any:
+        return returning(self.exported, [self.nodes[name].name for name in names], keeps_state)
+
+    def is_counted_like(self, other: Program) -> bool:
+        """Whether equal names mean equal tensors: the same operators follow each other, casts aside."""
+
+        def steps(program: Program) -> list[tuple[str, Any]]:
+            named = ((name, program.nodes[name]) for name in program.taps)
+            return [(name, n.target) for name, n in named if _operator(n) not in ("to", "_to_copy")]
+
+        return steps(self) == steps(other)
 
 
-def returning(exported: Any, nodes: Sequence[str]) -> Any:
-    """A copy that returns just these nodes, as a flat tuple, and changes no buffer or input."""
+def _writes(node: Any) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def returning(exported: Any, nodes: Sequence[str], keeps_state: bool = False) -> Any:
+    """A copy that takes a flat tuple and returns just these nodes.
+
+    Only with `keeps_state` does it still write to its buffers and its inputs.
+    """
     graph = copy.deepcopy(exported.graph)
     by_name = dict(zip((node.name for node in exported.graph.nodes), graph.nodes, strict=True))
     for name, node in by_name.items():
         node.name = name  # Copying renames one that is called like a builtin, such as `input`.
-    graph.output_node().args = (tuple(by_name[name] for name in nodes),)
+    signature = copy.deepcopy(exported.graph_signature)
+    user_output = signatures.OutputKind.USER_OUTPUT
+    specs = [spec for spec in signature.output_specs if keeps_state and spec.kind != user_output]
+    specs += [signatures.OutputSpec(user_output, signatures.TensorArgument(n), None) for n in nodes]
+    graph.output_node().args = (tuple(by_name[spec.arg.name] for spec in specs),)
     graph.output_node().meta.pop("val", None)
-    graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output"))
-    specs = [
-        signatures.OutputSpec(
-            signatures.OutputKind.USER_OUTPUT, signatures.TensorArgument(name), None
-        )
-        for name in nodes
-    ]
-    in_spec = exported.call_spec.in_spec
+    graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output") or _writes(node))
+    in_spec = pytree.tree_structure((tuple(range(len(signature.user_inputs))), {}))
     out_spec = pytree.tree_structure(tuple(nodes))
     return torch.export.ExportedProgram(
         exported.graph_module,
         graph,
-        signatures.ExportGraphSignature(copy.deepcopy(exported.graph_signature.input_specs), specs),
+        signatures.ExportGraphSignature(signature.input_specs, specs),
         exported.state_dict,
         exported.range_constraints,
         [
@@ -179,4 +238,5 @@ def returning(exported: Any, nodes: Sequence[str]) -> Any:
         ],
         None,  # With example inputs, the copy would get guards that it cannot evaluate.
         exported.constants,
+        verifiers=exported.verifiers,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -24,6 +24,18 @@ def to_tensor(array: NDArray[Any]) -> Any:
     if array.dtype == ml_dtypes.bfloat16:
         return torch.from_numpy(array.view(np.int16).copy()).view(torch.bfloat16)
     return torch.from_numpy(array.copy())
+
+
+def order_in_memory(tensor: Any) -> list[int]:
+    """The axes from the outermost to the innermost. Channels last is 0, 2, 3, 1."""
+    return list(range(tensor.dim())) if tensor.is_contiguous() else list(tensor.dim_order())
+
+
+def in_order(tensor: Any, order: Sequence[int]) -> Any:
+    """The same values, laid out so in memory."""
+    if len(order) != tensor.dim():
+        return tensor
+    return tensor.permute(order).contiguous().permute(np.argsort(order).tolist())
 
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

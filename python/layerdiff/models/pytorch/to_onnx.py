@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
-from onnxscript import ir
-from onnxscript import opset21 as op
+from onnxscript import opset21
 
+from ...contracts.model import COUNTED_NAMES
 from ..onnx import sources
 from ..onnx.inlining import rename_within
-from .program import Program, exporting
+from .program import WRAPPED, Program, exporting
+from .quantisers import translations
 
-WRAPPED = "layerdiff_module"
-"""The attribute under which the user's module is exported, and which its paths must not show."""
+_OPSET = 21  # The first with 16-bit codes, and with scales by block.
+
+
+def default_export(program: Program, name: str) -> onnx.ModelProto:
+    """What `torch.onnx.export` makes by default. Only quantisers, which it lacks, are added."""
+    keywords: dict[str, Any] = {}
+    if program.is_quantised:
+        keywords = {"opset_version": _OPSET, "custom_translation_table": translations(opset21)}
+    with exporting("export the program with torch.onnx.export"):
+        model: onnx.ModelProto = torch.onnx.export(
+            program.returning(list(program.outputs)),
+            input_names=list(program.inputs),
+            output_names=list(program.outputs),
+            verbose=False,
+            **keywords,
+        ).model_proto
+    model.graph.name = name
+    return model
 
 
 def to_onnx(program: Program, name: str) -> onnx.ModelProto:
@@ -25,14 +41,15 @@ def to_onnx(program: Program, name: str) -> onnx.ModelProto:
     with exporting("express the program in ONNX, which the reference computes"):
         translated = torch.onnx.export(
             program.returning(names),
-            opset_version=21,
+            opset_version=_OPSET,
             optimize=False,
             verbose=False,
-            custom_translation_table=_quantisers(),
+            custom_translation_table=translations(opset21),
         )
         model: onnx.ModelProto = translated.model_proto
     graph = model.graph
     graph.name = name
+    model.metadata_props.add(key=COUNTED_NAMES, value="1")
     owners = {value.name: own for value, own in zip(graph.output, names, strict=True)}
     renamed = dict(owners)
     for value, own in zip(graph.input, program.inputs, strict=True):
@@ -40,6 +57,7 @@ def to_onnx(program: Program, name: str) -> onnx.ModelProto:
     for weight in graph.initializer:
         if weight.name not in owners:
             renamed[weight.name] = weight.name.removeprefix(f"{WRAPPED}.")
+    inner: Counter[str] = Counter()
     # One operator of the program may become several nodes. They are named after its result.
     for index, node in reversed(list(enumerate(graph.node))):
         owner = next((owners[out] for out in node.output if out in owners), names[-1])
@@ -47,7 +65,10 @@ def to_onnx(program: Program, name: str) -> onnx.ModelProto:
             owners.setdefault(operand, owner)
         is_last = any(out in renamed for out in node.output)
         for output in filter(None, node.output):
-            renamed.setdefault(output, f"{owner}/{output}")
+            if output not in renamed:
+                # Counted within the operator, so that other forms of the model count alike.
+                inner[owner] += 1
+                renamed[output] = f"{owner}/{node.op_type}_{inner[owner]}"
         path = _note_source(node, program.nodes[owner])
         node.name = f"{path}/{owner}".lstrip("/") + ("" if is_last else f"/{node.op_type}_{index}")
     rename_within(graph, renamed)
@@ -68,56 +89,3 @@ def _note_source(node: onnx.NodeProto, source: Any) -> str:
         node.metadata_props.add(key=sources.CLASSES, value=repr([str(kind), str(source.target)]))
         node.metadata_props.add(key=sources.STACK, value=source.meta.get("stack_trace") or "")
     return str(path)
-
-
-def _quantisers() -> dict[Any, Callable[..., Any]]:
-    """PT2E's static quantisers, if they are registered, with constant parameters as ONNX has them."""
-    library = torch.ops.quantized_decomposed
-    if not hasattr(library, "quantize_per_tensor"):
-        return {}
-
-    def parameters(scale: float, zero: int, low: int, high: int) -> tuple[Any, Any]:
-        fitting = (
-            t
-            for t in (np.uint8, np.int8, np.uint16, np.int16, np.int32)
-            if np.iinfo(t).min <= low and high <= np.iinfo(t).max
-        )
-        return np.array(scale, np.float32), np.array(zero, next(fitting))
-
-    def constant(array: Any) -> Any:
-        return op.Constant(value=ir.tensor(array))
-
-    def quantize(x: Any, scale: float, zero: int, low: int, high: int, dtype: int) -> Any:
-        step, point = parameters(scale, zero, low, high)
-        if (low, high) != (np.iinfo(point.dtype).min, np.iinfo(point.dtype).max):
-            x = op.Clip(
-                x, *(constant(np.array((end - zero) * scale, np.float32)) for end in (low, high))
-            )
-        return op.QuantizeLinear(x, constant(step), constant(point))
-
-    def dequantize(
-        x: Any, scale: float, zero: int, low: int, high: int, dtype: int, out_dtype: int = -1
-    ) -> Any:
-        step, point = parameters(scale, zero, low, high)
-        if x.producer() is None:  # Weights keep the type in which they are stored.
-            point = point.astype(x.dtype.numpy())
-        return op.DequantizeLinear(x, constant(step), constant(point))
-
-    def dequantize_channels(
-        x: Any,
-        scales: Any,
-        zeros: Any,
-        axis: int,
-        low: int,
-        high: int,
-        dtype: int,
-        out_dtype: int = -1,
-    ) -> Any:
-        points = None if zeros is None else op.Cast(zeros, to=x.dtype)
-        return op.DequantizeLinear(x, op.Cast(scales, to=ir.DataType.FLOAT), points, axis=axis)
-
-    return {
-        library.quantize_per_tensor.default: quantize,
-        library.dequantize_per_tensor.default: dequantize,
-        library.dequantize_per_channel.default: dequantize_channels,
-    }

@@ -47,16 +47,7 @@ def open_etdump(file: Path, context: Context | None) -> Dump:
             f"the tensors of {file} are in its debug buffer; give -O debug_buffer=FILE"
         )
     buffer = readable(context.options["debug_buffer"], "debug buffer")
-    with exporting(f"read the ETDump {file}"):
-        serialiser = extras.load("executorch.devtools.etdump.serialize", "executorch")
-        data = file.read_bytes()
-        # The runtime puts the size in front, and the serialiser for Python does not.
-        has_size = data[4:6] != b"ED"
-        blocks = serialiser.deserialize_from_etdump_flatcc(data, has_size).run_data
-    logged = [
-        [event.debug_event for event in block.events or () if event.debug_event] for block in blocks
-    ]
-    runs = [Run(model, events) for events in logged if events]
+    runs = [Run(model, events) for events in debug_events(file)]
     fitting = [run for run in runs if run.fits and run.tensors]
     if not fitting:
         raise _core.InputError(
@@ -74,10 +65,22 @@ def open_etdump(file: Path, context: Context | None) -> Dump:
 
     def observation(index: int) -> _core.Observation:
         tensors = fitting[index].tensors
-        recording = _core.Recording(list(tensors), lambda name: _read(buffer, *tensors[name]))
+        recording = _core.Recording(list(tensors), lambda name: read_tensor(buffer, *tensors[name]))
         return _core.Observation([_core.Batch(0, recording)], None)
 
     return Dump(file.name, len(fitting), observation, options=("debug_buffer",))
+
+
+def debug_events(file: Path) -> list[list[Any]]:
+    """Those of each run that has any."""
+    with exporting(f"read the ETDump {file}"):
+        serialiser = extras.load("executorch.devtools.etdump.serialize", "executorch")
+        data = file.read_bytes()
+        # The runtime puts the size in front, and the serialiser for Python does not.
+        has_size = data[4:6] != b"ED"
+        blocks = serialiser.deserialize_from_etdump_flatcc(data, has_size).run_data
+    logged = ([x.debug_event for x in block.events or () if x.debug_event] for block in blocks)
+    return [events for events in logged if events]
 
 
 class Run:
@@ -95,11 +98,11 @@ class Run:
         steps: dict[tuple[str, str | None], list[Any]] = {}
         for event in events:
             value = event.debug_entry
-            tensors = _tensors_in(value)
+            tensors = tensors_in(value)
             if value.output and value.output.bool_val:
                 results += tensors
             else:
-                key = (str(event.instruction_id), _id_in_delegate(event))
+                key = (str(event.instruction_id), id_in_delegate(event))
                 steps.setdefault(key, []).extend(tensors)
         outputs = model.program.outputs
         self.fits = all(step in model.handles for step, _ in steps)
@@ -141,14 +144,14 @@ class Run:
             nodes = [
                 n
                 for n in leaving
-                if _has_size_of(tensor, n) and (in_delegate or _has_type_of(tensor, n))
+                if _has_size_of(tensor, n) and (in_delegate or has_type_of(tensor, n))
             ]
             if len(nodes) != 1 or kinds[math.prod(tensor.sizes), tensor.scalar_type] > 1:
                 if nodes:
                     self.unaligned += 1
                 continue
             node = self._model.tensors[nodes[0]]
-            if not _has_type_of(tensor, node):
+            if not has_type_of(tensor, node):
                 # A backend that quantises logs codes under the operator's handle.
                 quantisers = [
                     n
@@ -161,13 +164,13 @@ class Run:
                 self.tensors[name] = (tensor, None if in_delegate else node.meta["val"].shape)
 
 
-def _tensors_in(value: Any) -> list[Any]:
+def tensors_in(value: Any) -> list[Any]:
     if value.tensor:
         return [value.tensor]
     return list(value.tensor_list.tensors) if value.tensor_list else []
 
 
-def _id_in_delegate(event: Any) -> str | None:
+def id_in_delegate(event: Any) -> str | None:
     """What a delegate calls its own step. None if the runtime logged the event."""
     if event.delegate_debug_id_str:
         return str(event.delegate_debug_id_str)
@@ -179,12 +182,12 @@ def _has_size_of(tensor: Any, node: Any) -> bool:
     return not isinstance(count, int) or count == math.prod(tensor.sizes)
 
 
-def _has_type_of(tensor: Any, node: Any) -> bool:
+def has_type_of(tensor: Any, node: Any) -> bool:
     is_float = tensor.scalar_type.name in ("HALF", "FLOAT", "DOUBLE", "BFLOAT16")
     return bool(node.meta["val"].is_floating_point() == is_float)
 
 
-def _read(buffer: Path, tensor: Any, shape: Any) -> NDArray[Any]:
+def read_tensor(buffer: Path, tensor: Any, shape: Any = None) -> NDArray[Any]:
     if tensor.scalar_type.name not in _TYPES:
         raise _core.InputError(
             f"{buffer} holds a tensor of type {tensor.scalar_type.name}, which cannot be read"

@@ -1,1 +1,1 @@
-"""Eager PyTorch."""
+"""PyTorch itself: eager, or through `torch.compile`."""

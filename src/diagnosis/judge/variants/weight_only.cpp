@@ -1,5 +1,6 @@
 // Products of floats with quantised weights. ONNX Runtime and OpenVINO round each block of the
-// floats to int8 by default, so that they can use an integer kernel.
+// floats to int8 by default, so that they can use an integer kernel. XNNPACK does so in place of a
+// dynamic quantiser.
 
 #include <algorithm>
 
@@ -53,6 +54,48 @@ std::optional<Fit> with_rounded_inputs(const Attempt& attempt) {
   return attempt.fit(attempt.plain, rounded);
 }
 
+/// The layer's dequantisers of codes whose scale is chosen at run time.
+NodeIds dynamic_dequantisers(const Graph& graph, const Layer& layer) {
+  NodeIds found = layer.nodes;
+  std::erase_if(found, [&](size_t id) {
+    const Node& node = graph.node(id);
+    if (!is_dequantiser(node) || graph.is_static(node.inputs.at(1))) return true;
+    const auto above = graph.producer(node.inputs[0]);
+    return !above || !is_quantiser(graph.node(*above)) ||
+           !std::ranges::binary_search(layer.nodes, *above);
+  });
+  return found;
+}
+
+bool may_choose_own_scales(const Attempt& attempt) {
+  return !dynamic_dequantisers(attempt.replayer.graph, attempt.layer).empty() &&
+         attempt.is_noise_like({.spread = kSpreadOfNoise});
+}
+
+/// XNNPACK gives each row its own scale, where the program asks for one over the whole tensor.
+std::optional<Fit> with_own_scales(const Attempt& attempt) {
+  const Graph& graph = attempt.replayer.graph;
+  NameMap stands_for;
+  for (const size_t id : dynamic_dequantisers(graph, attempt.layer))
+    stands_for[graph.node(id).inputs[0]] = graph.node(id).outputs[0];
+  Alteration rounded;
+  Alteration watching;
+  watching.observe = [&](size_t id, const Values& inputs, const Values& /*outputs*/) {
+    const Call call{graph.node(id), inputs, attempt.plain};
+    if (const auto real = stands_for.find(call.node.outputs[0]); real != stands_for.end())
+      rounded.values[real->second] = rounded_to_int8_by_row(call, inputs[0]);
+  };
+  if (!attempt.excess_with(attempt.plain, watching)) return std::nullopt;
+  return attempt.fit(attempt.plain, rounded);
+}
+
+/// bf16 has as many bits as int8.
+bool add_own_scales(const Subject& subject, Arithmetic& how) {
+  if (dynamic_dequantisers(subject.replayer.graph, subject.layer).empty()) return false;
+  how.formats.storage = &format_of(DType::bfloat16);
+  return true;
+}
+
 /// bf16 has as many bits as int8.
 bool add_rounded_inputs(const Subject& subject, Arithmetic& how) {
   if (weight_only_products(subject.replayer.graph, subject.layer).empty()) return false;
@@ -64,7 +107,9 @@ bool add_rounded_inputs(const Subject& subject, Arithmetic& how) {
 
 Variants weight_only_variants() {
   return {{"int8_inputs", "its input is rounded to int8, to suit its quantised weights",
-           may_round_inputs, with_rounded_inputs, Status::ok, add_rounded_inputs}};
+           may_round_inputs, with_rounded_inputs, Status::ok, add_rounded_inputs},
+          {"scales_by_row", "its input is quantised with a scale for each row",
+           may_choose_own_scales, with_own_scales, Status::ok, add_own_scales}};
 }
 
 }  // namespace layerdiff

@@ -1,0 +1,51 @@
+"""Cutting the blamed layer out of a framework's program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..contracts.backend import Arrays
+from ..contracts.dump import Readers
+from ..contracts.steps import Steps
+
+
+def cut_steps(whole: Steps, known: Readers, outputs: Sequence[str]) -> tuple[Steps, Arrays]:
+    """The steps between `outputs` and the `known` tensors above them, and the inputs for those.
+
+    A buffer that the cut reads is still written to, since a runtime treats such a one otherwise.
+    """
+    document = whole.document
+    entries = {
+        x["name"]: x for x in (*document["inputs"], *document["steps"], *document["weights"])
+    }
+    writes = document["writes"]
+    needed: set[str] = set()
+    pending = list(outputs)
+    while pending:
+        name = pending.pop()
+        if name in needed:
+            continue
+        needed.add(name)
+        if name not in known:
+            pending += entries[name].get("reads", ())
+        if name in writes:
+            pending.append(writes[name])
+
+    inputs = {name: known[name]() for name in entries if name in needed and name in known}
+
+    def as_input(name: str) -> dict[str, Any]:
+        kept = {k: v for k, v in entries[name].items() if k in ("dtype", "order", "given_order")}
+        return {"name": name, "shape": list(inputs[name].shape), **kept}
+
+    def inside(key: str) -> list[dict[str, Any]]:
+        return [x for x in document[key] if x["name"] in needed and x["name"] not in inputs]
+
+    cut = {
+        "inputs": list(map(as_input, inputs)),
+        "weights": inside("weights"),
+        "steps": inside("steps"),
+        "writes": {name: value for name, value in writes.items() if name in needed},
+        "outputs": list(outputs),
+    }
+    return Steps(cut, {x["name"]: whole.weights[x["name"]] for x in inside("weights")}), inputs

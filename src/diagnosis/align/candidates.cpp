@@ -1,0 +1,82 @@
+#include "diagnosis/align/candidates.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "diagnosis/align/layouts.h"
+#include "tensor/layout.h"
+
+namespace layerdiff {
+namespace {
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+/// A reshape, and each transposition that gives the wanted shape but for axes of 1.
+std::vector<Layout> layouts_between(const Shape& held, const Shape& wanted) {
+  if (count_of(held) != count_of(wanted)) return {};
+  std::vector<Layout> layouts{{wanted, iota(std::ssize(wanted))}};
+  Ints order = layouts.front().order;
+  const auto is_one = [&](int64_t axis) { return wanted[axis] == 1; };
+  std::set<Ints> seen;
+  while (std::ssize(wanted) <= kLargestPermutedRank && std::ranges::next_permutation(order).found) {
+    const Shape stored = transposed(wanted, inverse(order));
+    Ints moving = inverse(order);
+    std::erase_if(moving, is_one);
+    if (!std::ranges::is_sorted(moving) && without_ones(stored) == without_ones(held) &&
+        seen.insert(moving).second)
+      layouts.push_back({stored, order});
+  }
+  return layouts;
+}
+
+}  // namespace
+
+Candidates::Candidates(Names names, Read read) : names_(std::move(names)), read_(std::move(read)) {
+  for (size_t position = 0; position < names_.size(); ++position) {
+    const Tensor tensor = read_(names_[position]);
+    if (const auto sketch = sketch_of(tensor))
+      by_shape_[tensor.shape()].push_back({position, *sketch, !is_float(tensor.type())});
+  }
+}
+
+Tensor Candidates::read(const Partner& partner) const {
+  const Tensor tensor = read_(names_[partner.position]);
+  return partner.layout ? partner.layout->apply(tensor) : tensor;
+}
+
+std::vector<Partner> Candidates::within(double limit, const Tensor& ours) const {
+  if (!sketch_of(ours)) return {};
+  const bool holds_indices = !is_float(ours.type());
+  std::vector<Partner> partners;
+  for (const auto& [shape, tensors] : by_shape_) {
+    for (const Layout& layout : layouts_between(shape, ours.shape())) {
+      const bool moves = !std::ranges::is_sorted(layout.order);
+      const auto sketch = sketch_of(moves ? transposed(ours, inverse(layout.order)) : ours);
+      if (!sketch) continue;
+      for (const Sketched& theirs : tensors) {
+        Partner partner{.position = theirs.position, .distance = distance(*sketch, theirs.sketch)};
+        if (holds_indices != theirs.holds_indices || !(partner.distance < limit)) continue;
+        if (holds_indices && limit <= kAlike && partner.distance > 0) continue;
+        if (moves || shape != ours.shape()) partner.layout = layout;
+        partners.push_back(partner);
+      }
+    }
+  }
+  std::ranges::sort(partners, is_better);
+  return partners;
+}
+
+bool is_better(const Partner& a, const Partner& b) {
+  // Chosen: well above the scatter between two sketches of the same error.
+  constexpr double kClearlyCloser = 4;
+  const auto rank = [](const Partner& p) {
+    return std::tuple(p.distance * (p.layout ? kClearlyCloser : 1), p.layout.has_value(),
+                      p.position);
+  };
+  return rank(a) < rank(b);
+}
+
+}  // namespace layerdiff
