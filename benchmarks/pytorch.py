@@ -44,6 +44,8 @@ def outcome_of(result: Any, culprit: str | None) -> str:
         return "inconclusive"
     if culprit and not faults:
         return "false match" if result.verdict == "match" else "missed"
+    if result.verdict == "divergent" and not result.findings and not result.to_dict()["spread"]:
+        return "no layer to blame"
     return "right"
 
 

@@ -101,7 +101,7 @@ def vit(layers: int) -> Any:
 
 
 def last_named(module: Any, kind: type, ending: str = "") -> str:
-    paths = [path for path, part in module.named_modules() if isinstance(part, kind)]
+    paths: list[str] = [path for path, part in module.named_modules() if isinstance(part, kind)]
     return [path for path in paths if path.endswith(ending)][-1]
 
 
@@ -250,7 +250,9 @@ def distilbert(layers: int) -> Any:
 
 
 def distilbert_xnnpack_dynamic(folder: Path, is_faulty: bool) -> tuple[Arguments, str]:
-    module, x, path = distilbert(2), tokens(SST2), "model.distilbert.transformer.layer.0.ffn.lin1"
+    """Only its blocks, since XNNPACK's quantiser fails on the integers of its attention mask."""
+    whole, path = distilbert(2).model.distilbert, "model.layer.0.ffn.lin1"
+    module, x = FirstOutput(whole.transformer), (whole.embeddings(tokens(SST2, 1)[0]).detach(),)
     small = forms.for_xnnpack(changed(module, is_faulty, path, without_bias), x, dynamic=True)
     return job(module, "executorch:xnnpack", x, target_model=small), path
 

@@ -47,6 +47,7 @@ def _is_for_tune(result: _Json, lead: _Json | None) -> bool:
         or environment.get("simulated")
     )
     can_run = "recorded_on" not in environment and not result.get("steps")
+    can_run = can_run and environment.get("takes_onnx", True)
     if not (has_float_source and can_run and precision.get("format") in _TUNABLE):
         return False
     if lead is None:

@@ -43,7 +43,8 @@ std::vector<Profile> make_profiles() {
       {"htp",
        joined({any,
                optimised,
-               {"flushed_subnormals", "fp16_sums", "symmetric_weights", "extended_overflow"}}),
+               {"flushed_subnormals", "fp16_sums", "symmetric_weights", "two_signed_bytes",
+                "extended_overflow"}}),
        kHtp, true},
   };
 }

@@ -24,6 +24,21 @@ bool quantises_inside(const Node& node) {
   return node.op == "DynamicQuantizeMatMul" || node.op == "DynamicQuantizeLSTM";
 }
 
+bool misreads_codes(const Graph& graph, const Node& node) {
+  const auto above = is_dequantiser(node) ? graph.producer(node.inputs[0]) : std::nullopt;
+  if (!above || !is_quantiser(graph.node(*above))) return false;
+  const Names& made_with = graph.node(*above).inputs;
+  const TensorMap& constants = graph.constants();
+  for (size_t i = 1; i < std::min(node.inputs.size(), made_with.size()); ++i) {
+    if (!constants.contains(node.inputs[i]) || !constants.contains(made_with[i])) continue;
+    const Tensor& ours = constants.at(node.inputs[i]);
+    const Tensor& theirs = constants.at(made_with[i]);
+    if (ours.type() == theirs.type() && ours.shape() == theirs.shape() && !identical(ours, theirs))
+      return true;
+  }
+  return false;
+}
+
 bool rounds_activations(const Graph& graph, const Node& node) {
   const bool rounds = quantises_inside(node) || (is_quantised(node) && !is_dequantiser(node));
   return rounds && !graph.is_static(node.outputs[0]);

@@ -16,6 +16,10 @@ bool computes_with_codes(const Node& node);
 /// Whether the node rounds its float input to codes that no tap can show.
 bool quantises_inside(const Node& node);
 
+/// Whether the node reads a quantiser's codes with another scale or zero point than they were made
+/// with.
+bool misreads_codes(const Graph& graph, const Node& node);
+
 /// Whether the node rounds a tensor that depends on the graph's inputs to codes.
 bool rounds_activations(const Graph& graph, const Node& node);
 /// Whether any node does.

@@ -83,6 +83,11 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs,
   if (std::ranges::any_of(inputs, [](const Value& x) { return x.items != nullptr; }))
     throw Unsupported(text("the reference has no operator ", node.op, " on sequences"));
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): verdicts must repeat.
+  // Only the evaluator can round as the target does inside the node. It is given the narrow type to
+  // show that it should.
+  const Format* storage = arithmetic.formats.storage;
+  const bool emulates = node.has("computes_in_any_type") && storage != nullptr &&
+                        arithmetic.emulation.round_steps && !arithmetic.emulation.saturate;
   const auto evaluate = [&](bool shake) {
     std::vector<Tensor> tensors;
     for (const Value& x : inputs) {
@@ -93,7 +98,9 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs,
              x.allowance);
         data = Tensor::of(data.type(), data.shape(), values);
       }
-      tensors.push_back(x ? data.as(is_half(x) ? DType::float32 : x.type) : data);
+      DType type = is_half(x) ? DType::float32 : x.type;
+      if (emulates && is_float(type)) type = storage->type;
+      tensors.push_back(x ? data.as(type) : data);
     }
     return outside_(node, tensors);
   };
@@ -101,8 +108,10 @@ Values Interpreter::run_outside(const Node& node, const Values& inputs,
   // 16-bit floats go out as float32, or the evaluator's own rounding would be the larger.
   const auto half = std::ranges::find_if(inputs, is_half);
   for (const Tensor& y : evaluate(false)) {
-    const bool widened = half != inputs.end() && y.type() == DType::float32;
-    outputs.push_back(y ? arithmetic.exact(y, widened ? half->type : y.type()) : Value());
+    DType type = y.type();
+    if (half != inputs.end() && type == DType::float32) type = half->type;
+    if (emulates && type == storage->type) type = DType::float32;
+    outputs.push_back(y ? arithmetic.exact(y, type) : Value());
   }
   outside_origins_.insert(node.origin);
   if (!arithmetic.track) return outputs;

@@ -197,8 +197,12 @@ def test_renamed_tensors_are_paired_by_value_or_else_told_as_a_stretch():
     edit(converted, "bias", lambda bias: bias * np.float32(1.01))
     assert [f.nodes for f in check(model, converted, inputs).findings] == [["B"]]
     edit(converted, "bias", np.flip)
+    assert [f.nodes for f in check(model, converted, inputs).findings] == [["B"]]
+    for tensor in converted.graph.initializer:  # No product below has the model's weights now.
+        if len(tensor.dims) == 2 and tensor.name not in converted.graph.node[0].input:
+            edit(converted, tensor.name, np.flip)
     result = check(model, converted, inputs)
-    assert [(f.kind, f.nodes) for f in result.findings] == [("conversion", list("BRCTY"))]
+    assert all(f.kind == "conversion" and "A" not in f.nodes for f in result.findings)
     assert "the 5 nodes from B to Y" in result.layers[-1].note
 
 

@@ -22,7 +22,7 @@ def test_a_pt2_file_is_a_model_on_the_command_line(cli, tmp_path):
     pt2_file(mlp(), (rows(),), tmp_path)
     pt2_file(faulty, (rows(),), tmp_path, "faulty")
     np.save(tmp_path / "rows.npy", rows().numpy())
-    done = cli("check model.pt2 --target-model faulty.pt2 --inputs rows.npy")
+    done = cli("check model.pt2 --target onnxruntime --target-model faulty.pt2 --inputs rows.npy")
     assert done.returncode == 1 and "source: 2 (Linear)" in done.stdout
     assert layerdiff.check(tmp_path / "model.pt2").verdict == "match"
 

@@ -67,6 +67,27 @@ def test_a_module_that_does_not_export_is_checked_by_hooks(spoilt):
     assert "cannot export" in str(result)
 
 
+class Squares(nn.Module):
+    def forward(self, x):
+        return x * (x * 300).square().mean(-1, keepdim=True).rsqrt()
+
+
+def test_an_overflow_between_hooks_is_no_defect():
+    module = nn.Sequential(Squares(), Gate())
+    result = layerdiff.check(module, copy.deepcopy(module).half(), rows(8))
+    assert [layer.name for layer in result.layers if layer.status != "ok"] == ["0/output"]
+    assert {finding.kind for finding in result.findings} <= {"precision"}
+
+
+@pytest.mark.parametrize("gain", [1, 1.1])
+def test_a_fault_of_the_onnx_exporter_is_none_of_a_target_that_takes_no_onnx(gain):
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.AvgPool2d(2, divisor_override=3), nn.Tanh())
+    other = copy.deepcopy(module)
+    other[1].register_forward_hook(lambda _module, _x, y: y * gain)
+    result = layerdiff.check(module, other, picture())
+    assert modules_blamed(result) == ([] if gain == 1 else [("1", "defect")]), str(result)
+
+
 @pytest.mark.parametrize("kind", ["int8", "int4", "dynamic"])
 def test_torchaos_scales_are_read(kind):
     pytest.importorskip("torchao")

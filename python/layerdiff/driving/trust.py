@@ -29,8 +29,8 @@ def needs_steps(target: object) -> bool:
     return spec is not None and bool(spec.model_forms) and ONNX not in spec.model_forms
 
 
-def is_admitted(target: str) -> bool:
-    return _safe_options(target) is not None
+def is_admitted(target: str, has_steps: bool = False) -> bool:
+    return _safe_options(target) is not None and (has_steps or not needs_steps(target))
 
 
 def harmless(target: str, options: Mapping[str, str]) -> dict[str, str]:
@@ -50,10 +50,7 @@ def admitted(
     has_steps: bool,
 ) -> tuple[str | None, dict[str, str]]:
     """A file's target, or None for its recorded tensors, and its options with the user's."""
-    if needs_steps(target) and not has_steps:
-        notes.append(f"{target} was not run, since the file has its model only as ONNX")
-        return None, dict(given)
-    if target is None or not is_admitted(target):
+    if target is None or not is_admitted(target, has_steps):
         if target:
             notes.append(f"{target} was not run; name it with --target to run it")
         return None, dict(given)

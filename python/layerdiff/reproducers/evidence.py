@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import _core
 from ..common.files import readable, scratch_folder
+from ..contracts.dump import Readers
 from ..driving import registry
 from ..models.onnx.editing import from_core, producers
 from ..models.onnx.model import require_onnx
@@ -141,7 +142,9 @@ class Evidence:
 
     def _with_steps(self, case: Case, known: set[str], outputs: list[str]) -> Case:
         assert self.session.steps
-        values = {name: partial(self._seen.read, name, bool(self._kernel)) for name in known}
+        values: Readers = {
+            name: partial(self._seen.read, name, bool(self._kernel)) for name in known
+        }
         steps, inputs = cut_steps(self.session.steps, values, outputs)
         return replace(case, steps=steps, inputs={**inputs, **case.inputs})
 

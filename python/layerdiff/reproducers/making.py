@@ -71,7 +71,7 @@ def make(
     facts = {**environment(), **(trier.environment if verified else evidence.environment)}
     told = {*ticket.FACTS, *describing.version_keys()}
     named, spec, safe_options = None, None, {}
-    if verified and isinstance(target, str) and trust.is_admitted(target):
+    if verified and isinstance(target, str) and trust.is_admitted(target, case.steps is not None):
         named, spec, safe_options = target, registry.find(target), trust.harmless(target, options)
     manifest = {
         "format": reproducer_folder.FORMAT,

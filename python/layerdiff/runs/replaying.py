@@ -110,7 +110,7 @@ def _run(
     if session.target_model:
         require_no_code(session.target_model.proto)
     target, options, settings = request.target, request.options, session.settings
-    if target is None or (target == session.target and trust.is_admitted(target)):
+    if target is None or (target == session.target and trust.is_admitted(target, bool(program))):
         target, options = trust.admitted(
             session.target, session.options, options, notes, bool(program)
         )

@@ -17,7 +17,7 @@ from ..contracts.live import Context, Live
 from ..contracts.model import Model
 from ..contracts.model_format import ModelRequest, OutsideEvaluator
 from ..contracts.raw_form import RawForm
-from ..driving import recorded, registry, starting
+from ..driving import recorded, registry, starting, trust
 from ..inputs.supply import Supply
 from ..models import registry as model_formats
 from .decoding import Decoder
@@ -221,7 +221,7 @@ class Setup:
 
     def environment(self) -> dict[str, Any]:
         target = self.target
-        found = {
+        found: dict[str, Any] = {
             "model": self.model.name,
             "model_sha256": self.model.sha256,
             "target": target.name,
@@ -229,6 +229,8 @@ class Setup:
             "onnx": onnx.__version__,
             "profile": self.profile,
         }
+        if trust.needs_steps(self.sources.target):
+            found["takes_onnx"] = False
         if self.model.evaluator:
             found["evaluator"] = self.model.evaluator
         if self.executed is not self.model:

@@ -21,6 +21,12 @@ Taps::Taps(TensorMap inputs, std::vector<Batch> batches,
 
 void Taps::drop(const std::string& tensor) { tensors_.erase(tensor); }
 
+void Taps::add_computed(const std::string& tensor, Tensor value) {
+  taps_[tensor] = {};
+  tensors_.insert(tensor);
+  computed_[tensor] = std::move(value);
+}
+
 size_t Taps::batch_of(size_t node) const {
   size_t batch = 0;
   while (batch + 1 < batches_.size() && batches_[batch + 1].first_node <= node) ++batch;
@@ -30,6 +36,8 @@ size_t Taps::batch_of(size_t node) const {
 Tensor Taps::read_as_recorded(const std::string& tensor, size_t node) const {
   // A tap is mostly read again at once, as the input of the next layer.
   constexpr size_t kKept = 3;
+  if (const auto computed = computed_.find(tensor); computed != computed_.end())
+    return computed->second;
   const size_t batch = batch_of(node);
   for (const Recent& recent : recent_) {
     if (recent.tensor == tensor && recent.batch == batch) return recent.value;

@@ -40,6 +40,8 @@ class Taps {
   [[nodiscard]] const Tap& operator[](const std::string& tensor) const { return taps_.at(tensor); }
   Tap& operator[](const std::string& tensor) { return taps_.at(tensor); }
   void drop(const std::string& tensor);
+  /// Adds a tensor that the target did not give, as it follows from those that it did.
+  void add_computed(const std::string& tensor, Tensor value);
 
   /// The graph's inputs as the target had them.
   [[nodiscard]] const TensorMap& inputs() const { return inputs_; }
@@ -61,6 +63,7 @@ class Taps {
   std::vector<Batch> batches_;
   std::map<std::string, Tap> taps_;
   NameSet tensors_;
+  TensorMap computed_;
   mutable std::deque<Recent> recent_;
 };
 

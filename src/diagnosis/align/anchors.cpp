@@ -12,10 +12,16 @@
 namespace layerdiff {
 namespace {
 
+/// Codes whose scale is found at run time stay inside the layer that reads them.
+bool keeps_meaning(const Node& node, const Graph& target) {
+  return (is_quantiser(node) || is_dequantiser(node)) && target.is_static(node.inputs.at(1)) &&
+         !misreads_codes(target, node);
+}
+
 /// Whether the node changes only how its first input is held.
-bool changes_form(const Node& node, const Graph& source) {
+bool changes_form(const Node& node, const Graph& source, const Graph& target) {
   if (node.inputs.empty() || node.outputs.empty()) return false;
-  if (is_quantiser(node) || is_dequantiser(node) || node.op == "Identity") return true;
+  if (keeps_meaning(node, target) || node.op == "Identity") return true;
   if (is_reordering(node)) return node.get<int64_t>("channels_last", 0) == 0;
   if (node.op != "Cast") return false;
   const auto own = source.producer(node.outputs[0]);
@@ -41,21 +47,24 @@ Anchors find_anchors(const Graph& source, const Graph& target, const NameSet& ta
   for (const Node& node : target.nodes()) {
     for (const std::string& name : node.outputs) {
       // ONNX Runtime's QOperator models name the codes of x "x_quantized".
-      // Codes whose scale is found at run time stay inside the layer that reads them.
       const bool has_stem = name.ends_with("_quantized") && Coding(target, name);
       const std::string stem = has_stem ? name.substr(0, name.rfind('_')) : name;
-      if (map.contains(name)) {
+      const bool is_misread = misreads_codes(target, node) && !target.is_output(name);
+      if (is_misread && source.producer(name)) {
+        // The name belongs to the codes, which hold what it stands for.
+        stands_for.try_emplace(node.inputs[0], name);
+      } else if (map.contains(name)) {
         stands_for[name] = map.at(name);
       } else if (source.producer(name) || source.producer(stem)) {
         stands_for[name] = source.producer(name) ? name : stem;
-      } else if (changes_form(node, source) && stands_for.contains(node.inputs[0])) {
+      } else if (changes_form(node, source, target) && stands_for.contains(node.inputs[0])) {
         stands_for[name] = stands_for[node.inputs[0]];
       }
     }
   }
   // Where the name went to the last form, as it does for an output.
   for (auto node = target.nodes().rbegin(); node != target.nodes().rend(); ++node) {
-    if (changes_form(*node, source) && stands_for.contains(node->outputs[0])) {
+    if (changes_form(*node, source, target) && stands_for.contains(node->outputs[0])) {
       stands_for.try_emplace(node->inputs[0], stands_for[node->outputs[0]]);
     }
   }
@@ -80,10 +89,6 @@ Anchors with_quantised_forms(const Graph& target, const NameSet& tapped, const A
     for (const auto& [name, anchor] : *anchors)
       claimed.insert(anchor.forms.begin(), anchor.forms.end());
   }
-  const auto is_static_quantiser = [&](size_t id) {
-    const Node& node = target.node(id);
-    return (is_quantiser(node) || is_dequantiser(node)) && target.is_static(node.inputs.at(1));
-  };
   for (auto& [name, anchor] : found) {
     const auto add = [&](const std::string& form) {
       if (!target.producer(form) || !claimed.insert(form).second) return;
@@ -94,9 +99,9 @@ Anchors with_quantised_forms(const Graph& target, const NameSet& tapped, const A
     for (size_t i = 0; i < anchor.forms.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
       const std::string form = anchor.forms[i];
       const size_t maker = target.producer(form).value_or(0);
-      if (is_static_quantiser(maker)) add(target.node(maker).inputs[0]);
+      if (keeps_meaning(target.node(maker), target)) add(target.node(maker).inputs[0]);
       for (const size_t id : target.consumers(form)) {
-        if (is_static_quantiser(id)) add(target.node(id).outputs[0]);
+        if (keeps_meaning(target.node(id), target)) add(target.node(id).outputs[0]);
       }
     }
   }
@@ -109,13 +114,14 @@ bool have_same_skeleton(const Graph& source, const Graph& target, const Anchors&
   NameMap stands_for;
   for (const auto& [name, anchor] : anchors) {
     ours.insert(name);
-    theirs.insert(anchor.tap);
-    stands_for[anchor.tap] = name;
+    theirs.insert(anchor.forms.begin(), anchor.forms.end());
+    for (const std::string& form : anchor.forms) stands_for[form] = name;
   }
   return std::ranges::all_of(anchors, [&](const auto& entry) {
-    Names inputs = layer_above(target, entry.second.tap, theirs).inputs;
-    for (std::string& name : inputs) name = target.is_input(name) ? name : stands_for.at(name);
-    return std::ranges::is_permutation(inputs, layer_above(source, entry.first, ours).inputs);
+    NameSet inputs;
+    for (const std::string& name : layer_above(target, entry.second.forms.front(), theirs).inputs)
+      inputs.insert(target.is_input(name) ? name : stands_for.at(name));
+    return std::ranges::equal(inputs, layer_above(source, entry.first, ours).inputs);
   });
 }
 

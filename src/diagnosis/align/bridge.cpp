@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "diagnosis/acquire/tap_choice.h"
+#include "diagnosis/align/layouts.h"
 #include "graph/quantisers.h"
 
 namespace layerdiff {
@@ -70,6 +71,11 @@ double PairedModel::own_distance(const std::string& tensor) const {
   return distance(compute(tensor)[tensor], candidates.read(pairs_.at(tensor)));
 }
 
+bool only_rearranges(const Node& node) {
+  static const NameSet kOps{"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity"};
+  return kOps.contains(node.op);
+}
+
 namespace {
 
 /// Pairs that may hold together.
@@ -133,8 +139,8 @@ struct Best {
 /// The guess about one or two tensors inside the layer of `tensor` that brings it closest to its
 /// partner, and closer than `limit`.
 Guess best_inside(PairedModel& model, const std::string& tensor, double limit) {
-  // All chosen. Each guess costs a replay of the layer. The tensors are counted from its end.
-  constexpr size_t kMostTensors = 48;
+  // All chosen. Each guess costs a replay of the layer. The nodes are counted from its end.
+  constexpr size_t kMostNodes = 96;
   constexpr size_t kMostAlike = 3;
   constexpr size_t kMostNear = 3;
   constexpr size_t kMostCoupled = 24;
@@ -147,11 +153,15 @@ Guess best_inside(PairedModel& model, const std::string& tensor, double limit) {
     return best.offer(guess, model.own_distance(tensor));
   };
 
+  // Where several tensors hold the same values, the one that was computed is the one to blame.
+  NodeIds nodes(layer.nodes.rbegin(), layer.nodes.rend());
+  nodes.resize(std::min(nodes.size(), kMostNodes));
+  std::ranges::stable_partition(nodes,
+                                [&](size_t id) { return !only_rearranges(model.graph.node(id)); });
   Guess likeliest;
-  for (const size_t id : layer.nodes | std::views::reverse) {
+  for (const size_t id : nodes) {
     for (const std::string& name : model.graph.node(id).outputs) {
       if (model.pairs().contains(name) || !model.is_pairable(name)) continue;
-      if (likeliest.size() == kMostTensors) break;
       const std::vector<Partner> partners = shortlist(
           free_partners(model, layer, values[name], end), kMostAlike, kMostNear, std::greater());
       if (!partners.empty()) likeliest.emplace_back(name, partners.front());
@@ -179,11 +189,17 @@ bool pair_by_weights(PairedModel& model, const std::string& operand, const Names
   // Chosen. Each guess costs a product, and attention has some dozen tensors of one size.
   constexpr size_t kMostAlike = 4;
   constexpr size_t kMostNear = 32;
-  const std::vector<Partner> partners =
+  std::vector<Partner> partners =
       free_partners(model, model.layer_of(operand), model.compute(operand)[operand],
                     model.candidates.names().size());
+  partners = shortlist(partners, kMostAlike, kMostNear, std::less());
+  // A product cannot tell the order of the axes that it does not sum over, so the usual ones win.
+  std::ranges::stable_partition(partners, [](const Partner& partner) {
+    const auto& layout = partner.layout;
+    return !layout || std::ranges::is_sorted(layout->order) || is_channel_last(*layout);
+  });
   Best best;
-  for (const Partner& partner : shortlist(partners, kMostAlike, kMostNear, std::less())) {
+  for (const Partner& partner : partners) {
     const Guess guess{{operand, partner}};
     const Supposing supposing(model, guess);
     TensorMap values = model.compute(results.back());
@@ -212,6 +228,15 @@ Names pair_up_to_fault(PairedModel& model, const std::string& tensor, double noi
       paired.push_back(name);
     }
   }
+  // One side may mask with infinities and the other with large numbers. Such a pair was only a way
+  // up.
+  std::erase_if(paired, [&](const std::string& name) {
+    const Tensor ours = model.compute(name)[name];
+    const Tensor theirs = model.candidates.read(model.pairs().at(name));
+    if (!(distance(ours, theirs) < noise) || all_finite(ours) == all_finite(theirs)) return false;
+    model.remove(name);
+    return true;
+  });
   return paired;
 }
 

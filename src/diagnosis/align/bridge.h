@@ -39,6 +39,8 @@ class PairedModel {
   std::multiset<size_t> taken_;
 };
 
+bool only_rearranges(const Node& node);
+
 /// Below this distance, only the rounding of fp32 parts two tensors. Chosen: it is 90 dB.
 inline constexpr double kSame = 1e-9;
 

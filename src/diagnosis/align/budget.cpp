@@ -64,7 +64,8 @@ void add_code_types(const Graph& graph, bool converted, std::vector<DType>& type
       const int64_t stated = node.get<int64_t>("output_dtype", 0);
       types.push_back(dtype_from_onnx(std::max(stated, kDefaultCodes)));
     }
-    if (is_dequantiser(node) && converted) add_input(node, 0);
+    if (is_dequantiser(node) && converted && !add_input(node, 0) && graph.is_static(node.inputs[0]))
+      add_input(node, 2);
     const bool rounds_anyway = node.op.starts_with("QLinear") ||
                                node.op.starts_with("DynamicQuantize") || node.op == "MatMulNBits";
     const bool reads_codes =

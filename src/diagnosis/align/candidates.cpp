@@ -38,7 +38,8 @@ Candidates::Candidates(Names names, Read read) : names_(std::move(names)), read_
   for (size_t position = 0; position < names_.size(); ++position) {
     const Tensor tensor = read_(names_[position]);
     if (const auto sketch = sketch_of(tensor))
-      by_shape_[tensor.shape()].push_back({position, *sketch, !is_float(tensor.type())});
+      by_shape_[tensor.shape()].push_back(
+          {position, *sketch, !is_float(tensor.type()), all_finite(tensor)});
   }
 }
 
@@ -50,6 +51,7 @@ Tensor Candidates::read(const Partner& partner) const {
 std::vector<Partner> Candidates::within(double limit, const Tensor& ours) const {
   if (!sketch_of(ours)) return {};
   const bool holds_indices = !is_float(ours.type());
+  const bool is_finite = all_finite(ours);
   std::vector<Partner> partners;
   for (const auto& [shape, tensors] : by_shape_) {
     for (const Layout& layout : layouts_between(shape, ours.shape())) {
@@ -59,7 +61,9 @@ std::vector<Partner> Candidates::within(double limit, const Tensor& ours) const 
       for (const Sketched& theirs : tensors) {
         Partner partner{.position = theirs.position, .distance = distance(*sketch, theirs.sketch)};
         if (holds_indices != theirs.holds_indices || !(partner.distance < limit)) continue;
-        if (holds_indices && limit <= kAlike && partner.distance > 0) continue;
+        const bool is_unlike =
+            (holds_indices && partner.distance > 0) || is_finite != theirs.is_finite;
+        if (is_unlike && limit <= kAlike) continue;
         if (moves || shape != ours.shape()) partner.layout = layout;
         partners.push_back(partner);
       }

@@ -31,7 +31,8 @@ class Candidates {
   /// In the model's layout.
   [[nodiscard]] Tensor read(const Partner& partner) const;
   /// Those that are closer to `ours` than `limit`, reshaped and transposed if need be. The closest
-  /// comes first. Indices are alike only if they are equal.
+  /// comes first. Indices are alike only if they are equal, and a mask of
+  /// infinities is unlike one of large numbers.
   [[nodiscard]] std::vector<Partner> within(double limit, const Tensor& ours) const;
 
  private:
@@ -39,6 +40,7 @@ class Candidates {
     size_t position;
     Sketch sketch;
     bool holds_indices;
+    bool is_finite;
   };
 
   Names names_;

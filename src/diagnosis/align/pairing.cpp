@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "diagnosis/align/bridge.h"
+#include "graph/quantisers.h"
 
 namespace layerdiff {
 namespace {
@@ -28,6 +29,13 @@ bool has_weights(const Graph& graph, const Node& node) {
   return kOps.contains(node.op) && is_unary(graph, node) && !graph.is_static(node.inputs[0]);
 }
 
+/// Whether every target has this tensor, so that one that is like it is not so by chance.
+bool is_surely_held(const Graph& graph, const std::string& tensor) {
+  const auto weighs = [&](size_t id) { return has_weights(graph, graph.node(id)); };
+  return is_dequantiser(graph.node(graph.producer(tensor).value_or(0))) ||
+         std::ranges::any_of(graph.consumers(tensor), weighs);
+}
+
 /// By the last of their results.
 std::map<std::string, Product> products_of(const Graph& graph) {
   constexpr size_t kMostResults = 4;  // Chosen: a bias, a normalisation and an activation follow.
@@ -43,12 +51,6 @@ std::map<std::string, Product> products_of(const Graph& graph) {
     products[results.back()] = {node.inputs[0], results};
   }
   return products;
-}
-
-/// Another layout is what such a node is there for, so its result is paired only as it is.
-bool only_rearranges(const Node& node) {
-  static const NameSet kOps{"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity"};
-  return kOps.contains(node.op);
 }
 
 /// Goes through the model in order, and collects the candidates that each tensor is like.
@@ -88,9 +90,13 @@ class Search {
     if (settled_.contains(name) || !model_.is_pairable(name)) return;
     const Graph& graph = model_.graph;
     std::vector<Partner> partners = model_.candidates.within(kAlike, value);
+    // Another layout is what a node that rearranges is there for.
     if (graph.is_output(name) || only_rearranges(graph.node(graph.producer(name).value_or(0))))
       std::erase_if(partners, [](const Partner& partner) { return partner.layout.has_value(); });
-    if (!partners.empty()) model_.add(name, partners.front());
+    if (!partners.empty()) {
+      model_.add(name, partners.front());
+      if (is_surely_held(graph, name)) follow(name);
+    }
     alike_[name] = std::move(partners);
   }
 
@@ -123,10 +129,15 @@ class Search {
     }
   }
 
-  /// Keeps a pair whose values differ. Later nodes read the target's.
+  /// Later nodes read the target's value, so that errors do not add up.
+  void follow(const std::string& name) {
+    run_.replace(name, Arithmetic().exact(model_.candidates.read(model_.pairs().at(name))));
+  }
+
+  /// Keeps a pair whose values differ.
   void settle(const std::string& name) {
-    const Partner& partner = settled_[name] = model_.pairs().at(name);
-    run_.replace(name, Arithmetic().exact(model_.candidates.read(partner)));
+    settled_[name] = model_.pairs().at(name);
+    follow(name);
   }
 
   PairedModel model_;  ///< Each tensor has its closest candidate for now, even a taken one.

@@ -25,8 +25,7 @@ double distance(const Sketch& ours, const Sketch& theirs) {
   double error = 0;
   double norm = 0;
   for (size_t i = 0; i < ours.size(); ++i) {
-    const bool masked = std::max(ours[i], theirs[i]) <= -kMaskSize;
-    if (masked && std::isinf(ours[i]) == std::isinf(theirs[i])) continue;
+    if (std::max(ours[i], theirs[i]) <= -kMaskSize) continue;
     error += (ours[i] - theirs[i]) * (ours[i] - theirs[i]);
     norm += ours[i] * ours[i];
   }

@@ -37,6 +37,12 @@ UntappedRun compare_untapped_run(const Evidence& evidence) {
     if (!result.error) continue;
     const OutputValues& output = checks.outputs.values.at(result.name);
     if (identical(output.tapped, output.shipped)) continue;
+    const auto [ours, tapped] = comparable(output.exact, output.tapped);
+    if (result.within_budget && !evidence.budget().met_by(ours, tapped)) {
+      found.notes.push_back(text("the output '", result.name,
+                                 "' misses the budget only with taps, ",
+                                 "so the table's total errors are not those of what you ship"));
+    }
     found.differs |= !result.within_budget || differs_beyond_rounding(evidence, output);
   }
 

@@ -9,7 +9,6 @@
 #include "diagnosis/judge/changed_constant.h"
 #include "diagnosis/judge/variants/variants.h"
 #include "diagnosis/measure/masks.h"
-#include "graph/place.h"
 #include "graph/quantisers.h"
 #include "ops/movement.h"
 
@@ -229,8 +228,19 @@ Judgement Conversion::described(const Layer& layer, Judgement judgement) const {
   }
   judgement.status = Status::conversion;
   judgement.note = change;
-  const Names nodes = place_of(source_, layer).nodes;
-  if (change.empty() && nodes.size() > kMostFused) {
+  for (const size_t id : stretch(layer).nodes) {
+    const Node& node = kernels_.graph.node(id);
+    if (misreads_codes(kernels_.graph, node)) {
+      judgement.note =
+          text("the target model's ", node.name,
+               " reads its codes with another scale or zero point than they were made with");
+    }
+  }
+  Names nodes;
+  for (const size_t id : layer.nodes) {
+    if (!source_.is_static(source_.node(id).outputs[0])) nodes.push_back(source_.node(id).name);
+  }
+  if (judgement.note.empty() && nodes.size() > kMostFused) {
     judgement.note = text("the target model computes something else somewhere in the ",
                           nodes.size(), " nodes from ", nodes.front(), " to ", nodes.back(),
                           ", whose tensors could not be paired");

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "diagnosis/acquire/tap_choice.h"
 #include "diagnosis/judge/inheritance.h"
+#include "graph/quantisers.h"
 
 namespace layerdiff {
 namespace {
@@ -76,6 +78,41 @@ Anchors named_anchors(const Job& job, const Taps& taps, const NameMap& map) {
   return anchors;
 }
 
+/// Where the two models differ does not depend on the kernels that the target fused. So the
+/// reference computes the target's untapped tensors inside each stretch that differs, and they
+/// count as taps. Null if there are none.
+std::shared_ptr<Replayer> with_inner_tensors(const Replayer& kernels,
+                                             const Conversion& conversion) {
+  constexpr size_t kMostNodes = 64;  // Chosen: the tensors stay in memory.
+  const Graph& graph = kernels.graph;
+  const NameSet allowed = tappable(graph);
+  TensorMap inner;
+  Alteration watching;
+  watching.observe = [&](size_t id, const Values& /*inputs*/, const Values& outputs) {
+    const Node& node = graph.node(id);
+    const std::string& name = node.outputs[0];
+    if (allowed.contains(name) && !kernels.taps.tensors().contains(name) &&
+        !graph.is_static(name) && !is_quantised(node) && is_float(outputs[0].type))
+      inner[name] = outputs[0].data.as(outputs[0].type);
+  };
+  for (const Layer& layer : conversion.layers()) {
+    if (layer.nodes.size() < 2 || conversion.status_of(layer).status != Status::conversion)
+      continue;
+    const Layer stretch = conversion.stretch(layer);
+    if (stretch.nodes.size() > kMostNodes || inner.size() > kMostNodes) continue;
+    // A stretch may start at another form of a tap, so the replay starts at the taps themselves.
+    const Layer kernel = layer_above(graph, stretch.tensor, kernels.taps.tensors());
+    try {
+      (void)kernels.replay(kernel, kernels.arithmetic.untracked(), watching);
+    } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): the stretch stays whole.
+    }
+  }
+  if (inner.empty()) return nullptr;
+  auto finer = std::make_shared<Replayer>(kernels);
+  for (const auto& [name, tensor] : inner) finer->taps.add_computed(name, tensor);
+  return finer;
+}
+
 /// The target ran a converted graph. Its kernels are judged on that, and then its meaning against
 /// the user's.
 LayerChecks judge_converted(const Job& job, const Sample& sample, const AlignedSample& aligned,
@@ -83,8 +120,15 @@ LayerChecks judge_converted(const Job& job, const Sample& sample, const AlignedS
   constexpr const char* kStage = "comparing the two models";
   KernelChecks kernels = judge_kernels(job, sample, aligned);
   job.options.progress(kStage, 0, 1);
-  const auto conversion = std::make_shared<Conversion>(
-      *job.graph, *kernels.replayer, named_anchors(job, kernels.replayer->taps, aligned.model_map));
+  const auto compared = [&](const Replayer& target) {
+    return std::make_shared<Conversion>(*job.graph, target,
+                                        named_anchors(job, target.taps, aligned.model_map));
+  };
+  auto conversion = compared(*kernels.replayer);
+  if (const auto finer = with_inner_tensors(*kernels.replayer, *conversion)) {
+    conversion = compared(*finer);
+    kernels.replayer = finer;
+  }
   require(!conversion->layers().empty() || aligned.taps.tensors().empty(),
           "the target model shares no tensor name with the model; pair them with --map");
   LayerChecks checks{.target = {kernels.replayer, conversion},

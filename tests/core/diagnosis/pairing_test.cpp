@@ -86,6 +86,25 @@ TEST(Pairing, NamesThatAreCountersYieldToValues) {
   }
 }
 
+TEST(Pairing, ADequantiserWithAnotherScaleIsNoFormOfItsCodes) {
+  const auto findings_with = [](double scale) {
+    const GraphPtr target =
+        graph_of({node("real", "Neg", {"x"}), node("codes", "QuantizeLinear", {"real", "s", "z"}),
+                  node("a", "DequantizeLinear", {"codes", "other", "z"}), node("b", "Tanh", {"a"}),
+                  node("y", "Exp", {"b"})},
+                 {{"s", scalar(0.04)}, {"other", scalar(scale)}, {"z", scalar(0, DType::int8)}});
+    Diagnosis diagnosis(chain(), Interpreter(), {.target_graph = target});
+    Planted backend;
+    diagnosis.add(some_inputs(), backend);
+    return diagnosis.result().findings;
+  };
+  EXPECT_TRUE(findings_with(0.04).empty());
+  const std::vector<Finding> findings = findings_with(0.044);
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_EQ(findings[0].kind, FindingKind::conversion);
+  EXPECT_NE(findings[0].summary.find("another scale"), std::string::npos);
+}
+
 TEST(Pairing, UnnamedTapsAreJudgedAndLookalikesAreNot) {
   const GraphPtr graph = blocks(ours());
   TensorMap tensors = Planted::scaling({{"b", -1}}).all_tensors(*graph, rows());

@@ -90,6 +90,43 @@ TEST(Variants, ScalesByRow) {
   EXPECT_EQ(kernel.judged(y).status, Status::defect);
 }
 
+TEST(Variants, TwoSignedBytes) {
+  const TensorMap constants{{"s", scalar(1)},
+                            {"z", scalar(0, DType::int16)},
+                            {"w", Tensor::of(DType::float32, {1, 1}, std::vector<double>{0.5})}};
+  const Kernel kernel{graph_of({node("real", "DequantizeLinear", {"x", "s", "z"}),
+                                node("sum", "MatMul", {"real", "w"}),
+                                node("y", "QuantizeLinear", {"sum", "s", "z"})},
+                               constants, DType::int16),
+                      Tensor::of(DType::int16, {4, 1}, std::vector<double>{32766, 100, -32766, 8}),
+                      {},
+                      "htp"};
+  const auto codes = [](double first, double third) {
+    return Tensor::of(DType::int16, {4, 1}, std::vector<double>{first, 50, third, 4});
+  };
+  expect_only_excused(kernel, "two_signed_bytes", codes(16320, -16383), codes(16320, -16200));
+}
+
+TEST(Variants, TheErrorOfAGeluIn16BitsGrowsWithItsInput) {
+  constexpr double kStep = 1e-4;
+  const Tensor x = scaled(noise({500}, 1), 3);
+  const Kernel kernel{
+      graph_of({node("real", "Gelu", {"x"}), node("y", "QuantizeLinear", {"real", "s", "z"})},
+               {{"s", scalar(kStep)}, {"z", scalar(2000, DType::uint16)}}),
+      x,
+      {},
+      "htp"};
+  const auto with_table_off_by = [&](double error) {
+    const auto code = [=](double v) {
+      const double y = v * ((1 + std::erf(v / std::sqrt(2))) / 2 + error);
+      return std::clamp(std::round(y / kStep) + 2000, 0.0, 65535.0);
+    };
+    return mapped(x, code).as(DType::uint16);
+  };
+  expect_only_excused(kernel, "fixed_point_multiplier", with_table_off_by(0x1p-12),
+                      with_table_off_by(0.02));
+}
+
 TEST(Profiles, OnlyTheHtpMayBeStepsOffIn16BitCodes) {
   const Tensor codes = mapped(noise({500}, 1), [](double x) { return std::round(2000 * x); });
   Kernel kernel{graph_of({node("y", "QuantizeLinear", {"x", "s", "z"})},

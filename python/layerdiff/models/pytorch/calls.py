@@ -30,7 +30,7 @@ class Call:
         self.entry_point = entry_point
         self._args, self._kwargs = arguments(sample)
         function = entry_point(module)
-        self.parameters = _parameters(module.forward if function is module else function)
+        self.parameters = _parameters(getattr(function, "forward", function))
         """In the order of the function's signature."""
         positional = {
             self.parameters[i] if i < len(self.parameters) else f"input_{i}": argument

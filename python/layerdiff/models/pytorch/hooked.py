@@ -35,6 +35,7 @@ from .tensors import in_order, leaves, order_in_memory, to_array, to_tensor
 
 _NOT_REACHED = np.zeros((0,) * 8, np.float32)
 """The value of a node on a sample that takes another branch. No real tensor has this shape."""
+_NARROW = {"float16": torch.float16, "bfloat16": torch.bfloat16}
 
 _Hook = Callable[[str, int, bool, Any], Any]
 """Takes a module's path, its call's number, whether the call is over, and its arguments or result.
@@ -125,6 +126,7 @@ class HookedModel(Model):
         self.inputs = [InputSpec(k, to_array(x).dtype, None) for k, x in call.example.items()]
         self._module, self._call, self._outside = module, call, outside
         self._modules = modules_by_path(module)
+        self._copies = {None: module}
         self._visits: dict[tuple[str, int], _Visit] = {}
         """Those of the current sample."""
         self._names = {Crossing("", 1, False, name): name for name in call.example}
@@ -213,10 +215,16 @@ class HookedModel(Model):
                 "opset": 1,
                 "inputs": [self._names[earlier] for earlier in known],
                 "outputs": [name],
-                "attributes": {},
+                "attributes": {"computes_in_any_type": {"int": 1}},
                 "origin": self._outside.register(compute),
             }
         )
+
+    def _in_type(self, dtype: Any) -> Any:
+        """The core gives 16-bit floats to see what their range does inside a call."""
+        if dtype not in self._copies:
+            self._copies[dtype] = copy.deepcopy(self._module).to(dtype)
+        return self._copies[dtype]
 
     def _compute(
         self, wanted: Crossing, call: tuple[str, int], known: list[Crossing], arrays: list[Any]
@@ -227,25 +235,28 @@ class HookedModel(Model):
         if call not in self._visits:
             return [_NOT_REACHED]
         visit = self._visits[call]
+        narrow = next((_NARROW[x.dtype.name] for x in arrays if x.dtype.name in _NARROW), None)
+        module = self._in_type(narrow)
 
         def tensor(path: str, number: int, is_result: bool, leaf: str, own: Any) -> Any:
             array = given.get(Crossing(path, number, is_result, leaf))
-            return own.clone() if array is None else to_tensor(array).to(own.device, own.dtype)
+            dtype = narrow if narrow and own.is_floating_point() else own.dtype
+            return (own.clone() if array is None else to_tensor(array)).to(own.device, dtype)
 
         def hook(path: str, number: int, is_result: bool, value: Any) -> Any:
             if (path, number, is_result) == wanted[:-1]:
                 raise _Reached(dict(leaves(value)))
             if any(crossing[:-1] == (path, number, is_result) for crossing in given):
-                return _with_tensors(value, partial(tensor, path, number, is_result), self._modules)
+                return _with_tensors(value, partial(tensor, path, number, is_result), modules)
             return None
 
         argument = partial(tensor, *call, False)
-        modules, calls = self._modules, visit.calls_before.copy()
+        modules, calls = modules_by_path(module), visit.calls_before.copy()
         try:
-            with undisturbed(self._module), _hooked(modules, calls, hook):
+            with undisturbed(module), _hooked(modules, calls, hook):
                 if not visit.path:
                     example = self._call.example.items()
-                    found = self._call(self._module, [argument(*pair) for pair in example])
+                    found = self._call(module, [argument(*pair) for pair in example])
                 else:
                     calls[visit.path] -= 1
                     args, kwargs = _with_tensors(visit.arguments, argument, modules)

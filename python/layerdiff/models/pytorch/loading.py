@@ -14,6 +14,7 @@ import torch
 
 from ..._core import InputError
 from ...common.files import read_json, readable
+from ...contracts.backend import ONNX
 from ...contracts.model import Model
 from ...contracts.model_format import ModelRequest
 from ...contracts.steps import PROGRAM_FILE
@@ -22,6 +23,7 @@ from .calls import Call, as_arrays, is_path, method_named, named_tensors, sample
 from .hooked import HookedModel
 from .hooks import uncompiled
 from .kinds import MODULE, owner_of
+from .mending import mend_translation
 from .model import ProgramModel
 from .module_model import ModuleModel
 from .program import Program, exporting, register_quantisers
@@ -93,6 +95,7 @@ def _load_program(request: ModelRequest, name: str) -> tuple[Model, Any]:
         inputs = (tuple(x for _, x in leaves(exported.example_inputs)), {})
     if seen and not is_path(seen[0]):
         model.follow_format_of(named_tensors(seen[0], list(program.inputs)))
+    _mend_for_target(request, model, seen or _peeked(inputs)[0])
     return model, as_arrays(inputs, list(program.inputs))
 
 
@@ -122,10 +125,20 @@ def _load_module(request: ModelRequest) -> tuple[Model, Any]:
         call = Call(entry_point, module, seen[0])
     inputs = as_arrays(inputs, list(call.example))
     try:
-        return ModuleModel(module, call, seen, request.role, request.outside), inputs
+        model = ModuleModel(module, call, seen, request.role, request.outside)
     except InputError as failure:
         if request.like or MODULE not in request.target_forms:
             hint = "it can still be checked with an eager copy of itself as the target"
             raise InputError(f"{str(failure).rstrip('.')}; {hint}") from failure
         samples = as_arrays(seen, list(call.example))
         return HookedModel(module, call, samples, str(failure), request.outside), inputs
+    _mend_for_target(request, model, seen)
+    return model, inputs
+
+
+def _mend_for_target(request: ModelRequest, model: ProgramModel, samples: list[Any]) -> None:
+    """A fault of the ONNX exporter is a finding only for a target that is given its work."""
+    if request.target_forms and ONNX not in request.target_forms and samples[:1]:
+        (sample,) = as_arrays(samples[:1], list(model.orders))
+        if not is_path(sample) and sample.keys() >= model.orders.keys():
+            mend_translation(model, sample, request.outside)

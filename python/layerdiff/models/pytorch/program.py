@@ -182,6 +182,14 @@ class Program:
         """Those that depend on the inputs."""
 
     @property
+    def weights(self) -> dict[Any, Any]:
+        """The parameters, buffers and constants, by the node that holds each."""
+        stored = self.exported.state_dict | self.exported.constants
+        by_name = {node.name: node for node in self.exported.graph.nodes}
+        specs = self.exported.graph_signature.input_specs
+        return {by_name[spec.arg.name]: stored[spec.target] for spec in specs if spec.target}
+
+    @property
     def is_quantised(self) -> bool:
         return any(map(is_quantiser, self.nodes.values()))
 
@@ -238,5 +246,5 @@ def returning(exported: Any, nodes: Sequence[str], keeps_state: bool = False) ->
         ],
         None,  # With example inputs, the copy would get guards that it cannot evaluate.
         exported.constants,
-        verifiers=exported.verifiers,
+        verifiers=exported.verifiers if exported.dialect == "TRAINING" else None,
     )

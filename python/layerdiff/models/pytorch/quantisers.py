@@ -91,7 +91,9 @@ def translations(op: Any) -> dict[Any, Callable[..., Any]]:
         return op.DequantizeLinear(x, as_float(scales), points, axis=axis)
 
     def choose(x: Any, low: int, high: int, eps: float, dtype: int) -> Any:
-        return fitted_to(op, x, low, high, eps, by_row=False, symmetric=False)
+        found = fitted_to(op, x, low, high, eps, by_row=False, symmetric=False)
+        scale, point = (op.Unsqueeze(part, constant(op, [0], np.int64)) for part in found)
+        return op.Cast(scale, to=ir.DataType.DOUBLE), op.Cast(point, to=ir.DataType.INT64)
 
     def quantize_dynamically(x: Any, scale: Any, zero: Any, low: int, high: int, dtype: int) -> Any:
         return op.QuantizeLinear(x, as_float(scale), op.Cast(zero, to=dtype))

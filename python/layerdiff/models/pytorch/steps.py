@@ -54,16 +54,16 @@ def steps_of(program: Program, orders: Mapping[str, list[int]]) -> Steps | None:
             "reads": [names[x] for x in read],
         }
 
-    stored = exported.state_dict | exported.constants
-    holders = {spec.target: by_name[spec.arg.name] for spec in signature.input_specs if spec.target}
+    weights = program.weights
+    buffers = {buffer: by_name[name] for name, buffer in signature.inputs_to_buffers.items()}
     document = {
         "inputs": [described(n) | {"given_order": orders[x]} for x, n in program.inputs.items()],
-        "weights": list(map(described, holders.values())),
+        "weights": list(map(described, weights)),
         "steps": [step(node) for node in graph.nodes if node.op == "call_function"],
         "writes": {
-            names[holders[buffer]]: names[by_name[value]]
+            names[buffers[buffer]]: names[by_name[value]]
             for value, buffer in signature.buffers_to_mutate.items()
         },
         "outputs": list(program.outputs),
     }
-    return Steps(document, {names[node]: to_array(stored[key]) for key, node in holders.items()})
+    return Steps(document, {names[node]: to_array(x) for node, x in weights.items()})

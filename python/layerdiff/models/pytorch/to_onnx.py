@@ -72,10 +72,32 @@ def to_onnx(program: Program, name: str) -> onnx.ModelProto:
         path = _note_source(node, program.nodes[owner])
         node.name = f"{path}/{owner}".lstrip("/") + ("" if is_last else f"/{node.op_type}_{index}")
     rename_within(graph, renamed)
+    _mark_codes(graph)
     outputs = {value.name: value for value in graph.output}
     del graph.output[:], graph.value_info[:]
     graph.output.extend(outputs[own] for own in program.outputs)
     return model
+
+
+def _mark_codes(graph: onnx.GraphProto) -> None:
+    """torchao casts int8 weights to floats, and scales the product. A dequantiser with a scale of 1
+    does the same as that cast, and tells the core that they are codes."""
+    codes = {x.name for x in graph.initializer if x.data_type == onnx.TensorProto.INT8 and x.dims}
+    one = onnx.helper.make_tensor(f"{WRAPPED}.one", onnx.TensorProto.FLOAT, [], [1])
+    zero = onnx.helper.make_tensor(f"{WRAPPED}.zero", onnx.TensorProto.INT8, [], [0])
+    for node in graph.node:
+        if codes.isdisjoint(node.input[:1]):
+            continue
+        if node.op_type == "Transpose":
+            codes.update(node.output)
+        elif (
+            node.op_type == "Cast" and onnx.helper.get_node_attr_value(node, "to") == one.data_type
+        ):
+            node.op_type = "DequantizeLinear"
+            node.input.extend([one.name, zero.name])
+            del node.attribute[:]
+    if any(one.name in node.input for node in graph.node):
+        graph.initializer.extend([one, zero])
 
 
 def _note_source(node: onnx.NodeProto, source: Any) -> str:

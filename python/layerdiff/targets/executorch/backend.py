@@ -44,7 +44,7 @@ class ExecuTorch(Backend, optimising=True):
             **facts,
         }
 
-    def prepare(self, model: Path) -> None:  # type: ignore[override]
+    def prepare(self, model: Path) -> None:
         warnings.simplefilter("ignore")  # They would crowd a failure out of the last output.
         from .programs import Exported, LoweredFile, OnXnnpack
         from .qualcomm import OnHtp

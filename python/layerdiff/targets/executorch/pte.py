@@ -79,7 +79,7 @@ class Pte:
     def _with_taps(self, step: Any, written: set[int]) -> list[Any]:
         """The step, and a copy of each of its results, whose memory will be used again."""
         values = self._plan.values
-        results = []
+        results: list[int] = []
         if isinstance(step, schema.KernelCall):
             results = getattr(values[step.args[-1]].val, "items", [step.args[-1]])
         elif isinstance(step, schema.DelegateCall):

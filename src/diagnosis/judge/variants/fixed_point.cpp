@@ -24,6 +24,7 @@ bool is_tabled(const Node& node) {
 }
 
 bool normalises(const Node& node) { return node.op.ends_with("Normalization"); }
+bool is_gelu(const Node& node) { return node.op == "Gelu"; }
 bool is_softmax(const Node& node) { return node.op == "Softmax"; }
 
 /// The multiplier scales the codes before their zero point is taken off. In steps of the result,
@@ -57,7 +58,10 @@ void add_multiplier(const Subject& subject, Arithmetic& how) {
   if (subject.any_node(is_softmax)) slack.steps += constants.steps_of_softmax;
   slack.steps += error_from_zero_points(graph, subject.layer);
   const bool ends_in_reals = is_dequantiser(graph.node(subject.layer.nodes.back()));
-  if (constants.dequantises_in_fp16 && ends_in_reals)
+  // A Gelu multiplies its input by a table, so its error grows with the input even where it is 0.
+  const bool has_tabled_factor =
+      subject.any_node(is_gelu) && has_16_bit_codes(graph, subject.layer);
+  if (has_tabled_factor || (constants.dequantises_in_fp16 && ends_in_reals))
     how.formats.storage = &format_of(DType::float16);
 }
 
@@ -102,6 +106,29 @@ std::optional<Fit> with_symmetric_weights(const Attempt& attempt) {
   const Alteration weights = symmetric_weights(attempt.replayer, attempt.layer, how);
   if (weights.values.empty()) return std::nullopt;
   return attempt.fit(how, weights);
+}
+
+/// A product takes signed 16-bit codes apart into two signed bytes, which reach only 0x7f7f.
+std::optional<Fit> with_two_signed_bytes(const Attempt& attempt) {
+  constexpr double kLargest = 0x7f7f;
+  const Graph& graph = attempt.replayer.graph;
+  const Arithmetic how = fixed_point(attempt);
+  Alteration saturated;
+  Alteration watching;
+  watching.observe = [&](size_t id, const Values& inputs, const Values& /*outputs*/) {
+    const Node& node = graph.node(id);
+    if (!is_dequantiser(node) || inputs[0].type != DType::int16) return;
+    Value codes = inputs[0];
+    codes.data =
+        transform(codes.data.type(), [=](double q) { return std::min(q, kLargest); }, codes.data);
+    saturated.values[node.inputs[0]] = codes;
+  };
+  if (!attempt.excess_with(how, watching) || saturated.values.empty()) return std::nullopt;
+  return attempt.fit(how, saturated);
+}
+
+bool multiplies_codes(const Attempt& attempt) {
+  return has_quantised_node(attempt) && attempt.any_node(multiplies);
 }
 
 /// A Softmax multiplies by the whole part of 1 / scale: 254 for the usual scale, which is a little
@@ -182,11 +209,13 @@ std::optional<Alteration> before_quantiser(const Replayer& replayer, const Layer
   const Graph& graph = replayer.graph;
   const auto above = graph.producer(codes);
   if (!above || !is_quantiser(graph.node(*above)) ||
-      !graph.producer(graph.node(*above).inputs[0]) ||
       replayer.taps.batch_of(*above) != replayer.taps.batch_of(layer.nodes.back()))
     return std::nullopt;
-  const Layer earlier = layer_above(graph, graph.node(*above).inputs[0], replayer.taps.tensors());
-  Value real = replayer.replay(earlier, how);
+  const std::string& source = graph.node(*above).inputs[0];
+  if (!graph.producer(source) && !graph.is_input(source)) return std::nullopt;
+  const Layer earlier = layer_above(graph, source, replayer.taps.tensors());
+  Value real =
+      graph.is_input(source) ? replayer.input(layer, source, how) : replayer.replay(earlier, how);
   // Untapped quantisers up there make that replay vague. The codes say more: they are within half
   // a step of what was read.
   const Coding coding(graph, codes);
@@ -238,6 +267,8 @@ Variants fixed_point_variants() {
        loosen_by_multiplier},
       {kSymmetricWeights, "weights rounded again to be symmetric", has_quantised_node,
        if_supported<with_symmetric_weights>},
+      {"two_signed_bytes", "signed 16-bit codes stop at 32639", multiplies_codes,
+       if_supported<with_two_signed_bytes>},
       {"whole_softmax_scale", "Softmax with a whole number of steps to 1", has_quantised_node,
        if_supported<with_whole_softmax_scale>},
       {"skipped_quantisers", "fused without its inner quantisers", has_inner_quantiser,
