@@ -55,6 +55,11 @@ def test_layers_carry_their_module_and_line(tmp_path):
     assert f"modules.py:{line}" in (tmp_path / "report.html").read_text()
 
 
+def test_a_source_never_points_into_torch():
+    (layer,) = layerdiff.check(torch.nn.Sequential(torch.nn.Tanh()), "reference", picture()).layers
+    assert (layer.source.module, layer.source.file) == ("0", None)
+
+
 def test_an_exported_program_and_a_method_are_models_too():
     module = Net().eval()
     result = layerdiff.check(torch.export.export(module, (picture(),), {"scale": 3}))

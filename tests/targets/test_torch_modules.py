@@ -35,6 +35,13 @@ def test_a_port_with_fused_products_and_another_head_layout_is_paired(interleave
     assert not any("_proj" in node for finding in result.findings for node in finding.nodes)
 
 
+def test_a_port_in_half_with_one_more_layer_matches():
+    first, act, last = mlp()
+    port = nn.Sequential(first, nn.Dropout(), act, last).half()
+    result = layerdiff.check(mlp(), port, rows())
+    assert (result.verdict, result.to_dict()["precision"]["format"]) == ("match", "fp16")
+
+
 def test_what_cannot_be_paired_is_reported_as_a_stretch():
     module = nn.Sequential(*mlp(), nn.Tanh(), nn.Linear(16, 16))
     stranger = nn.Sequential(OrderedDict(only=nn.Linear(32, 16)))
@@ -57,14 +64,16 @@ class Gate(nn.Module):
 
 
 @pytest.mark.parametrize("spoilt", [None, "a", "c"])
-def test_a_module_that_does_not_export_is_checked_by_hooks(spoilt):
+def test_a_module_that_does_not_export_is_checked_by_hooks(tmp_path, spoilt):
     half = Gate().half()
     if spoilt:
         half.get_submodule(spoilt).bias.data.zero_()
-    result = layerdiff.check(Gate(), half, [rows(8).abs(), -rows(8).abs()[:5]])
+    result = layerdiff.check(
+        Gate(), half, [rows(8).abs(), -rows(8).abs()[:5]], out=tmp_path / "run"
+    )
     assert modules_blamed(result) == ([(spoilt, "defect")] if spoilt else [])
     assert result.verdict == ("divergent" if spoilt else "match")
-    assert "cannot export" in str(result)
+    assert "cannot export" in str(result) and "layerdiff.repro" not in str(result)
 
 
 class Squares(nn.Module):

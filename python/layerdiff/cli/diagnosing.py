@@ -241,7 +241,7 @@ def list_backends() -> None:
 
     rows = {}
     for spec in registry.live_specs():
-        if spec.backend:
+        if spec.backend and ":" not in spec.name:
             rows.update(variants(spec))
         else:
             rows[spec.name] = spec.summary

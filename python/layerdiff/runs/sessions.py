@@ -82,7 +82,8 @@ def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
             "samples": list(range(len(recorder))),
         }
     )
-    if target and trust.needs_steps(target) and (steps := setup.executed.steps()):
+    runs_steps = target and trust.needs_steps(target) and trust.is_admitted(target, has_steps=True)
+    if runs_steps and (steps := setup.executed.steps()):
         recorder.sessions[-1]["program"] = steps.document
         for name, weight in steps.weights.items():
             recorder.writer.write(_WEIGHTS, name, weight)

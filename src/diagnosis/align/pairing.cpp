@@ -209,6 +209,41 @@ NameSet readers_of(const Graph& graph, const Pairs& pairs, const std::string& te
   return readers;
 }
 
+/// A partner that is not just what its layer gives may as well hold a neighbouring tensor, such as
+/// the one after a small bias, or none of the model's. The layers that read it decide.
+void settle_lookalike(PairedModel& model, const std::string& tensor) {
+  constexpr double kAboutAsClose = 4;  // Chosen: the scatter between two sketches of one error.
+  const double apart = model.own_distance(tensor);
+  if (apart < kSame) return;
+  const Partner partner = model.pairs().at(tensor);
+  const Tensor theirs = model.candidates.read(partner);
+  const NameSet readers = readers_of(model.graph, model.pairs(), tensor);
+  const auto distance_of_readers = [&] {
+    double sum = 0;
+    for (const std::string& reader : readers) sum += model.own_distance(reader);
+    return sum;
+  };
+
+  model.remove(tensor);
+  Names options{tensor};
+  for (const std::string& reader : readers) {
+    for (const auto& [name, value] : model.compute(reader)) {
+      if (name != tensor && model.is_pairable(name) && !model.pairs().contains(name) &&
+          distance(value, theirs) < std::min(kAlike, kAboutAsClose * apart))
+        options.push_back(name);
+    }
+  }
+  std::string best;
+  double least = distance_of_readers();
+  for (const std::string& name : options) {
+    model.add(name, partner);
+    const double with_it = distance_of_readers();
+    if (with_it < least) std::tie(best, least) = std::pair(name, with_it);
+    model.remove(name);
+  }
+  if (!best.empty()) model.add(best, partner);
+}
+
 }  // namespace
 
 Pairs pair_by_values(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
@@ -229,21 +264,10 @@ Pairs without_lookalikes(const Interpreter& interpreter, const Graph& graph,
   PairedModel model(interpreter, graph, inputs, candidates, known);
   for (const auto& [name, partner] : pairs) model.add(name, partner);
   for (const std::string& name : graph.computed()) {
-    if (!pairs.contains(name) || model.own_distance(name) < kSame) continue;
-    const NameSet readers = readers_of(graph, model.pairs(), name);
-    const auto distance_of_readers = [&] {
-      double sum = 0;
-      for (const std::string& reader : readers) sum += model.own_distance(reader);
-      return sum;
-    };
-    const double with_it = distance_of_readers();
-    model.remove(name);
-    if (with_it < distance_of_readers()) {
-      model.add(name, pairs.at(name));
-    } else {
-      pairs.erase(name);
-    }
+    if (pairs.contains(name)) settle_lookalike(model, name);
   }
+  pairs = model.pairs();
+  std::erase_if(pairs, [&](const auto& pair) { return known.contains(pair.first); });
   return pairs;
 }
 

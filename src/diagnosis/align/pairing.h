@@ -20,8 +20,8 @@ using Pairs = std::map<std::string, Partner>;
 Pairs pair_by_values(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
                      const Candidates& candidates, const NameMap& known);
 
-/// Leaves out the pairs that are only alike: their layer does not give the partner's values, and
-/// the layers that read them do as well or better without. `known` is as above.
+/// Moves or drops the pairs that are only alike: their layer does not give the partner's values,
+/// and the layers that read them do better otherwise. `known` is as above.
 Pairs without_lookalikes(const Interpreter& interpreter, const Graph& graph,
                          const TensorMap& inputs, const Candidates& candidates,
                          const NameMap& known, Pairs pairs);

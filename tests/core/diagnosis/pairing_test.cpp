@@ -116,5 +116,25 @@ TEST(Pairing, UnnamedTapsAreJudgedAndLookalikesAreNot) {
   EXPECT_EQ(blamed(diagnosis), Names{"b"});
 }
 
+TEST(Pairing, ANoisyTapGoesToTheTensorThatItsReadersNeed) {
+  TensorMap constants = weights();
+  constants["bias"] = scaled(noise({16}, 5), 1e-3);
+  const GraphPtr graph = graph_of({node("a", "MatMul", {"x", "u"}), node("b", "Add", {"a", "bias"}),
+                                   node("y", "MatMul", {"b", "v"})},
+                                  constants);
+  // The tap holds b, with an error that happens to bring it closer to a.
+  const Tensor a = Planted().all_tensors(*graph, rows())["a"];
+  const TensorMap tensors =
+      Planted([&](const std::string& name, const Tensor& right, const Request&) {
+        return name == "b" ? scaled(a, 1.01) : right;
+      }).all_tensors(*graph, rows());
+  const Candidates candidates({"b", "y"},
+                              [&](const std::string& name) { return tensors.at(name); });
+  const Pairs pairs =
+      without_lookalikes(Interpreter(), *graph, rows(), candidates, {{"y", "y"}}, {{"a", {}}});
+  ASSERT_EQ(pairs.size(), 1U);
+  EXPECT_TRUE(pairs.contains("b"));
+}
+
 }  // namespace
 }  // namespace layerdiff

@@ -6,11 +6,14 @@ import inspect
 import itertools
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch.utils import _pytree as pytree
 
 from ..._core import InputError
 from ...common.files import read_json, readable
@@ -91,11 +94,14 @@ def _load_program(request: ModelRequest, name: str) -> tuple[Model, Any]:
         program = Program(exported, *shared_names(request))
     model = ProgramModel(program, name, request.role, request.outside)
     seen, inputs = _peeked(request.inputs)
+    given = [sample for sample in seen if not is_path(sample)]
+    examples = [tuple(x for _, x in leaves(exported.example_inputs or ()))]
+    # An array has no memory format, so it is laid out as the program was exported.
+    if given and not pytree.tree_any(lambda x: isinstance(x, np.ndarray), given[0]):
+        model.follow_format_of(named_tensors(given[0], list(program.inputs)))
+    _mend_for_target(request, model, (given or examples)[0])
     if inputs is None and exported.example_inputs:
-        inputs = (tuple(x for _, x in leaves(exported.example_inputs)), {})
-    if seen and not is_path(seen[0]):
-        model.follow_format_of(named_tensors(seen[0], list(program.inputs)))
-    _mend_for_target(request, model, seen or _peeked(inputs)[0])
+        inputs = examples
     return model, as_arrays(inputs, list(program.inputs))
 
 
@@ -127,18 +133,19 @@ def _load_module(request: ModelRequest) -> tuple[Model, Any]:
     try:
         model = ModuleModel(module, call, seen, request.role, request.outside)
     except InputError as failure:
+        if request.decodes:
+            raise
         if request.like or MODULE not in request.target_forms:
             hint = "it can still be checked with an eager copy of itself as the target"
             raise InputError(f"{str(failure).rstrip('.')}; {hint}") from failure
         samples = as_arrays(seen, list(call.example))
         return HookedModel(module, call, samples, str(failure), request.outside), inputs
-    _mend_for_target(request, model, seen)
+    _mend_for_target(request, model, seen[0])
     return model, inputs
 
 
-def _mend_for_target(request: ModelRequest, model: ProgramModel, samples: list[Any]) -> None:
+def _mend_for_target(request: ModelRequest, model: ProgramModel, sample: Any) -> None:
     """A fault of the ONNX exporter is a finding only for a target that is given its work."""
-    if request.target_forms and ONNX not in request.target_forms and samples[:1]:
-        (sample,) = as_arrays(samples[:1], list(model.orders))
-        if not is_path(sample) and sample.keys() >= model.orders.keys():
-            mend_translation(model, sample, request.outside)
+    if request.target_forms and ONNX not in request.target_forms:
+        with suppress(InputError):  # A sample that does not fit gets its message when it is read.
+            mend_translation(model, as_arrays([sample], list(model.orders))[0], request.outside)

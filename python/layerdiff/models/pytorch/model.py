@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 
+from ..._core import InputError
 from ...contracts.backend import ONNX, Arrays
 from ...contracts.model import Model
 from ...contracts.model_format import OutsideEvaluator
@@ -64,7 +66,10 @@ class ProgramModel(OnnxModel):
         return OnnxModel(default_export(self.program, self.name), "export", self._outside)
 
     def steps(self) -> Steps | None:
-        return steps_of(self.program, self.orders)
+        # A reproducer can do without them, so an argument that JSON cannot hold is no error.
+        with suppress(InputError), exporting("store the program"):
+            return steps_of(self.program, self.orders)
+        return None
 
     def derived(self, program: Program, name: str) -> ProgramModel:
         """Another program with the same inputs and outputs, as a target model."""

@@ -41,6 +41,8 @@ def steps_of(program: Program, orders: Mapping[str, list[int]]) -> Steps | None:
             return str(argument)
         if isinstance(argument, torch.dtype | torch.memory_format | torch.layout):
             return {"torch": str(argument).removeprefix("torch.")}
+        if not isinstance(argument, int | float | str | None):
+            raise TypeError(f"{argument!r} cannot be stored")
         return argument
 
     def step(node: Any) -> dict[str, Any]:

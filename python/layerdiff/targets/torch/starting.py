@@ -43,8 +43,13 @@ def start(target: Any, context: Context) -> Live:
         live = _start_module(model, compiler(module) if compiler else module, placement, context)
     else:
         assert compiler
-        live = _start_program(model, compiler, options)
         placement = _placement(model, torch.nn.Module(), options)
+
+        def compile_moved(graph: Any) -> Any:
+            return compiler(_moved(graph, options))
+
+        runner = Copied(model.program, model.worth_tapping, compile_moved, placement, None)
+        live = Live(target, _core.Backend(runner))
     facts = {"torch": str(torch.__version__), "device": str(placement.device), "options": options}
     live.describe = lambda: facts
     if isinstance(target, str):
@@ -82,16 +87,6 @@ def _placement(
     return Placement(model.tensors_of, device, dtype, TYPES.get(options.get("autocast", "")))
 
 
-def _start_program(model: ProgramModel, compiler: Compiler, options: Mapping[str, str]) -> Live:
-    placement = _placement(model, torch.nn.Module(), options)
-
-    def compile_moved(module: Any) -> Any:
-        return compiler(_moved(module, options))
-
-    runner = Copied(model.program, model.worth_tapping, compile_moved, placement, None)
-    return Live("", _core.Backend(runner))
-
-
 def _start_module(
     model: ModuleModel | HookedModel, target: Any, placement: Placement, context: Context
 ) -> Live:
@@ -104,9 +99,8 @@ def _start_module(
         return Live(type(uncompiled(module)).__name__, _core.Backend(runner), model=executed)
 
     is_copy = _is_copy(borders, module)
-    can_convert = isinstance(model, ModuleModel) and context.as_shipped
     if is_copy and is_quantised(module) and not is_quantised(borders.module):
-        if isinstance(model, ModuleModel) and can_convert:
+        if isinstance(model, ModuleModel) and context.as_shipped:
             try:
                 return live(hooked, quantised_graph(model, module, placement.moved))
             except _core.Unsupported as reason:
@@ -118,12 +112,12 @@ def _start_module(
     try:
         program = _program_of(model, uncompiled(module), placement)
     except _core.InputError as failure:
-        context.notes.append(f"only submodules of the same name were paired, since we {failure}")
+        context.notes.append(f"only submodules of the same name were paired: {failure}")
         return live(hooked)
     compiler = compiler or (lambda graph: graph)
     if is_copy and program.is_counted_like(model.program):
         return live(Copied(program, model.worth_tapping, compiler, placement, hooked))
-    if not can_convert:
+    if not context.as_shipped:
         return live(hooked)
     # It is another program. Its hooks would have the model's names, so they are not used.
     port = model.derived(program, type(uncompiled(module)).__name__)
@@ -145,6 +139,8 @@ def _is_copy(borders: Borders, module: Any) -> bool:
     theirs = modules_by_path(borders.counterpart(module))
 
     def stands_in(path: str, ours: Any) -> bool:
+        if isinstance(ours, torch.nn.Sequential) and len(ours) < len(theirs[path]._modules):
+            return False  # One more layer has moved those after it to other paths.
         is_replaceable = not ours._modules or type(ours).__module__.startswith("torch.ao.")
         return isinstance(theirs[path], type(ours)) or (path != "" and is_replaceable)
 
