@@ -66,7 +66,8 @@ def executorch_files(folder):
     import executorch_programs as recorded
 
     program = recorded.torch.export.export(recorded.Mixed(), (recorded.SAMPLES[0],))
-    recorded.lower(program, folder / "model.etrecord")
+    recorded.torch.export.save(program, folder / "model.pt2")
+    (folder / "model.pte").write_bytes(recorded.lower(program, folder / "model.etrecord").buffer)
     for suffix in ("etdp", "bin"):
         shutil.copy(recorded.DATA / f"mixed.{suffix}", folder / f"run.{suffix}")
     for index, x in enumerate(recorded.SAMPLES):

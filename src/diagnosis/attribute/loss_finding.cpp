@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "comparators/metrics.h"
+#include "diagnosis/align/budget.h"
 #include "diagnosis/attribute/location.h"
 #include "diagnosis/judge/variants/attempt.h"
 #include "graph/quantisers.h"
@@ -40,6 +41,13 @@ double decibels_worse_than_format(const Replayer& replayer, const Layer& layer,
   return std::min(of_format, of_one_rounding) - sqnr_db(compare(exact.data, actual));
 }
 
+/// Whether the target runs a model that was itself narrowed or quantised, and not only rewritten.
+bool converter_rounds(const TargetRun& target) {
+  const Graph& graph = target.kernels->graph;
+  return target.conversion && (narrowest_float(graph) != nullptr ||
+                               std::ranges::any_of(graph.nodes(), computes_with_codes));
+}
+
 }  // namespace
 
 Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, double total) {
@@ -54,7 +62,7 @@ Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, doub
   }
   constexpr double kFarWorse = 20;  // Chosen, in decibels: ten times the error.
   const double share = share_of(heavy.impact, total);
-  const bool is_plain = layer.status == Status::ok && !checks.target.conversion &&
+  const bool is_plain = layer.status == Status::ok && !converter_rounds(checks.target) &&
                         !any_node(source.graph, cut, is_quantised);
   if (const double worse = is_plain ? decibels_worse_than_format(source, cut, actual) : 0;
       worse > kFarWorse && worse < kInfinity) {
