@@ -35,6 +35,15 @@ class InputSpec:
         shape = "" if self.shape is None else f"[{','.join(map(str, self.shape))}]"
         return f"'{self.name}' ({self.dtype.name}{shape})"
 
+    def fits(self, shape: Sequence[int | str] | None) -> bool:
+        """What is dynamic or unknown on either side fits anything."""
+        if shape is None or self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(
+            a == b or isinstance(a, str) or isinstance(b, str)
+            for a, b in zip(shape, self.shape, strict=True)
+        )
+
 
 class Model(ABC):
     """A format's subclass sets `name`, `graph` and `inputs`. Most methods have a default."""

@@ -100,16 +100,13 @@ def count_samples(source: Any, model: Model) -> int | None:
 
 def conform(array: NDArray[Any], spec: InputSpec, origin: str) -> NDArray[Any]:
     """Give the array its input's type and, if it lacks one, a batch axis. No integer may change."""
-    if spec.shape is not None:
-        if not _fits(array.shape, spec.shape) and _fits((1, *array.shape), spec.shape):
-            array = array[None]
-        if not _fits(array.shape, spec.shape):
-            hint = "reshape or resize it"
-            if array.ndim >= CHANNEL_LAST_RANK and _fits(
-                np.moveaxis(array, -1, 1).shape, spec.shape
-            ):
-                hint = "it looks channel-last, so transpose it"
-            raise InputError(f"{origin} has shape {list(array.shape)} for the input {spec}; {hint}")
+    if not spec.fits(array.shape) and spec.fits((1, *array.shape)):
+        array = array[None]
+    if not spec.fits(array.shape):
+        hint = "reshape or resize it"
+        if array.ndim >= CHANNEL_LAST_RANK and spec.fits(np.moveaxis(array, -1, 1).shape):
+            hint = "it looks channel-last, so transpose it"
+        raise InputError(f"{origin} has shape {list(array.shape)} for the input {spec}; {hint}")
     with np.errstate(all="ignore"):
         converted = array.astype(spec.dtype, copy=False)
     if "float" not in spec.dtype.name and not np.array_equal(converted, array):
@@ -117,12 +114,6 @@ def conform(array: NDArray[Any], spec: InputSpec, origin: str) -> NDArray[Any]:
             f"{origin} holds {array.dtype.name} values that do not fit the input {spec}"
         )
     return converted
-
-
-def _fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:
-    return len(shape) == len(wanted) and all(
-        isinstance(w, str) or s == w for s, w in zip(shape, wanted, strict=True)
-    )
 
 
 def _listing(model: Model) -> str:

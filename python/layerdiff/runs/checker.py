@@ -8,9 +8,9 @@ from typing import Any
 from .. import _core
 from ..common.progress import Meter
 from ..contracts.backend import Arrays
-from ..contracts.dump import Dump
 from ..contracts.live import Live
 from ..contracts.model import COUNTED_NAMES
+from ..models.framework import diagnose_export
 from ..tensor_files.trace import Taken
 from .control_flow import Inside, has_control_flow
 from .settings import Settings
@@ -114,12 +114,11 @@ class Checker:
     def _check_export(self, sample: Arrays) -> _core.Diagnosis | None:
         """The diagnosis of the export against the framework's own run, if that has a finding."""
         setup, model = self.setup, self.setup.model
-        outputs = model.run_in_framework(sample, tapped=False)
-        if outputs is None or _core.reproduces(setup.interpreter, model.graph, sample, outputs):
+        diagnosis = diagnose_export(
+            model.graph, model.run_in_framework, sample, setup.interpreter, self._options
+        )
+        if diagnosis is None:
             return None
-        diagnosis = _core.Diagnosis(model.graph, setup.interpreter, self._options.for_source())
-        eager = Dump.of_arrays("", model.run_in_framework(sample, tapped=True) or {})
-        diagnosis.add_recorded(sample, eager.observation(0), None)
         if json.loads(diagnosis.json())["findings"]:
             setup.notes.append(
                 f"the target was not run, since the export differs from {model.framework}"

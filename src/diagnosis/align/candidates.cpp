@@ -17,19 +17,9 @@ Shape without_ones(Shape shape) {
 /// A reshape, and each transposition that gives the wanted shape but for axes of 1.
 std::vector<Layout> layouts_between(const Shape& held, const Shape& wanted) {
   if (count_of(held) != count_of(wanted)) return {};
-  std::vector<Layout> layouts{{wanted, iota(std::ssize(wanted))}};
-  Ints order = layouts.front().order;
-  const auto is_one = [&](int64_t axis) { return wanted[axis] == 1; };
-  std::set<Ints> seen;
-  while (std::ssize(wanted) <= kLargestPermutedRank && std::ranges::next_permutation(order).found) {
-    const Shape stored = transposed(wanted, inverse(order));
-    Ints moving = inverse(order);
-    std::erase_if(moving, is_one);
-    if (!std::ranges::is_sorted(moving) && without_ones(stored) == without_ones(held) &&
-        seen.insert(moving).second)
-      layouts.push_back({stored, order});
-  }
-  return layouts;
+  return layouts_where(wanted, [&](const Layout& layout) {
+    return std::ranges::is_sorted(layout.order) || without_ones(layout.shape) == without_ones(held);
+  });
 }
 
 }  // namespace

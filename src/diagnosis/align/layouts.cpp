@@ -45,25 +45,33 @@ bool is_channel_last(const Layout& layout) {
   return layout.order.size() > 2 && layout.order == channel_first_order(std::ssize(layout.order));
 }
 
-std::vector<Layout> possible_layouts(const Shape& recorded, const Shape& wanted) {
-  if (count_of(recorded) != count_of(wanted)) return {};
+std::vector<Layout> layouts_where(const Shape& wanted,
+                                  const std::function<bool(const Layout&)>& fits) {
   const int64_t rank = std::ssize(wanted);
   std::vector<Ints> orders{iota(rank), channel_first_order(rank)};
-  const bool flat = recorded.size() == 1;
   Ints order = iota(rank);
-  while (!flat && rank <= kLargestPermutedRank && std::ranges::next_permutation(order).found)
+  while (rank <= kLargestPermutedRank && std::ranges::next_permutation(order).found)
     orders.push_back(order);
 
   std::vector<Layout> layouts;
   std::set<Ints> seen;
   for (const Ints& candidate : orders) {
-    const Shape stored = transposed(wanted, inverse(candidate));
-    if (!flat && without_leading_ones(stored) != without_leading_ones(recorded)) continue;
+    const Layout layout{transposed(wanted, inverse(candidate)), candidate};
+    if (!fits(layout)) continue;
     Ints moving = inverse(candidate);
     std::erase_if(moving, [&](int64_t axis) { return wanted[axis] == 1; });
-    if (seen.insert(moving).second) layouts.push_back({stored, candidate});
+    if (seen.insert(moving).second) layouts.push_back(layout);
   }
   return layouts;
+}
+
+std::vector<Layout> possible_layouts(const Shape& recorded, const Shape& wanted) {
+  if (count_of(recorded) != count_of(wanted)) return {};
+  return layouts_where(wanted, [&](const Layout& layout) {
+    if (recorded.size() == 1)
+      return std::ranges::is_sorted(layout.order) || is_channel_last(layout);
+    return without_leading_ones(layout.shape) == without_leading_ones(recorded);
+  });
 }
 
 std::optional<Layout> closest_layout(const Tensor& recorded, const Tensor& wanted) {

@@ -1,6 +1,7 @@
 // The layouts in which a dump may hold a tensor.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -12,8 +13,12 @@ namespace layerdiff {
 /// Every order of axes is tried up to this rank. It has 120, and the next has 720.
 inline constexpr int64_t kLargestPermutedRank = 5;
 
-/// The ways in which a recorded tensor could hold one of shape `wanted`. Those that give the same
-/// elements in the same order are listed once.
+/// The orders of the axes of `wanted` that `fits` accepts: the plain one first, then channel-last.
+/// Those that give the same elements in the same order are listed once.
+std::vector<Layout> layouts_where(const Shape& wanted,
+                                  const std::function<bool(const Layout&)>& fits);
+
+/// The ways in which a recorded tensor could hold one of shape `wanted`.
 std::vector<Layout> possible_layouts(const Shape& recorded, const Shape& wanted);
 
 /// The mean relative difference of the elements: about 0.6 for unrelated tensors. Unlike a norm, it

@@ -84,8 +84,7 @@ TEST(Variants, ScalesByRow) {
   const Tensor y =
       Planted().all_tensors(*graph_of({node("y", "MatMul", {"x", "w"})}, {{"w", w}}),
                             {{"x", Tensor::of(DType::float32, x.shape(), rounded)}})["y"];
-  EXPECT_EQ(kernel.judged(y).status, Status::ok);
-  EXPECT_EQ(kernel.judged(scaled(y, 1.03)).status, Status::defect);
+  expect_only_excused(kernel, "scales_by_row", y, scaled(y, 1.03));
   kernel.profile = "onnxruntime";
   EXPECT_EQ(kernel.judged(y).status, Status::defect);
 }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import onnx
 
 from ..._core import InputError
-from ...contracts.model import InputSpec, Model
+from ...contracts.model import Model
 from .inlining import rename_within
 from .model import Held, OnnxModel
 
@@ -18,22 +18,13 @@ def _paired(theirs: Sequence[str], ours: Sequence[str]) -> dict[str, str]:
     return dict(zip((name for name in theirs if name not in ours), free, strict=False))
 
 
-def _fits(theirs: InputSpec, ours: InputSpec) -> bool:
-    if theirs.shape is None or ours.shape is None:
-        return True
-    return len(theirs.shape) == len(ours.shape) and all(
-        a == b or isinstance(a, str) or isinstance(b, str)
-        for a, b in zip(theirs.shape, ours.shape, strict=True)
-    )
-
-
 def with_interface_of(source: Model, exported: OnnxModel) -> OnnxModel:
     """`exported` with the source's names for its inputs, and with its outputs paired."""
     ours = {spec.name: spec for spec in source.inputs}
     inputs = _paired([spec.name for spec in exported.inputs], source.input_order)
     for spec in exported.inputs:
         own = ours.get(inputs.get(spec.name, spec.name))
-        if own is None or not _fits(spec, own):
+        if own is None or not own.fits(spec.shape):
             raise InputError(
                 f"{exported.name} takes {', '.join(map(str, exported.inputs))}, but the model takes "
                 f"{', '.join(map(str, source.inputs))}; give inputs like those of the export"

@@ -11,8 +11,8 @@ import copy
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from ...contracts.model import InputSpec, Model
 from ...contracts.model_format import OutsideEvaluator
 from .borders import Borders, source_of_module
 from .calls import Call
-from .hooks import Crossing, modules_by_path, undisturbed
+from .hooks import Crossing, hooks_on, modules_by_path, undisturbed
 from .kinds import MODULE
 from .program import exporting
 from .tensors import in_order, leaves, order_in_memory, to_array, to_tensor
@@ -82,8 +82,9 @@ class _Reached(BaseException):
     """Ends a call early. The user's code does not catch it."""
 
 
-@contextmanager
-def _hooked(modules: Mapping[str, Any], calls: Counter[str], hook: _Hook) -> Iterator[None]:
+def _hooked(
+    modules: Mapping[str, Any], calls: Counter[str], hook: _Hook
+) -> AbstractContextManager[None]:
     def before(path: str, _module: Any, args: Any, kwargs: Any) -> Any:
         calls[path] += 1
         return hook(path, calls[path], False, (args, kwargs))
@@ -91,14 +92,7 @@ def _hooked(modules: Mapping[str, Any], calls: Counter[str], hook: _Hook) -> Ite
     def after(path: str, _module: Any, _args: Any, result: Any) -> Any:
         return hook(path, calls[path], True, result)
 
-    with ExitStack() as stack:
-        for path, module in modules.items():
-            if path and not isinstance(module, torch.jit.ScriptModule):
-                stack.enter_context(
-                    module.register_forward_pre_hook(partial(before, path), with_kwargs=True)
-                )
-                stack.enter_context(module.register_forward_hook(partial(after, path)))
-        yield
+    return hooks_on({path: x for path, x in modules.items() if path}, before, after)
 
 
 def _with_tensors(value: Any, new: Callable[[str, Any], Any], modules: Mapping[str, Any]) -> Any:

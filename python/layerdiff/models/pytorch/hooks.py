@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -38,6 +38,21 @@ def modules_by_path(root: Any) -> dict[str, Any]:
 
 
 @contextmanager
+def hooks_on(
+    modules: Mapping[str, Any], before: Callable[..., Any], after: Callable[..., Any]
+) -> Iterator[None]:
+    """PyTorch's forward hooks, with the module's path as a further first argument."""
+    with ExitStack() as stack:
+        for path, module in modules.items():
+            if not isinstance(module, torch.jit.ScriptModule):
+                stack.enter_context(
+                    module.register_forward_pre_hook(partial(before, path), with_kwargs=True)
+                )
+                stack.enter_context(module.register_forward_hook(partial(after, path)))
+        yield
+
+
+@contextmanager
 def watching(root: Any, paths: Collection[str] | None = None) -> Iterator[dict[Crossing, Any]]:
     """The dict is filled at the end, in the order of the calls.
 
@@ -53,13 +68,10 @@ def watching(root: Any, paths: Collection[str] | None = None) -> Iterator[dict[C
         events.append((path, True, [(leaf, x.clone()) for leaf, x in leaves(result)]))
 
     seen: dict[Crossing, Any] = {}
-    with ExitStack() as stack:
-        for path, module in modules_by_path(root).items():
-            if (paths is None or path in paths) and not isinstance(module, torch.jit.ScriptModule):
-                stack.enter_context(
-                    module.register_forward_pre_hook(partial(before, path), with_kwargs=True)
-                )
-                stack.enter_context(module.register_forward_hook(partial(after, path)))
+    chosen = {
+        path: x for path, x in modules_by_path(root).items() if paths is None or path in paths
+    }
+    with hooks_on(chosen, before, after):
         yield seen
     calls: Counter[str] = Counter()
     for path, is_result, tensors in events:

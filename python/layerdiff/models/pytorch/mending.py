@@ -10,8 +10,8 @@ import torch
 
 from ... import _core
 from ...contracts.backend import Arrays
-from ...contracts.dump import Dump
 from ...contracts.model_format import OutsideEvaluator
+from ..framework import diagnose_export
 from .model import ProgramModel
 from .program import is_tensor
 from .tensors import to_array, to_tensor
@@ -19,13 +19,13 @@ from .tensors import to_array, to_tensor
 
 def mend_translation(model: ProgramModel, sample: Arrays, outside: OutsideEvaluator) -> None:
     """Replaces the nodes of the model's graph that differ from its program on this sample."""
-    interpreter = _core.Interpreter(outside)
-    outputs = ProgramModel.run_in_framework(model, sample, tapped=False)
-    if _core.reproduces(interpreter, model.graph, sample, outputs):
+    # A module's hooks would show only some of the program's tensors.
+    run = partial(ProgramModel.run_in_framework, model)
+    diagnosis = diagnose_export(
+        model.graph, run, sample, _core.Interpreter(outside), _core.Options()
+    )
+    if diagnosis is None:
         return
-    diagnosis = _core.Diagnosis(model.graph, interpreter, _core.Options().for_source())
-    tensors = ProgramModel.run_in_framework(model, sample, tapped=True)
-    diagnosis.add_recorded(sample, Dump.of_arrays("", tensors).observation(0), None)
     wrong = {finding["tensor"] for finding in json.loads(diagnosis.json())["findings"]}
 
     text, constants = model.graph.document()
