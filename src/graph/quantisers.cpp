@@ -39,6 +39,12 @@ bool misreads_codes(const Graph& graph, const Node& node) {
   return false;
 }
 
+std::optional<size_t> dynamic_quantiser_of(const Graph& graph, const Node& node) {
+  if (!is_dequantiser(node) || graph.is_static(node.inputs.at(1))) return std::nullopt;
+  const auto above = graph.producer(node.inputs[0]);
+  return above && is_quantiser(graph.node(*above)) ? above : std::nullopt;
+}
+
 bool rounds_activations(const Graph& graph, const Node& node) {
   const bool rounds = quantises_inside(node) || (is_quantised(node) && !is_dequantiser(node));
   return rounds && !graph.is_static(node.outputs[0]);

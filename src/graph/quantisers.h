@@ -1,6 +1,8 @@
 // The nodes that a quantised graph is made of.
 #pragma once
 
+#include <optional>
+
 #include "graph/graph.h"
 
 namespace layerdiff {
@@ -19,6 +21,9 @@ bool quantises_inside(const Node& node);
 /// Whether the node reads a quantiser's codes with another scale or zero point than they were made
 /// with.
 bool misreads_codes(const Graph& graph, const Node& node);
+
+/// If the node dequantises codes whose scale is chosen at run time: the quantiser that made them.
+std::optional<size_t> dynamic_quantiser_of(const Graph& graph, const Node& node);
 
 /// Whether the node rounds a tensor that depends on the graph's inputs to codes.
 bool rounds_activations(const Graph& graph, const Node& node);

@@ -14,10 +14,12 @@ PairedModel::PairedModel(const Interpreter& interpreter, const Graph& graph,
                          const TensorMap& inputs, const Candidates& candidates,
                          const NameMap& known)
     : graph(graph), candidates(candidates), interpreter_(interpreter), inputs_(inputs) {
-  // The target holds what a quantiser gives, and not what it reads.
+  // The target holds what a quantiser gives, and not what it reads. Of a dynamic one, which is a
+  // part of the next kernel, it holds only what it reads.
   NameSet reals;
   for (const Node& node : graph.nodes()) {
-    if (!is_quantiser(node) && !graph.is_static(node.outputs[0]))
+    if (!is_quantiser(node) && !dynamic_quantiser_of(graph, node) &&
+        !graph.is_static(node.outputs[0]))
       reals.insert(node.outputs.begin(), node.outputs.end());
   }
   pairable_ = outside_units(graph, reals);

@@ -29,11 +29,21 @@ bool has_weights(const Graph& graph, const Node& node) {
   return kOps.contains(node.op) && is_unary(graph, node) && !graph.is_static(node.inputs[0]);
 }
 
-/// Whether every target has this tensor, so that one that is like it is not so by chance.
-bool is_surely_held(const Graph& graph, const std::string& tensor) {
-  const auto weighs = [&](size_t id) { return has_weights(graph, graph.node(id)); };
-  return is_dequantiser(graph.node(graph.producer(tensor).value_or(0))) ||
-         std::ranges::any_of(graph.consumers(tensor), weighs);
+/// What the target feeds a product. A dynamic quantiser is a part of its kernel.
+std::string operand_of(const Graph& graph, const Node& product) {
+  const auto maker = graph.producer(product.inputs[0]);
+  const auto quantiser = maker ? dynamic_quantiser_of(graph, graph.node(*maker)) : std::nullopt;
+  return (quantiser ? graph.node(*quantiser) : product).inputs[0];
+}
+
+/// The tensors that every target has, so that one that is like them is not so by chance.
+NameSet surely_held(const Graph& graph) {
+  NameSet held;
+  for (const Node& node : graph.nodes()) {
+    if (is_dequantiser(node)) held.insert(node.outputs[0]);
+    if (has_weights(graph, node)) held.insert(operand_of(graph, node));
+  }
+  return held;
 }
 
 /// By the last of their results.
@@ -48,7 +58,7 @@ std::map<std::string, Product> products_of(const Graph& graph) {
       if (!is_unary(graph, next) || has_weights(graph, next)) break;
       results.push_back(next.outputs[0]);
     }
-    products[results.back()] = {node.inputs[0], results};
+    products[results.back()] = {operand_of(graph, node), results};
   }
   return products;
 }
@@ -60,7 +70,8 @@ class Search {
          const Candidates& candidates, const NameMap& known)
       : model_(interpreter, graph, inputs, candidates, known),
         run_(interpreter, graph, inputs),
-        settled_(model_.pairs()) {
+        settled_(model_.pairs()),
+        surely_held_(surely_held(graph)) {
     const std::map<std::string, Product> products = products_of(graph);
     for (const std::string& name : graph.computed()) {
       look_up(name, run_.value_of(name).data);
@@ -95,7 +106,7 @@ class Search {
       std::erase_if(partners, [](const Partner& partner) { return partner.layout.has_value(); });
     if (!partners.empty()) {
       model_.add(name, partners.front());
-      if (is_surely_held(graph, name)) follow(name);
+      if (surely_held_.contains(name)) follow(name);
     }
     alike_[name] = std::move(partners);
   }
@@ -143,6 +154,7 @@ class Search {
   PairedModel model_;  ///< Each tensor has its closest candidate for now, even a taken one.
   Run run_;
   Pairs settled_;
+  NameSet surely_held_;
   std::map<std::string, std::vector<Partner>> alike_;
   int failures_ = 0;
 };

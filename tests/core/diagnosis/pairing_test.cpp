@@ -45,6 +45,27 @@ TEST(Pairing, GoesOnBelowAFaultAndUpToIt) {
   EXPECT_EQ(paired_with(*blocks(theirs, "Cos")), right);
 }
 
+TEST(Pairing, TheTargetHoldsWhatADynamicQuantiserReads) {
+  TensorMap constants = weights();
+  constants.insert({{"steps", scalar(127)}, {"z", scalar(0, DType::int8)}});
+  const auto with_activation = [&](const std::string& activation) {
+    return graph_of(
+        {node("a", "MatMul", {"x", "u"}), node("b", activation, {"a"}), node("size", "Abs", {"b"}),
+         node("peak", "ReduceMax", {"size"}, {{"keepdims", int64_t{0}}}),
+         node("s", "Div", {"peak", "steps"}), node("q", "QuantizeLinear", {"b", "s", "z"}),
+         node("real", "DequantizeLinear", {"q", "s", "z"}), node("y", "MatMul", {"real", "v"})},
+        constants);
+  };
+  const TensorMap tensors = Planted().all_tensors(*with_activation("Cos"), rows());
+  const Candidates candidates({"a", "b", "y"},
+                              [&](const std::string& name) { return tensors.at(name); });
+  const Pairs pairs =
+      pair_by_values(Interpreter(), *with_activation("Tanh"), rows(), candidates, {{"y", "y"}});
+  ASSERT_TRUE(pairs.contains("b"));
+  EXPECT_EQ(pairs.at("b").position, 1U);
+  EXPECT_EQ(pairs.size(), 2U);
+}
+
 TEST(Pairing, FindsATensorInAnotherLayout) {
   const Tensor heads = noise({2, 3, 5, 4}, 1);
   const TensorMap held{{"turned", transposed(heads, {0, 2, 1, 3})},

@@ -58,11 +58,8 @@ std::optional<Fit> with_rounded_inputs(const Attempt& attempt) {
 NodeIds dynamic_dequantisers(const Graph& graph, const Layer& layer) {
   NodeIds found = layer.nodes;
   std::erase_if(found, [&](size_t id) {
-    const Node& node = graph.node(id);
-    if (!is_dequantiser(node) || graph.is_static(node.inputs.at(1))) return true;
-    const auto above = graph.producer(node.inputs[0]);
-    return !above || !is_quantiser(graph.node(*above)) ||
-           !std::ranges::binary_search(layer.nodes, *above);
+    const auto quantiser = dynamic_quantiser_of(graph, graph.node(id));
+    return !quantiser || !std::ranges::binary_search(layer.nodes, *quantiser);
   });
   return found;
 }
