@@ -17,9 +17,9 @@ Ids joined(std::initializer_list<Ids> groups) {
 
 std::vector<Profile> make_profiles() {
   // These follow from the number format or from ONNX itself, whoever wrote the kernel.
-  const Ids any{"rounded_scale",  "empty_range",      "float32_inside", "coherent_sums",
-                "second_copy",    "clamped_constant", "node_overflow",  "step_overflow",
-                "node_underflow", "step_underflow",   "sum_overflow"};
+  const Ids any{"rounded_scale", "empty_range",    "undefined_cast",   "float32_inside",
+                "coherent_sums", "second_copy",    "clamped_constant", "node_overflow",
+                "step_overflow", "node_underflow", "step_underflow",   "sum_overflow"};
   // Every optimising runtime that we have measured uses these.
   const Ids optimised{"single_steps", "fixed_point_multiplier", "skipped_quantisers",
                       "unquantised_input", "one_pass_variance"};

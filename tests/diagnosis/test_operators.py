@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from onnx import helper
 
@@ -144,3 +145,26 @@ def test_a_fusion_for_gpus_follows_its_formula(case):
     model, feeds = one_node(f"com.microsoft.{op}", inputs, **attributes)
     result = layerdiff.check(model, {"y0": np.float32(expected)}, feeds, precision="fp32")
     assert result.verdict == "match", result
+
+
+@pytest.mark.parametrize(("sums", "status"), [([-(2**31), 8, 9], "ok"), ([0, 8, 10], "defect")])
+def test_only_what_stems_from_an_undefined_cast_may_have_any_value(sums, status):
+    """The first is what OpenVINO gives for T5's buckets, where the sum is -2**31 + 8."""
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 20]>
+        buckets (float[3] x) => (int64[3] y) <int64 eight = {8}, float one = {1}> {
+            logarithm = Log(x)
+            whole = Cast<to = 7>(logarithm)
+            sum = Add(whole, eight)
+            is_near = Less(x, one)
+            y = Where(is_near, eight, sum)
+        }"""
+    )
+    dump = {
+        "whole": np.int64([-(2**31), 0, 1]),
+        "sum": np.int64(sums),
+        "y": np.int64([8, *sums[1:]]),
+    }
+    result = layerdiff.check(model, dump, {"x": np.float32([0, 1.5, 3])}, precision="fp32")
+    assert [layer.status for layer in result.layers] == ["ok", status, "ok"]
+    assert (result.verdict == "match") == (status == "ok")
