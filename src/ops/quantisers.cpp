@@ -94,11 +94,14 @@ Values dequantize(const Call& c) {
                          : e.scale.type;
   Value codes = c[0];
   // With ideal quantisers the question is whether the graph still means what its float source did.
-  // Codes that are left are weights, which stand for anything within half a step.
+  // Codes that are left are weights, which stand for anything within half a step. The scale of a
+  // bias is not fitted to it, so its codes at an end of int32 stand for anything beyond.
   if (c.arithmetic.emulation.quantisers != Quantisers::real &&
       (!is_float(codes.type) || bits_of(codes.type) == 8)) {
     const Format* format = is_float(codes.type) ? &format_of(codes.type) : nullptr;
+    const Range of_bias = range_of(DType::int32);
     const auto half_step = [=](double q) {
+      if (q <= of_bias.low || q >= of_bias.high) return kInfinity;
       return format != nullptr ? format->spacing(q) / 2 : 0.5;
     };
     codes.allowance = transform(DType::float32, half_step, codes.data);

@@ -367,3 +367,39 @@ def test_a_loop_that_reads_quantised_weights_is_judged_inside():
     assert healthy.verdict == "match" and "judged whole" not in str(healthy), healthy
     edit(converted, "codes", np.transpose)
     assert blamed(check(model, converted, inputs)) == [("Y[iteration 0]/MatMul_1", "conversion")]
+
+
+def with_quantised_bias(bias, gain=1.0):
+    """A layer with a dead channel, whose tiny weights leave its bias a tiny scale."""
+    w = weights(32, 8) * np.float32([1e-9, *[1] * 7])
+    text = "g (float[8,32] x) => (float[8,8] y) {{ {} a = Gemm({}, w, bias) y = Tanh(a) }}"
+    source = build(text.format("", "x"), w=w, bias=bias)
+    step, steps = np.float32(4 / 127), np.abs(w).max(0) / 127
+    limits = np.iinfo(np.int32)
+    codes = np.clip(np.round(np.float64(bias) * gain / (step * steps)), limits.min, limits.max)
+    quantisers = """codes = QuantizeLinear(x, step, zero)
+        real = DequantizeLinear(codes, step, zero)
+        w = DequantizeLinear<axis = 1>(w_codes, steps)
+        bias = DequantizeLinear<axis = 0>(bias_codes, bias_steps)"""
+    target = build(
+        text.format(quantisers, "real"),
+        step=step,
+        zero=np.int8(0),
+        w_codes=np.round(w / steps).astype(np.int8),
+        steps=steps,
+        bias_codes=codes.astype(np.int32),
+        bias_steps=step * steps,
+    )
+    return layerdiff.check(source, "onnxruntime", {"x": noise(8, 32)}, target_model=target)
+
+
+def test_a_bias_that_does_not_fit_int32_loses_precision():
+    assert with_quantised_bias(np.float32([0.05, *[0.5] * 7])).verdict == "match"
+    (finding,) = with_quantised_bias(np.float32([2, *[0.5] * 7])).findings
+    assert (finding.kind, finding.cause.id) == ("precision", "clipping")
+    assert "bias does not fit int32" in finding.cause.text
+
+
+def test_a_clipped_bias_does_not_excuse_the_other_channels():
+    result = with_quantised_bias(np.float32([0.05, *[0.5] * 7]), gain=2)
+    assert result.first_divergent.kind == "conversion"

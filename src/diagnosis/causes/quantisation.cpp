@@ -248,6 +248,21 @@ Cause explain_coarse_weights(const Suspect& suspect, bool one_scale) {
                     : "give the weights more bits, or keep this layer in float"};
 }
 
+/// Whether most of what the weights lose is in the channels whose bias is at an end of int32.
+/// Those have no limit on their allowance.
+bool loses_its_bias(const Suspect& suspect, const Conversion& conversion) {
+  const Translation translation = conversion.translate(suspect.layer);
+  const Tensor& expected = suspect.judgement.expected.data;
+  if (!translation.slack || translation.ideal.shape() != expected.shape()) return false;
+  double clipped = 0;
+  double others = 0;
+  const auto add = [&](double y, double ideal, double slack) {
+    (std::isinf(slack) ? clipped : others) += (y - ideal) * (y - ideal);
+  };
+  each(add, expected, translation.ideal, translation.slack);
+  return clipped > others;
+}
+
 }  // namespace
 
 // The split is a replay of the target's own graph, whose kernels were found right.
@@ -273,9 +288,12 @@ Cause explain_quantised(const Suspect& suspect, const Loss& loss, const TargetRu
             text("a quantiser is too coarse; which one is not known, since ", reason.what())};
   }
   const bool is_stretched = tensor.step > 0 && mask_in(tensor).has_value();
-  if (loss.weights > loss.rounding && !is_stretched)
-    return explain_coarse_weights(suspect, one_scale);
-  return explain_coarse_step(suspect, tensor);
+  if (loss.weights <= loss.rounding || is_stretched) return explain_coarse_step(suspect, tensor);
+  if (target != nullptr && target->conversion && loses_its_bias(suspect, *target->conversion)) {
+    return {"clipping", "its bias does not fit int32 at the scale of its input times its weights",
+            true, "give the weights a larger smallest scale, or add the bias with a separate Add"};
+  }
+  return explain_coarse_weights(suspect, one_scale);
 }
 
 }  // namespace layerdiff
