@@ -35,7 +35,9 @@ def lowered(
             backend_options=utils.generate_htp_compiler_spec(use_fp16=not is_quantised),
             dump_intermediate_outputs=dumps,
         )
-        return utils.to_edge_transform_and_lower_to_qnn(exported.module(), tuple(arguments), specs)
+        # It exports the program again. With gradients, attention would get other strides.
+        module = exported.module().requires_grad_(False)
+        return utils.to_edge_transform_and_lower_to_qnn(module, tuple(arguments), specs)
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
     return to_edge_transform_and_lower(
