@@ -1,6 +1,6 @@
 """Scores the jobs of pytorch_jobs.py, each in a process of its own.
 
-    python benchmarks/pytorch.py FOLDER [--held-out] [--limit SECONDS] [PATTERN]...
+    python benchmarks/pytorch.py FOLDER [--jobs tuned|held-out|later] [--limit SECONDS] [PATTERN]...
 
 FOLDER keeps each job's result and log.
 """
@@ -21,7 +21,9 @@ import htp_sdk
 import layerdiff
 from apart import apart
 from pytorch_jobs import HELD_OUT, TUNED_ON, Job
+from pytorch_jobs_later import LATER
 
+JOBS = {"tuned": TUNED_ON, "held-out": HELD_OUT, "later": LATER}
 FAULTS = ("defect", "conversion", "input")
 MOST_OTHER_MODULES = 2
 """A finding that spans more innocent modules than this is of no use."""
@@ -65,7 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("patterns", nargs="*", default=["*"])
-    parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("--jobs", choices=list(JOBS), default="tuned")
     parser.add_argument("--limit", type=float, default=600)
     given = parser.parse_intermixed_args()
     if "QNN_SDK_ROOT" not in os.environ:  # The library path is read only when a process starts.
@@ -73,7 +75,7 @@ def main() -> None:
         os.execve(sys.executable, [sys.executable, *sys.argv], variables)
     given.folder.mkdir(parents=True, exist_ok=True)
     outcomes = []
-    for job in HELD_OUT if given.held_out else TUNED_ON:
+    for job in JOBS[given.jobs]:
         for is_faulty in (False, True):
             stem = given.folder / f"{job.__name__}-{'faulty' if is_faulty else 'healthy'}"
             if any(fnmatch(stem.name, pattern) for pattern in given.patterns):

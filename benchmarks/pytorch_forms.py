@@ -12,7 +12,8 @@ import torch
 def onnx_file(module: Any, inputs: tuple[Any, ...], folder: Path, dynamo: bool = True) -> Path:
     file = folder / "shipped.onnx"
     names = [f"in{position}" for position in range(len(inputs))]
-    torch.onnx.export(module, inputs, file, input_names=names, dynamo=dynamo, verbose=False)
+    with torch.no_grad():  # Otherwise attention with a trained bias does not export.
+        torch.onnx.export(module, inputs, file, input_names=names, dynamo=dynamo, verbose=False)
     return file
 
 
