@@ -179,3 +179,33 @@ def test_what_cannot_be_exported_or_called_gets_a_message():
         layerdiff.check(Deciding(), inputs=picture())
     with pytest.raises(layerdiff.InputError, match="needs its inputs"):
         layerdiff.check(Net())
+
+
+class Average(torch.nn.Module):
+    def __init__(self, decay):
+        super().__init__()
+        self.decay = decay
+        self.register_buffer("mean", torch.zeros(4, 8))
+
+    def forward(self, x):
+        centred = x - self.mean
+        self.mean.mul_(self.decay).add_(x * (1 - self.decay))
+        return centred
+
+
+class Twice(torch.nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, first, second):
+        return self.inner(first), self.inner(second)
+
+
+def test_a_fault_in_the_state_takes_a_second_call():
+    x = torch.linspace(-1, 1, 32).reshape(4, 8)
+    (note,) = layerdiff.check(Average(0.9), Average(0.5), x).to_dict()["notes"]
+    assert "buffer mean is not checked" in note
+    assert layerdiff.check(Twice(Average(0.9)), Twice(Average(0.9)), (x, -x)).verdict == "match"
+    result = layerdiff.check(Twice(Average(0.9)), Twice(Average(0.5)), (x, -x))
+    assert modules_blamed(result) == [("inner", "defect")]

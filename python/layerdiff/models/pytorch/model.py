@@ -39,6 +39,11 @@ class ProgramModel(OnnxModel):
             *program.outputs,
             *(name for name in program.taps if is_worth_tapping(program.nodes[name])),
         }
+        if written := program.written_buffers:
+            self.notes = [
+                f"each sample is a first call, so what is left in the buffer {written[0]} is not "
+                "checked; give a module that calls this one twice"
+            ]
 
     def worth_tapping(self, names: list[str]) -> list[str]:
         return [name for name in names if name in self._tappable]

@@ -190,6 +190,11 @@ class Program:
         return {by_name[spec.arg.name]: stored[spec.target] for spec in specs if spec.target}
 
     @property
+    def written_buffers(self) -> list[str]:
+        paths = self.exported.graph_signature.buffers_to_mutate.values()
+        return [path.removeprefix(f"{WRAPPED}.") for path in paths]
+
+    @property
     def is_quantised(self) -> bool:
         return any(map(is_quantiser, self.nodes.values()))
 
