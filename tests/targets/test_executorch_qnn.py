@@ -56,3 +56,23 @@ def test_what_is_missing_or_unknown_is_named(monkeypatch):
     monkeypatch.delenv("QNN_SDK_ROOT")
     with pytest.raises(layerdiff.InputError, match="needs Qualcomm's SDK"):
         layerdiff.check(Small(), "executorch:qnn", picture())
+
+
+class Interrupted(torch.nn.Module):
+    """The backend does not take `erf`, so there is a partition on each side of it."""
+
+    def __init__(self):
+        super().__init__()
+        self.before, self.after = Small(), Small()
+        self.after.conv, self.after.head = torch.nn.Conv2d(8, 8, 3), torch.nn.Linear(2, 4)
+
+    def forward(self, x):
+        return self.after(self.before(x).erf())
+
+
+def test_each_partition_is_tapped():
+    faulty = Interrupted().eval()
+    faulty.after.mix.weight.data *= 1.5
+    result = layerdiff.check(Interrupted(), "executorch:qnn", picture(), target_model=faulty)
+    assert result.to_dict()["environment"]["delegates"] == 2
+    assert modules_blamed(result) == [("after.mix", "conversion")], str(result)

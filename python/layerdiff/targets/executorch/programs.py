@@ -36,7 +36,7 @@ class Runnable(ABC):
         self.outputs: list[str] = self.described["outputs"]
         self.facts: dict[str, Any] = {}
         """For the report."""
-        self._can_tap = True
+        self.can_tap = True
 
     @abstractmethod
     def run(self, inputs: Arrays, taps: Sequence[str]) -> Tensors: ...
@@ -50,14 +50,17 @@ class Runnable(ABC):
     def is_untapped(self, taps: Sequence[str]) -> bool:
         return set(taps) <= set(self.outputs)
 
+    def give_up_tapping(self, error: Exception) -> None:
+        self.can_tap = False
+        self.facts["note"] = f"only the outputs were compared, as tapping failed: {error}"
+
     def run_lowered(self, pte: Pte, arguments: Sequence[Any], taps: Sequence[str]) -> Tensors:
         """With all of its tensors or none, whichever are asked for."""
-        if self._can_tap and not self.is_untapped(taps):
+        if self.can_tap and not self.is_untapped(taps):
             try:
                 results, further = pte.run_tapped(arguments)
             except Exception as error:
-                self._can_tap = False
-                self.facts["note"] = f"only the outputs were compared, as tapping failed: {error}"
+                self.give_up_tapping(error)
             else:
                 unnamed = {f"{_core.UNNAMED}{i:07}": to_array(x) for i, x in enumerate(further)}
                 return unnamed | named_results(self.outputs, results)

@@ -6,6 +6,9 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
+
+from executorch.exir.backend.utils import DelegateMappingBuilder
 
 from ...contracts.backend import Arrays
 from ...models.pytorch.program import is_quantiser, is_tensor
@@ -18,6 +21,17 @@ _TAP = "layerdiff_tap"
 _BYTES_PER_VALUE = 16
 """In the debug buffer. Chosen: a float, logged as an argument and as a result, in two layouts."""
 _SPARE_BYTES = 1 << 24
+_MAPPING_BUILDER = "executorch.backends.qualcomm.qnn_preprocess.DelegateMappingBuilder"
+
+
+class _MappingByPartition(DelegateMappingBuilder):  # type: ignore[misc]
+    """The backend of ExecuTorch 1.5 uses one builder for all partitions, and so fails on a tensor's
+    name that two of them have. This one starts anew when a partition has taken its mapping."""
+
+    def get_delegate_mapping(self) -> Any:
+        mapping = super().get_delegate_mapping()
+        self._debug_handle_map.clear()
+        return mapping
 
 
 class OnHtp(Exported):
@@ -37,13 +51,18 @@ class OnHtp(Exported):
         self._buffer_size = _SPARE_BYTES
 
     def run(self, inputs: Arrays, taps: Sequence[str]) -> Tensors:
-        if self.is_untapped(taps):
-            found = super().run(inputs, taps)
-            self.facts["soc_model"] = self._soc
-            return found
+        if self.can_tap and not self.is_untapped(taps):
+            try:
+                return self._run_with_dump(self.arguments(inputs))
+            except Exception as error:
+                self.give_up_tapping(error)
+        found = super().run(inputs, self.outputs)
+        self.facts["soc_model"] = self._soc
+        return found
+
+    def _run_with_dump(self, arguments: Sequence[Any]) -> Tensors:
         from executorch.runtime import Runtime
 
-        arguments = self.arguments(inputs)
         self._dumping = self._dumping or self._lower_for_dump(arguments)
         program = Runtime.get().load_program(
             self._dumping.buffer, enable_etdump=True, debug_buffer_size=self._buffer_size
@@ -57,7 +76,8 @@ class OnHtp(Exported):
         return found | named_results(self.outputs, results)
 
     def _lower_for_dump(self, arguments: Sequence[Any]) -> Any:
-        program = self.lower(self.outputs, arguments, dumps=True)
+        with patch(_MAPPING_BUILDER, _MappingByPartition):
+            program = self.lower(self.outputs, arguments, dumps=True)
         top = program.exported_program().graph_module
         delegates = [m for m in top.children() if hasattr(m, "original_module")]
         for graph in (top.graph, *(m.original_module.graph for m in delegates)):
