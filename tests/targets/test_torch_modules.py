@@ -9,6 +9,7 @@ import layerdiff
 
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
+from torch.ao.quantization import quantize_dynamic  # noqa: E402
 
 import pytorch_ports  # noqa: E402
 from modules import mlp, modules_blamed, picture, rows, tiny_llama  # noqa: E402
@@ -114,6 +115,33 @@ def test_a_wrong_scale_is_the_conversions_fault():
     small = by_torchao(mlp(), "dynamic")
     small[2].weight.scale.mul_(1.2)
     assert modules_blamed(layerdiff.check(mlp(), small, rows())) == [("2", "conversion")]
+
+
+class Recurrent(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        torch.manual_seed(0)
+        self.cells, self.head = kind(32, 32), nn.Linear(32, 8)
+
+    def forward(self, x):
+        return self.head(self.cells(x)[0])
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_layer_whose_scales_are_unknown_does_not_hide_the_others(kind):
+    def check(shipped):
+        return layerdiff.check(Recurrent(kind), quantize_dynamic(shipped), rows()[:, None])
+
+    healthy = check(Recurrent(kind))
+    assert healthy.verdict == "match"
+    # Each kernel may then have the noise of 8 bits, which is over 2^-8 of its values.
+    assert all(layer.allowance.relative_l2 > 2**-8 for layer in healthy.layers)
+    faulty = Recurrent(kind)
+    faulty.head.weight.data *= 1.05
+    assert modules_blamed(check(faulty)) == [("head", "conversion")]
+    faulty = Recurrent(kind)
+    faulty.cells.weight_ih_l0.data *= -1
+    assert check(faulty).verdict != "match"
 
 
 class Stubbed(nn.Module):

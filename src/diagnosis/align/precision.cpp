@@ -50,7 +50,8 @@ Precision settle_precision(const Job& job, const Precision& known, const Taps& t
   if (names_a_format(options) && !stated_codes)
     found.formats.storage = &format_named(options.precision);
   const bool quantised = stated_codes || (by_values && votes.quantised);
-  found.encodings_unknown = quantised && std::ranges::none_of(executed.nodes(), is_quantised);
+  found.encodings_unknown = options.quantises_blindly ||
+                            (quantised && std::ranges::none_of(executed.nodes(), is_quantised));
 
   found.name = precision_of(executed, found.formats.storage, job.converted());
   if (found.encodings_unknown) found.name = "int8";

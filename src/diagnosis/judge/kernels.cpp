@@ -21,10 +21,12 @@ bool fails(const Judgement& judgement) { return judgement.status >= Status::inhe
 
 /// For a target that rounds to 8 bits with scales that are not known.
 Judgement allowing_8_bit_noise(const Replayer& replayer, const Layer& layer,
-                               const Judgement& judgement) {
-  if (!fails(judgement)) return judgement;
+                               Judgement judgement) {
+  if (!judgement.expected.data) return judgement;
   const Excess excess = against_8_bit_noise(replayer, layer);
-  if (!excess.passes()) return judgement;
+  // The stated sensitivity must include what would have been excused.
+  judgement.excess.allowance = excess.allowance;
+  if (!fails(judgement) || !excess.passes()) return judgement;
   return {.excess = excess,
           .expected = judgement.expected,
           .note = "within what rounding to 8 bits allows"};

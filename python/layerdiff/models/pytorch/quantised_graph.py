@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from .borders import is_folded
 from .hooks import modules_by_path
 from .module_model import ModuleModel
 from .program import exporting
-from .quantised_modules import DynamicInput, QuantisedLayer, is_quantised_layer, read_layer
+from .quantised_modules import DynamicInput, QuantisedLayer
 from .quantisers import WHOLE_ROW, constant, fitted_to
 from .tensors import to_array
 
@@ -46,12 +46,15 @@ class _Builder:
 
 
 def quantised_graph(
-    model: ModuleModel, module: Any, moved: Callable[[Sequence[Any]], list[Any]]
+    model: ModuleModel,
+    module: Any,
+    layers: Mapping[str, QuantisedLayer],
+    moved: Callable[[Sequence[Any]], list[Any]],
 ) -> OnnxModel:
-    """`moved` brings inputs to where `module` computes. Raises `Unsupported` if a layer is unknown."""
+    """`moved` brings inputs to where `module` computes. Raises `Unsupported` if one of its `layers`
+    has no place in the graph."""
     borders = model.borders
     ours, theirs = modules_by_path(borders.module), modules_by_path(borders.counterpart(module))
-    layers = {path: read_layer(theirs[path]) for path in ours if is_quantised_layer(theirs[path])}
     folded = {path for path in ours if is_folded(ours[path], theirs[path])}
     encoded = _encoded_tensors(model, module, moved, folded)
 

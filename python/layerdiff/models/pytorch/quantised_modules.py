@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +48,7 @@ def _is_eagerly_quantised(module: Any) -> bool:
     return ".quantized" in kind.__module__ and not kind.__name__.endswith("FloatFunctional")
 
 
-def is_quantised_layer(module: Any) -> bool:
+def _is_quantised_layer(module: Any) -> bool:
     """Whether its weights are codes."""
     if _is_eagerly_quantised(module):
         return hasattr(module, "_packed_params") or ".dynamic" in type(module).__module__
@@ -55,10 +56,22 @@ def is_quantised_layer(module: Any) -> bool:
 
 
 def is_quantised(module: Any) -> bool:
-    return any(is_quantised_layer(x) or _is_eagerly_quantised(x) for x in module.modules())
+    return any(_is_quantised_layer(x) or _is_eagerly_quantised(x) for x in module.modules())
 
 
-def read_layer(module: Any) -> QuantisedLayer:
+def read_layers(modules: Mapping[str, Any]) -> tuple[dict[str, QuantisedLayer], list[str]]:
+    """The quantised ones by their paths, and for each that cannot be read, the reason."""
+    layers, reasons = {}, []
+    for path, module in modules.items():
+        try:
+            if _is_quantised_layer(module):
+                layers[path] = _read_layer(module)
+        except Unsupported as reason:
+            reasons.append(str(reason))
+    return layers, reasons
+
+
+def _read_layer(module: Any) -> QuantisedLayer:
     """Raises `Unsupported` for a kind of layer that is not known."""
     if callable(getattr(module, "weight", None)):
         return _eagerly_quantised(module)

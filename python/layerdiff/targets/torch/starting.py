@@ -21,7 +21,7 @@ from ...models.pytorch.model import ProgramModel
 from ...models.pytorch.module_model import ModuleModel
 from ...models.pytorch.program import Program, exporting
 from ...models.pytorch.quantised_graph import quantised_graph
-from ...models.pytorch.quantised_modules import is_quantised
+from ...models.pytorch.quantised_modules import is_quantised, read_layers
 from .runners import Compiler, Copied, Hooked, Placement
 from .script import PLACEMENT, TYPES, inductor
 
@@ -100,12 +100,13 @@ def _start_module(
 
     is_copy = _is_copy(borders, module)
     if is_copy and is_quantised(module) and not is_quantised(borders.module):
+        graph, unread = None, []
         if isinstance(model, ModuleModel) and context.as_shipped:
-            try:
-                return live(hooked, quantised_graph(model, module, placement.moved))
-            except _core.Unsupported as reason:
-                context.notes.append(f"the target's scales were not read: {reason}")
-        return replace(live(hooked), precision="int8", quantises_blindly=True)
+            graph, unread = _with_scales(model, module, placement)
+        context.notes += [f"not all of the target's scales were read: {x}" for x in unread]
+        if graph and not unread:
+            return live(hooked, graph)
+        return replace(live(hooked, graph), precision="int8", quantises_blindly=True)
     if not isinstance(model, ModuleModel) or (is_copy and not compiler):
         return live(hooked)
 
@@ -123,6 +124,18 @@ def _start_module(
     port = model.derived(program, type(uncompiled(module)).__name__)
     untapped = Hooked(replace(borders, names={}), module, placement)
     return live(Copied(port.program, port.worth_tapping, compiler, placement, untapped), port)
+
+
+def _with_scales(
+    model: ModuleModel, module: Any, placement: Placement
+) -> tuple[Model | None, list[str]]:
+    """The graph of a quantised copy, and why layers of it are left in float."""
+    theirs = modules_by_path(model.borders.counterpart(module))
+    layers, unread = read_layers({x: theirs[x] for x in modules_by_path(model.borders.module)})
+    try:
+        return quantised_graph(model, module, layers, placement.moved), unread
+    except _core.Unsupported as reason:
+        return None, [str(reason)]
 
 
 def _program_of(model: ModuleModel, module: Any, placement: Placement) -> Program:
