@@ -221,12 +221,26 @@ NameSet readers_of(const Graph& graph, const Pairs& pairs, const std::string& te
   return readers;
 }
 
+/// An exporter may dequantise the same codes once for each reader. The target then has one tensor
+/// for all of these, and a partner that is further off holds something else.
+bool has_closer_twin(const PairedModel& model, const std::string& tensor, double apart) {
+  const Graph& graph = model.graph;
+  const Node& node = graph.node(graph.producer(tensor).value_or(0));
+  return is_dequantiser(node) &&
+         std::ranges::any_of(graph.consumers(node.inputs[0]), [&](size_t id) {
+           const std::string& twin = graph.node(id).outputs[0];
+           return is_dequantiser(graph.node(id)) && model.pairs().contains(twin) &&
+                  model.own_distance(twin) < apart;
+         });
+}
+
 /// A partner that is not just what its layer gives may as well hold a neighbouring tensor, such as
 /// the one after a small bias, or none of the model's. The layers that read it decide.
 void settle_lookalike(PairedModel& model, const std::string& tensor) {
   constexpr double kAboutAsClose = 4;  // Chosen: the scatter between two sketches of one error.
   const double apart = model.own_distance(tensor);
   if (apart < kSame) return;
+  if (has_closer_twin(model, tensor, apart)) return model.remove(tensor);
   const Partner partner = model.pairs().at(tensor);
   const Tensor theirs = model.candidates.read(partner);
   const NameSet readers = readers_of(model.graph, model.pairs(), tensor);
@@ -241,7 +255,7 @@ void settle_lookalike(PairedModel& model, const std::string& tensor) {
   for (const std::string& reader : readers) {
     for (const auto& [name, value] : model.compute(reader)) {
       if (name != tensor && model.is_pairable(name) && !model.pairs().contains(name) &&
-          distance(value, theirs) < std::min(kAlike, kAboutAsClose * apart))
+          distance(value, theirs) < kAboutAsClose * apart)
         options.push_back(name);
     }
   }
@@ -253,7 +267,10 @@ void settle_lookalike(PairedModel& model, const std::string& tensor) {
     if (with_it < least) std::tie(best, least) = std::pair(name, with_it);
     model.remove(name);
   }
-  if (!best.empty()) model.add(best, partner);
+  if (best.empty()) return;
+  model.add(best, partner);
+  // The tensor's true partner may be one that a fault has made unlike it.
+  if (best != tensor) pair_up_to_fault(model, best, kSame);
 }
 
 }  // namespace

@@ -157,5 +157,44 @@ TEST(Pairing, ANoisyTapGoesToTheTensorThatItsReadersNeed) {
   EXPECT_TRUE(pairs.contains("b"));
 }
 
+TEST(Pairing, ASecondDequantiserDoesNotGetTheTensorBeforeTheQuantiser) {
+  const GraphPtr graph = graph_of(
+      {node("a", "Tanh", {"x"}), node("q", "QuantizeLinear", {"a", "s", "z"}),
+       node("first", "DequantizeLinear", {"q", "s", "z"}),
+       node("second", "DequantizeLinear", {"q", "s", "z"}), node("y", "Mul", {"first", "second"})},
+      {{"s", scalar(0.01)}, {"z", scalar(0, DType::int8)}});
+  // The reader's own error happens to favour the wrong pair.
+  const Tensor a = Planted().all_tensors(*graph, rows())["a"];
+  const TensorMap tensors =
+      Planted([&](const std::string& name, const Tensor& right, const Request&) {
+        return name == "second" ? a : right;
+      }).all_tensors(*graph, rows());
+  const Candidates candidates({"a", "first", "y"},
+                              [&](const std::string& name) { return tensors.at(name); });
+  const Pairs pairs = without_lookalikes(Interpreter(), *graph, rows(), candidates, {{"y", "y"}},
+                                         {{"first", {.position = 1}}, {"second", {}}});
+  ASSERT_EQ(pairs.size(), 1U);
+  EXPECT_TRUE(pairs.contains("first"));
+}
+
+TEST(Pairing, AnActivationThatUndoesAFaultIsNotTakenForItsInput) {
+  const GraphPtr graph = graph_of(
+      {node("a", "MatMul", {"x", "u"}), node("b", "Tanh", {"a"}), node("y", "MatMul", {"b", "v"})},
+      weights());
+  // On small values Tanh takes back most of the gain, so the target's b is like the model's a.
+  const TensorMap inputs{{"x", scaled(rows().at("x"), 0.3)}};
+  const TensorMap tensors =
+      Planted([](const std::string& name, const Tensor& right, const Request&) {
+        return name == "a" ? scaled(right, 1.15) : right;
+      }).all_tensors(*graph, inputs);
+  const Candidates candidates({"a", "b", "y"},
+                              [&](const std::string& name) { return tensors.at(name); });
+  const Pairs pairs = without_lookalikes(Interpreter(), *graph, inputs, candidates, {{"y", "y"}},
+                                         {{"a", {.position = 1}}});
+  ASSERT_EQ(pairs.size(), 2U);
+  EXPECT_EQ(pairs.at("a").position, 0U);
+  EXPECT_EQ(pairs.at("b").position, 1U);
+}
+
 }  // namespace
 }  // namespace layerdiff
