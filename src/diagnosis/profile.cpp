@@ -44,7 +44,7 @@ std::vector<Profile> make_profiles() {
        joined({any,
                optimised,
                {"flushed_subnormals", "fp16_sums", "symmetric_weights", "two_signed_bytes",
-                "extended_overflow"}}),
+                "whole_softmax_divisor", "extended_overflow"}}),
        kHtp, true},
   };
 }

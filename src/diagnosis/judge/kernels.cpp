@@ -20,8 +20,7 @@ void require_whole_file(const Observation& observation, const Taps& taps, const 
 bool fails(const Judgement& judgement) { return judgement.status >= Status::inherited; }
 
 /// For a target that rounds to 8 bits with scales that are not known.
-Judgement allowing_8_bit_noise(const Replayer& replayer, const Layer& layer,
-                               Judgement judgement) {
+Judgement allowing_8_bit_noise(const Replayer& replayer, const Layer& layer, Judgement judgement) {
   if (!judgement.expected.data) return judgement;
   const Excess excess = against_8_bit_noise(replayer, layer);
   // The stated sensitivity must include what would have been excused.

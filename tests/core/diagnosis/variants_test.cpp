@@ -84,7 +84,8 @@ TEST(Variants, ScalesByRow) {
   const Tensor y =
       Planted().all_tensors(*graph_of({node("y", "MatMul", {"x", "w"})}, {{"w", w}}),
                             {{"x", Tensor::of(DType::float32, x.shape(), rounded)}})["y"];
-  expect_only_excused(kernel, "scales_by_row", y, scaled(y, 1.03));
+  EXPECT_EQ(kernel.judged(y).status, Status::ok);
+  EXPECT_EQ(kernel.judged(scaled(y, 1.03)).status, Status::defect);
   kernel.profile = "onnxruntime";
   EXPECT_EQ(kernel.judged(y).status, Status::defect);
 }
@@ -164,6 +165,63 @@ TEST(Profiles, TheHtpsSoftmaxMayRoundTwiceButNotTruncate) {
   }
   expect_only_excused(kernel, "fixed_point_multiplier", Tensor::of(DType::uint8, x.shape(), twice),
                       Tensor::of(DType::uint8, x.shape(), truncated));
+}
+
+TEST(Profiles, TheHtpsSoftmaxMayDivideByAWholeNumberUnlessThatIsSmall) {
+  const auto judged = [](int64_t width, double steps, double steps_taken, const char* profile) {
+    const Kernel kernel{
+        graph_of({node("p", "Softmax", {"x"}), node("y", "QuantizeLinear", {"p", "s"})},
+                 {{"s", scalar(1 / steps)}}),
+        scaled(noise({200, width}, 1), 0.02),
+        {},
+        profile};
+    const Tensor p = Planted().all_tensors(*kernel.graph, {{"x", kernel.x}})["p"];
+    const auto code = [=](double v) { return std::round(v * steps_taken); };
+    return kernel.judged(mapped(p, code).as(DType::uint8));
+  };
+  // The emulator takes 1771 steps for 1726.6, and 32768 for 27492.
+  EXPECT_EQ(judged(8, 1726.6, 1771, "htp").variant, "whole_softmax_divisor");
+  EXPECT_EQ(judged(8, 1726.6, 1771, "htp").status, Status::ok);
+  EXPECT_EQ(judged(8, 1726.6, 1790, "htp").status, Status::defect);
+  EXPECT_EQ(judged(8, 1726.6, 1771, "xnnpack").status, Status::defect);
+  EXPECT_EQ(judged(256, 27492, 32768, "htp").status, Status::defect);
+}
+
+TEST(Profiles, TheHtpsNormalisationMayLoseHalfAStepAlsoWhenItIsWrittenInSteps) {
+  constexpr double kStep = 0.03;
+  Kernel kernel{graph_of({node("square", "Mul", {"x", "x"}), node("mean", "ReduceMean", {"square"}),
+                          node("root", "Sqrt", {"mean"}), node("n", "Div", {"x", "root"}),
+                          node("y", "QuantizeLinear", {"n", "s", "z"})},
+                         {{"s", scalar(kStep)}, {"z", scalar(0, DType::int8)}}),
+                noise({500}, 1),
+                {},
+                "htp"};
+  const Tensor n = Planted().all_tensors(*kernel.graph, {{"x", kernel.x}})["n"];
+  const auto lower_by = [&](double steps) {
+    const auto code = [=](double v) { return std::round(v / kStep - steps); };
+    return mapped(n, code).as(DType::int8);
+  };
+  expect_only_excused(kernel, "fixed_point_multiplier", lower_by(0.47), lower_by(1.5));
+  kernel.profile = "xnnpack";
+  EXPECT_EQ(kernel.judged(lower_by(0.47)).status, Status::defect);
+}
+
+TEST(Variants, SingleStepsMayComeOnTopOfTiesThatLeanOneWay) {
+  // A tenth of the values are just under a tie, and the others far from one.
+  std::vector<double> values(2000);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = i % 10 == 0 ? 20.49 : 50;
+  const Kernel kernel{graph_of({node("y", "QuantizeLinear", {"x", "s"})}, {{"s", scalar(1)}}),
+                      Tensor::of(DType::float32, {2000}, values)};
+  const auto with_steps = [&](double first, double second) {
+    std::vector<double> codes(values.size());
+    for (size_t i = 0; i < codes.size(); ++i) codes[i] = i % 10 == 0 ? 21 : 50;
+    for (size_t i = 0; i < codes.size(); i += 50) {
+      codes[i + 1] += first;
+      codes[i + 2] += second;
+    }
+    return Tensor::of(DType::uint8, kernel.x.shape(), codes);
+  };
+  expect_only_excused(kernel, "fixed_point_multiplier", with_steps(1, -1), with_steps(1, 1));
 }
 
 TEST(Profiles, OnnxRuntimesSoftmaxMayLoseOneStepIn255ButNoMore) {

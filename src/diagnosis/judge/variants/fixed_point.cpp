@@ -23,9 +23,15 @@ bool is_tabled(const Node& node) {
   return kOps.contains(node.op);
 }
 
-bool normalises(const Node& node) { return node.op.ends_with("Normalization"); }
 bool is_gelu(const Node& node) { return node.op == "Gelu"; }
 bool is_softmax(const Node& node) { return node.op == "Softmax"; }
+
+/// With one node, or in the steps that an exporter writes for it.
+bool normalises(const Subject& subject) {
+  return subject.any_node([](const Node& node) { return node.op.ends_with("Normalization"); }) ||
+         (subject.any_node([](const Node& node) { return node.op == "ReduceMean"; }) &&
+          subject.any_node([](const Node& node) { return node.op == "Sqrt"; }));
+}
 
 /// The multiplier scales the codes before their zero point is taken off. In steps of the result,
 /// its error grows with how much finer those are than the operand's.
@@ -54,7 +60,7 @@ void add_multiplier(const Subject& subject, Arithmetic& how) {
   Requantisation& slack = how.tolerances.requantisation;
   slack = kMultiplier;
   if (subject.any_node(is_tabled)) slack.unit = constants.table_unit;
-  if (subject.any_node(normalises)) slack.steps += constants.steps_of_bias;
+  if (normalises(subject)) slack.steps += constants.steps_of_bias;
   if (subject.any_node(is_softmax)) slack.steps += constants.steps_of_softmax;
   slack.steps += error_from_zero_points(graph, subject.layer);
   const bool ends_in_reals = is_dequantiser(graph.node(subject.layer.nodes.back()));
@@ -97,8 +103,18 @@ std::optional<Fit> with_single_steps(const Attempt& attempt) {
   return Fit{by_number_of_steps(attempt.excess, attempt.actual.size())};
 }
 
+/// As `Attempt::fit`, but what is left may be single steps.
+std::optional<Fit> fit_with_steps(const Attempt& attempt, const Arithmetic& how,
+                                  const Alteration& alteration = {}) {
+  const std::optional<Excess> excess = attempt.excess_with(how, alteration);
+  if (excess && excess->passes()) return Fit{*excess};
+  if (!excess || !is_requantisation_noise(*excess, attempt.actual.size())) return std::nullopt;
+  return Fit{by_number_of_steps(*excess, attempt.actual.size())};
+}
+
+/// Its steps can lean one way, since all codes of a constant channel near a tie go together.
 std::optional<Fit> with_multiplier(const Attempt& attempt) {
-  return attempt.fit(fixed_point(attempt));
+  return fit_with_steps(attempt, fixed_point(attempt));
 }
 
 std::optional<Fit> with_symmetric_weights(const Attempt& attempt) {
@@ -131,10 +147,35 @@ bool multiplies_codes(const Attempt& attempt) {
   return has_quantised_node(attempt) && attempt.any_node(multiplies);
 }
 
-/// A Softmax multiplies by the whole part of 1 / scale: 254 for the usual scale, which is a little
+/// PyTorch's attention passes it through a Where, which clears the rows that are wholly masked.
+bool is_result_of_softmax(const Graph& graph, const std::string& tensor) {
+  const auto id = graph.producer(tensor);
+  if (id && graph.node(*id).op == "Where") {
+    const auto above = graph.producer(graph.node(*id).inputs.back());
+    return above && is_softmax(graph.node(*above));
+  }
+  return id && is_softmax(graph.node(*id));
+}
+
+/// The kernel multiplies by the whole part of 1 / step: 254 for the usual step, which is a little
 /// over 1 / 255 in fp32.
-std::optional<Fit> with_whole_softmax_scale(const Attempt& attempt) {
+double gain_by_whole_factor(double step) {
   constexpr double kLeastFactor = 127;  // Below it, the loss could be 1% of the value or more.
+  const double factor = std::floor(static_cast<float>(1 / step));
+  return factor < kLeastFactor ? 1 : factor * step;
+}
+
+/// The kernel has its result in 16 bits, and divides that by the whole part of the step. Measured
+/// on the HTP emulator, where a step of 1 / 27492 makes each row sum to 1.19.
+double gain_by_whole_divisor(double step) {
+  constexpr double kLeastDivisor = 16;  // Chosen. Below it, the gain could be 6% or more.
+  const double divisor = 0x1p16 * step;
+  return divisor < kLeastDivisor ? 1 : divisor / std::floor(divisor);
+}
+
+/// `kGainOf` takes the step of a Softmax's codes.
+template <auto kGainOf>
+std::optional<Fit> with_scaled_softmax(const Attempt& attempt) {
   const Graph& graph = attempt.replayer.graph;
   const Arithmetic how = fixed_point(attempt);
   const NameSet inputs(attempt.layer.inputs.begin(), attempt.layer.inputs.end());
@@ -143,30 +184,25 @@ std::optional<Fit> with_whole_softmax_scale(const Attempt& attempt) {
     const Node& node = graph.node(id);
     if (!is_quantiser(node)) continue;
     const std::string& real = node.inputs[0];
-    const auto above = graph.producer(real);
     const auto scale = graph.constants().find(node.inputs.at(1));
-    if (!above || !is_softmax(graph.node(*above)) || inputs.contains(real) ||
+    if (!is_result_of_softmax(graph, real) || inputs.contains(real) ||
         scale == graph.constants().end() || scale->second.size() != 1)
       continue;
-    const double step = scale->second.at(0);
-    const double factor = std::floor(static_cast<float>(1 / step));
-    if (factor < kLeastFactor) continue;
+    const double gain = kGainOf(scale->second.at(0));
+    if (gain == 1) continue;
     Value y = attempt.replayer.replay(layer_above(graph, real, inputs), how, scaled);
-    y.data = transform(y.data.type(), [=](double p) { return p * factor * step; }, y.data);
+    y.data = transform(y.data.type(), [=](double p) { return p * gain; }, y.data);
     scaled.values[real] = y;
   }
-  return scaled.values.empty() ? std::nullopt : attempt.fit(how, scaled);
+  return scaled.values.empty() ? std::nullopt : fit_with_steps(attempt, how, scaled);
 }
 
-/// A kernel that reads `unquantised` values may also be off by single steps.
+/// For a kernel that reads `unquantised` values.
 std::optional<Fit> fit_fused(const Attempt& attempt, const Arithmetic& how,
                              const Alteration& unquantised) {
-  const std::optional<Excess> excess = attempt.excess_with(how, unquantised);
-  if (!excess) return std::nullopt;
-  if (!excess->passes() && !is_requantisation_noise(*excess, attempt.actual.size()))
-    return std::nullopt;
-  return Fit{excess->passes() ? *excess : by_number_of_steps(*excess, attempt.actual.size()),
-             attempt.replayer.replay(attempt.layer, how, unquantised).data};
+  const std::optional<Fit> fit = fit_with_steps(attempt, how, unquantised);
+  if (!fit) return std::nullopt;
+  return Fit{fit->excess, attempt.replayer.replay(attempt.layer, how, unquantised).data};
 }
 
 /// A runtime that lacks a dynamically quantised operator computes it in floats, from the
@@ -270,7 +306,9 @@ Variants fixed_point_variants() {
       {"two_signed_bytes", "signed 16-bit codes stop at 32639", multiplies_codes,
        if_supported<with_two_signed_bytes>},
       {"whole_softmax_scale", "Softmax with a whole number of steps to 1", has_quantised_node,
-       if_supported<with_whole_softmax_scale>},
+       if_supported<with_scaled_softmax<gain_by_whole_factor>>},
+      {"whole_softmax_divisor", "Softmax with a step that is a whole number of 1/65536",
+       has_quantised_node, if_supported<with_scaled_softmax<gain_by_whole_divisor>>},
       {"skipped_quantisers", "fused without its inner quantisers", has_inner_quantiser,
        if_supported<without_inner_quantisers>},
       {"unquantised_input", "reads its input before that was quantised", has_quantised_node,
