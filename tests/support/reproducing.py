@@ -13,5 +13,6 @@ def fails_again(run, folder):
     script = (folder / "run.py").read_text()
     assert "import layerdiff" not in script and "from ." not in script
     done = subprocess.run([sys.executable, folder / "run.py"], capture_output=True, text=True)
-    assert done.returncode == 1 and done.stdout.startswith("FAIL"), done.stderr
+    # A runtime may log to the same stream.
+    assert done.returncode == 1 and "\nFAIL" in f"\n{done.stdout}", done.stderr
     return manifest

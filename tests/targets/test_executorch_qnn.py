@@ -1,5 +1,6 @@
 """ExecuTorch's Qualcomm backend, on the HTP emulator."""
 
+import numpy as np
 import pytest
 
 import layerdiff
@@ -11,6 +12,7 @@ import torch
 import htp_sdk
 from modules import line_of, modules_blamed, picture
 from pytorch_forms import for_htp
+from reproducing import fails_again
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -48,6 +50,30 @@ def test_a_fault_in_the_users_quantised_module_points_at_their_line():
     result = layerdiff.check(Small(), "executorch:qnn", picture(), target_model=small)
     assert modules_blamed(result) == [("mix", "conversion")], str(result)
     assert result.first_divergent.source.line == line_of(Small.forward, "self.mix")
+
+
+def test_healthy_kernels_that_lean_one_way_in_8_bits_match():
+    """The Softmax's values are small, so calibration gives it fine codes."""
+    module = torch.nn.Sequential(Small(), torch.nn.RMSNorm(4), torch.nn.Tanh(), torch.nn.Softmax(1))
+    result = layerdiff.check(module, "executorch:qnn", picture(), options={"precision": "int8"})
+    assert result.verdict == "match", str(result)
+
+
+def test_the_reproducer_of_a_quantised_kernel_fails_for_the_same_reason(tmp_path):
+    """ExecuTorch 1.5.1 applies a PReLU's slopes along the last axis, and not to the channels."""
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Conv1d(3, 8, 3), torch.nn.PReLU(8), torch.nn.Tanh())
+    module[1].weight.data = torch.linspace(0.1, 0.9, 8)
+    x, options, run = torch.randn(1, 3, 10), {"precision": "int8"}, tmp_path / "run"
+    result = layerdiff.check(module, "executorch:qnn", x, options=options, out=run)
+    assert modules_blamed(result) == [("1", "defect")], str(result)
+    finding = fails_again(run, tmp_path / "repro")["finding"]
+    assert finding["op"] == "PRelu"
+    # The slopes do not touch the values above zero.
+    (expected,), (actual,) = (
+        np.load(tmp_path / f"repro/{name}.npz").values() for name in ("expected", "actual")
+    )
+    np.testing.assert_allclose(actual[expected > 0], expected[expected > 0], atol=0.1)
 
 
 def test_what_is_missing_or_unknown_is_named(monkeypatch):

@@ -24,7 +24,7 @@ from ..runs.setup import Setup
 from ..tensor_files.trace import Trace
 from .case import Case
 from .cutting import Cutter, counterpart
-from .cutting_steps import cut_steps
+from .cutting_steps import cut_steps, dequantised
 
 _MOST_FINDINGS_NAMED = 8
 
@@ -114,6 +114,8 @@ class Evidence:
         target = Cutter(self._executed, self._seen.names(True)) if paired else cutter
         for region in cutter.regions(self._tensor(cutter), self.nodes):
             names, outputs = cutter.ends(region)
+            if self.session.steps and self.has_steps:
+                outputs = [dequantised(self.session.steps, name) for name in outputs]
             types = model.evaluate(self._setup.interpreter, self._inputs, names)
             given = {name: self._seen.read(name, executed) for name in names}
             given = {k: x.astype(types[k].dtype) if k in types else x for k, x in given.items()}
