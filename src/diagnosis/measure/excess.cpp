@@ -287,7 +287,7 @@ double share_of_allowed_steps(const Excess& excess, int64_t count) {
          (expected + kCountDeviations * std::sqrt(expected));
 }
 
-bool is_requantisation_noise(const Excess& excess, int64_t count) {
+bool is_requantisation_noise(const Excess& excess, int64_t count, int64_t near_ties) {
   // A single step counts as 2 * kElementLimit allowances. The norm may be twice what those explain.
   constexpr double kNormOfSteps = 4 * kElementLimit;
   // Chosen, in standard deviations of ups less downs.
@@ -301,7 +301,8 @@ bool is_requantisation_noise(const Excess& excess, int64_t count) {
     return false;
   const auto lean = static_cast<double>(std::abs(excess.step_up - excess.step_down));
   return share_of_allowed_steps(excess, count) <= 1 &&
-         lean <= std::max(kLeanDeviations * std::sqrt(off), kLeanShare * off);
+         lean <= std::max(kLeanDeviations * std::sqrt(off),
+                          kLeanShare * (off + static_cast<double>(near_ties)));
 }
 
 Value with_slack(Value value, const Tensor& slack) {

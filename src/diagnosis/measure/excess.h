@@ -47,7 +47,8 @@ struct Excess {
 Excess excess_of(const Value& expected, const Tensor& actual, const Arithmetic& arithmetic);
 
 /// Whether the only errors are the rare, evenly spread single steps of fixed-point hardware.
-bool is_requantisation_noise(const Excess& excess, int64_t count);
+/// `near_ties` is the number of further steps that a multiplier's error explains.
+bool is_requantisation_noise(const Excess& excess, int64_t count, int64_t near_ties = 0);
 /// The number of single steps, over the most that such noise has among `count` codes.
 double share_of_allowed_steps(const Excess& excess, int64_t count);
 

@@ -222,6 +222,7 @@ TEST(Variants, SingleStepsMayComeOnTopOfTiesThatLeanOneWay) {
     return Tensor::of(DType::uint8, kernel.x.shape(), codes);
   };
   expect_only_excused(kernel, "fixed_point_multiplier", with_steps(1, -1), with_steps(1, 1));
+  EXPECT_EQ(kernel.judged(with_steps(1, 0)).status, Status::ok);
 }
 
 TEST(Profiles, OnnxRuntimesSoftmaxMayLoseOneStepIn255ButNoMore) {

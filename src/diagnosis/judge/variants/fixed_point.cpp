@@ -103,12 +103,17 @@ std::optional<Fit> with_single_steps(const Attempt& attempt) {
   return Fit{by_number_of_steps(attempt.excess, attempt.actual.size())};
 }
 
+int64_t single_steps(const Excess& excess) { return excess.step_up + excess.step_down; }
+
 /// As `Attempt::fit`, but what is left may be single steps.
 std::optional<Fit> fit_with_steps(const Attempt& attempt, const Arithmetic& how,
                                   const Alteration& alteration = {}) {
   const std::optional<Excess> excess = attempt.excess_with(how, alteration);
-  if (excess && excess->passes()) return Fit{*excess};
-  if (!excess || !is_requantisation_noise(*excess, attempt.actual.size())) return std::nullopt;
+  if (!excess) return std::nullopt;
+  if (excess->passes()) return Fit{*excess};
+  const int64_t near_ties =
+      alteration.values.empty() ? single_steps(attempt.excess) - single_steps(*excess) : 0;
+  if (!is_requantisation_noise(*excess, attempt.actual.size(), near_ties)) return std::nullopt;
   return Fit{by_number_of_steps(*excess, attempt.actual.size())};
 }
 
