@@ -21,7 +21,7 @@ def dequantised(whole: Steps, tensor: str) -> str:
     return next((x["name"] for x in readers if x["operator"] == _DEQUANTISER), tensor)
 
 
-def _from_real_numbers(document: dict[str, Any], inputs: Arrays, whole: Steps) -> None:
+def _from_real_numbers(document: dict[str, Any], inputs: dict[str, Any], whole: Steps) -> None:
     """Gives each input of codes its quantiser back, since a delegate learns their scale from it."""
     quantisers = {x["name"]: x for x in whole.document["steps"] if x["operator"] == _QUANTISER}
     for entry in document["inputs"]:

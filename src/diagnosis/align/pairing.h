@@ -16,7 +16,7 @@ using Pairs = std::map<std::string, Partner>;
 /// candidates'. The pairs are in the same order on both sides.
 ///
 /// The reference runs the model, and each tensor is paired with the candidate that is most like it.
-/// Below a fault none is alike. There the weights tell where the target is: see `Bridge`.
+/// Below a fault none is alike. There the weights tell where the target is: see bridge.h.
 Pairs pair_by_values(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
                      const Candidates& candidates, const NameMap& known);
 

@@ -100,7 +100,8 @@ def _start_module(
 
     is_copy = _is_copy(borders, module)
     if is_copy and is_quantised(module) and not is_quantised(borders.module):
-        graph, unread = None, []
+        graph = None
+        unread: list[str] = []
         if isinstance(model, ModuleModel) and context.as_shipped:
             graph, unread = _with_scales(model, module, placement)
         context.notes += [f"not all of the target's scales were read: {x}" for x in unread]

@@ -6,6 +6,7 @@
 
 #include "diagnosis/align/coding.h"
 #include "diagnosis/judge/quantisation_noise.h"
+#include "diagnosis/judge/variants/softmax_gain.h"
 #include "diagnosis/judge/variants/symmetric_weights.h"
 #include "diagnosis/judge/variants/variants.h"
 #include "graph/quantisers.h"
@@ -152,53 +153,10 @@ bool multiplies_codes(const Attempt& attempt) {
   return has_quantised_node(attempt) && attempt.any_node(multiplies);
 }
 
-/// PyTorch's attention passes it through a Where, which clears the rows that are wholly masked.
-bool is_result_of_softmax(const Graph& graph, const std::string& tensor) {
-  const auto id = graph.producer(tensor);
-  if (id && graph.node(*id).op == "Where") {
-    const auto above = graph.producer(graph.node(*id).inputs.back());
-    return above && is_softmax(graph.node(*above));
-  }
-  return id && is_softmax(graph.node(*id));
-}
-
-/// The kernel multiplies by the whole part of 1 / step: 254 for the usual step, which is a little
-/// over 1 / 255 in fp32.
-double gain_by_whole_factor(double step) {
-  constexpr double kLeastFactor = 127;  // Below it, the loss could be 1% of the value or more.
-  const double factor = std::floor(static_cast<float>(1 / step));
-  return factor < kLeastFactor ? 1 : factor * step;
-}
-
-/// The kernel has its result in 16 bits, and divides that by the whole part of the step. Measured
-/// on the HTP emulator, where a step of 1 / 27492 makes each row sum to 1.19.
-double gain_by_whole_divisor(double step) {
-  constexpr double kLeastDivisor = 16;  // Chosen. Below it, the gain could be 6% or more.
-  const double divisor = 0x1p16 * step;
-  return divisor < kLeastDivisor ? 1 : divisor / std::floor(divisor);
-}
-
-/// `kGainOf` takes the step of a Softmax's codes.
 template <auto kGainOf>
 std::optional<Fit> with_scaled_softmax(const Attempt& attempt) {
-  const Graph& graph = attempt.replayer.graph;
   const Arithmetic how = fixed_point(attempt);
-  const NameSet inputs(attempt.layer.inputs.begin(), attempt.layer.inputs.end());
-  Alteration scaled;
-  for (const size_t id : attempt.layer.nodes) {
-    const Node& node = graph.node(id);
-    if (!is_quantiser(node)) continue;
-    const std::string& real = node.inputs[0];
-    const auto scale = graph.constants().find(node.inputs.at(1));
-    if (!is_result_of_softmax(graph, real) || inputs.contains(real) ||
-        scale == graph.constants().end() || scale->second.size() != 1)
-      continue;
-    const double gain = kGainOf(scale->second.at(0));
-    if (gain == 1) continue;
-    Value y = attempt.replayer.replay(layer_above(graph, real, inputs), how, scaled);
-    y.data = transform(y.data.type(), [=](double p) { return p * gain; }, y.data);
-    scaled.values[real] = y;
-  }
+  const Alteration scaled = scaled_softmax(attempt.replayer, attempt.layer, how, kGainOf);
   return scaled.values.empty() ? std::nullopt : fit_with_steps(attempt, how, scaled);
 }
 
