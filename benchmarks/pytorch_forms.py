@@ -12,7 +12,9 @@ import torch
 def onnx_file(module: Any, inputs: tuple[Any, ...], folder: Path, dynamo: bool = True) -> Path:
     file = folder / "shipped.onnx"
     names = [f"in{position}" for position in range(len(inputs))]
-    with torch.no_grad():  # Otherwise attention with a trained bias does not export.
+    # With gradients the new exporter fails on attention with a trained bias. Without them the old
+    # one fails on PyTorch's fused encoder layer.
+    with torch.set_grad_enabled(not dynamo):
         torch.onnx.export(module, inputs, file, input_names=names, dynamo=dynamo, verbose=False)
     return file
 
