@@ -223,6 +223,14 @@ TEST(Variants, SingleStepsMayComeOnTopOfTiesThatLeanOneWay) {
   };
   expect_only_excused(kernel, "fixed_point_multiplier", with_steps(1, -1), with_steps(1, 1));
   EXPECT_EQ(kernel.judged(with_steps(1, 0)).status, Status::ok);
+
+  const Kernel with_untapped{
+      graph_of({node("q", "QuantizeLinear", {"x", "fine", "z"}),
+                node("d", "DequantizeLinear", {"q", "fine", "z"}),
+                node("y", "QuantizeLinear", {"d", "s"})},
+               {{"fine", scalar(0.01)}, {"z", scalar(0, DType::int16)}, {"s", scalar(1)}}),
+      kernel.x};
+  EXPECT_EQ(with_untapped.judged(with_steps(1, 0)).status, Status::defect);
 }
 
 TEST(Profiles, OnnxRuntimesSoftmaxMayLoseOneStepIn255ButNoMore) {

@@ -119,8 +119,12 @@ std::optional<Fit> fit_with_steps(const Attempt& attempt, const Arithmetic& how,
 }
 
 /// Its steps can lean one way, since all codes of a constant channel near a tie go together.
+/// With untapped quantisers the allowance is already wide, and further steps would hide a fault.
 std::optional<Fit> with_multiplier(const Attempt& attempt) {
-  return fit_with_steps(attempt, fixed_point(attempt));
+  const auto quantises = [&](size_t id) { return is_quantiser(attempt.replayer.graph.node(id)); };
+  const Arithmetic how = fixed_point(attempt);
+  if (std::ranges::count_if(attempt.layer.nodes, quantises) > 1) return attempt.fit(how);
+  return fit_with_steps(attempt, how);
 }
 
 std::optional<Fit> with_symmetric_weights(const Attempt& attempt) {
