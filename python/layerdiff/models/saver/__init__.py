@@ -1,0 +1,1 @@
+"""The calls that Qualcomm's Saver backend records, as a model."""

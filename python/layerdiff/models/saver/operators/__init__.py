@@ -1,0 +1,17 @@
+"""QNN's operators in ONNX's. Names, parameters and their defaults are those of QnnOpDef.h."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..step import Step
+from . import elementwise, movement, normalisations, products, windows
+
+PACKAGE = "qti.aisw"
+RULES: dict[str, Callable[[Step], None]] = {
+    **elementwise.RULES,
+    **movement.RULES,
+    **normalisations.RULES,
+    **products.RULES,
+    **windows.RULES,
+}
