@@ -89,7 +89,19 @@ void bind_runtime(py::module_& m) {
         });
 
   py::class_<TensorEncoding>(m, "TensorEncoding")
-      .def(py::init<int, std::vector<double>, std::vector<double>, int64_t>())
+      .def(py::init([](int bits, std::vector<double> scales, std::vector<double> zero_points,
+                       int64_t block_size) {
+        return TensorEncoding{bits, std::move(scales), std::move(zero_points), block_size};
+      }))
+      .def_readonly("block_size", &TensorEncoding::block_size)
+      .def_readwrite("axis", &TensorEncoding::axis)
+      .def_readwrite("scale_shape", &TensorEncoding::scale_shape)
+      .def_readwrite("in_weights_order", &TensorEncoding::in_weights_order)
+      .def_readwrite("channel_scales", &TensorEncoding::channel_scales)
+      .def_property(
+          "float_type",
+          [](const TensorEncoding& e) { return e.float_type ? name_of(*e.float_type) : ""; },
+          [](TensorEncoding& e, const std::string& name) { e.float_type = dtype_named(name); })
       .def_readonly("bits", &TensorEncoding::bits)
       .def_readonly("scales", &TensorEncoding::scales)
       .def_readonly("zero_points", &TensorEncoding::zero_points);
@@ -97,6 +109,11 @@ void bind_runtime(py::module_& m) {
       .def(py::init<GraphPtr, Interpreter>())
       .def("observe", &Calibrator::observe)
       .def("encodings", &Calibrator::encodings);
+  m.def("is_weights", [](const Graph& graph, const std::string& tensor) {
+    return static_cast<bool>(weights_named(graph, tensor));
+  });
+  m.def("fits_only_weights_order", &fits_only_weights_order);
+  m.def("implied_axis", &implied_axis);
   m.def("quantised", [](const Graph& graph, const Encodings& encodings) {
     return Graph(*quantised(graph, encodings));
   });

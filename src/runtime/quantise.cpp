@@ -5,10 +5,14 @@
 #include <utility>
 
 #include "tensor/blocks.h"
+#include "tensor/format.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
 namespace {
+
+/// The first in which QuantizeLinear takes blocks, and codes of 4 and 16 bits.
+constexpr int64_t kOpset = 21;
 
 /// Tensors that depend on the inputs' values, and not only on their shapes.
 NameSet activations(const Graph& graph) {
@@ -49,10 +53,55 @@ TensorEncoding weight_encoding(const Tensor& weights, int64_t axis, int bits) {
   return e;
 }
 
+/// What holds the codes of an encoding.
+struct Codes {
+  DType type = DType::uint8;
+  Range range;       ///< The part of the type that they use.
+  double first = 0;  ///< The stored value of code 0. The widest type is signed.
+};
+
+/// Weights are rounded once, here, so they can have a width that no quantiser has.
+Codes codes_of(const std::string& name, const TensorEncoding& e, bool constant) {
+  if (e.float_type) return {*e.float_type, range_of(*e.float_type)};
+  require(constant || e.bits == 4 || e.bits == 8 || e.bits == 16, "the encoding of '", name,
+          "' has ", e.bits, " bits, not 4, 8 or 16");
+  require(2 <= e.bits && e.bits <= 32, "the encoding of '", name, "' has ", e.bits,
+          " bits, not 2 to 32");
+  const double count = std::ldexp(1.0, e.bits);
+  for (const DType type : {DType::uint4, DType::uint8, DType::uint16}) {
+    if (e.bits <= bits_of(type)) return {type, {0, count - 1}};
+  }
+  return {DType::int32, {-count / 2, count / 2 - 1}, -count / 2};
+}
+
+Tensor computed(const Node& node, const std::vector<Tensor>& operands) {
+  const Arithmetic exact;
+  Values values;
+  for (const Tensor& operand : operands) values.push_back(exact.exact(operand));
+  return Interpreter().run(node, values, exact).front().data;
+}
+
+/// The codes on a grid whose zero lies between two of them, which QuantizeLinear cannot give.
+Tensor nearest_codes(const Node& dequantiser, const Tensor& weights, const Tensor& scales,
+                     const Tensor& zeros, const Codes& codes) {
+  const auto value_of = [&](double code) {
+    const Tensor everywhere = expanded(Tensor::scalar(codes.type, code), weights.shape());
+    return computed(dequantiser, {everywhere, scales, zeros});
+  };
+  const auto nearest = [&](double w, double at_zero, double at_one) {
+    return std::clamp(std::nearbyint((w - at_zero) / (at_one - at_zero)), codes.range.low,
+                      codes.range.high);
+  };
+  return transform(codes.type, nearest, weights, value_of(0), value_of(1));
+}
+
 class Rewriter {
  public:
-  Rewriter(const Graph& graph, const Encodings& encodings)
-      : graph_(graph), encodings_(encodings), constants_(graph.constants()) {}
+  Rewriter(const Graph& graph, Encodings encodings)
+      : graph_(graph), encodings_(std::move(encodings)), constants_(graph.constants()) {
+    std::erase_if(encodings_,
+                  [](const auto& entry) { return entry.second.float_type == DType::float32; });
+  }
 
   GraphPtr rewrite() {
     for (const auto& [name, tensor] : graph_.constants()) quantise(name);
@@ -83,71 +132,78 @@ class Rewriter {
     const auto found = encodings_.find(name);
     if (found == encodings_.end()) return;
     const TensorEncoding& e = found->second;
-    require(e.bits == 4 || e.bits == 8 || e.bits == 16, "the encoding of '", name, "' has ", e.bits,
-            " bits, not 4, 8 or 16");
-    require(!e.scales.empty() && std::ranges::min(e.scales) > 0, "the encoding of '", name,
-            "' needs a positive scale");
-    Attributes attributes;
-    Tensor scales = Tensor::of(DType::float32, {std::ssize(e.scales)}, e.scales);
-    Tensor zeros = Tensor::of(dtype_named(text("uint", e.bits)), scales.shape(), e.zero_points);
-    if (scales.size() > 1) {
-      const auto axis = channel_axis(graph_, name);
-      require(axis && constants_.contains(name), "'", name,
-              "' has several scales, but is not a layer's weights");
-      attributes["axis"] = axis.value_or(0);
-      if (e.block_size > 0) {
-        // The scales are listed in the weights' own order, with blocks in place of input channels.
-        Shape shape = constants_[name].shape();
-        const int64_t rank = std::ssize(shape);
-        const int64_t out = resolve_axis(axis.value_or(0), rank);
-        require(rank >= 2 && out < 2 && count_of(shape, 2, rank) == 1, "'", name,
-                "' has block scales, but is neither a matrix nor a 1x1 kernel");
-        shape[1 - out] = (shape[1 - out] + e.block_size - 1) / e.block_size;
-        require(count_of(shape) == scales.size(), "the encoding of '", name, "' has ",
-                scales.size(), " scales for ", count_of(shape), " blocks");
-        scales = scales.reshaped(shape);
-        zeros = zeros.reshaped(shape);
-        attributes = {{"axis", 1 - out}, {"block_size", e.block_size}};
-      }
-    }
-    constants_[name + "/scale"] = scales;
-    constants_[name + "/zero_point"] = zeros;
-    const auto node = [&](const std::string& op, const std::string& from, const std::string& to) {
-      return Node{name + "/" + op, op, "", 21, {from, name + "/scale", name + "/zero_point"}, {to},
-                  attributes};
-    };
-    const std::string codes = name + "/quantised";
-    const Node quantiser = node("QuantizeLinear", as_written(name), codes);
-    if (graph_.constants().contains(name)) {
-      const Arithmetic exact;
-      const Values operands{exact.exact(constants_[name]), exact.exact(scales), exact.exact(zeros)};
-      constants_[codes] = Interpreter().run(quantiser, operands, exact).front().data;
-      if (!graph_.is_output(name)) constants_.erase(name);
+    const Tensor weights = weights_named(graph_, name);
+    require(!weights || is_float(weights.type()), "'", name,
+            "' has an encoding, but does not hold floats");
+    if (e.float_type && bits_of(*e.float_type) > 8) {
+      round_to_float(name, weights, *e.float_type);
     } else {
-      nodes_.push_back(quantiser);
+      round_to_codes(name, weights, e);
     }
-    nodes_.push_back(node("DequantizeLinear", codes, as_read(name)));
+    if (!graph_.is_output(name)) constants_.erase(name);
+  }
+
+  /// `weights` are absent for a tensor that is rounded at run time.
+  void round_to_float(const std::string& name, const Tensor& weights, DType type) {
+    const auto cast = [&](const std::string& label, const std::string& from, const std::string& to,
+                          DType result) {
+      return Node{
+          name + label, "Cast", "", kOpset, {from}, {to}, {{"to", static_cast<int64_t>(result)}}};
+    };
+    const std::string rounded = name + "/rounded";
+    if (weights) {
+      // Converters clamp a constant that is too large.
+      const double limit = format_of(type).largest;
+      const auto clamp = [=](double x) { return std::isinf(x) ? x : std::clamp(x, -limit, limit); };
+      constants_[rounded] = transform(type, clamp, aligned(weights));
+    } else {
+      nodes_.push_back(cast("/Round", as_written(name), rounded, type));
+    }
+    nodes_.push_back(cast("/Widen", rounded, as_read(name), DType::float32));
+  }
+
+  void round_to_codes(const std::string& name, const Tensor& weights, const TensorEncoding& e) {
+    const bool constant = static_cast<bool>(weights);
+    const Codes codes = codes_of(name, e, constant);
+    const QuantiserParameters parameters = quantiser_parameters(graph_, name, e);
+    const Tensor scales = parameters.scales.as(DType::float32);
+    const Tensor zeros = transform(
+        DType::float64, [&](double zero) { return zero + codes.first; }, parameters.zero_points);
+    const bool whole =
+        std::ranges::all_of(e.zero_points, [](double z) { return z == std::floor(z); });
+    require(whole || constant, "the encoding of '", name, "' needs a whole zero point");
+    constants_[name + "/scale"] = scales;
+    constants_[name + "/zero_point"] = zeros.as(whole ? codes.type : DType::float32);
+    const auto node = [&](const std::string& op, const std::string& from, const std::string& to) {
+      return Node{
+          name + "/" + op,      op, "", kOpset, {from, name + "/scale", name + "/zero_point"}, {to},
+          parameters.attributes};
+    };
+    const std::string held = name + "/quantised";
+    const Node quantiser = node("QuantizeLinear", as_written(name), held);
+    const Node dequantiser = node("DequantizeLinear", held, as_read(name));
+    if (!constant) {
+      nodes_.push_back(quantiser);
+    } else if (whole) {
+      const Tensor all = computed(quantiser, {weights, scales, zeros.as(codes.type)});
+      const auto clamp = [&](double code) {
+        return std::clamp(code, codes.range.low, codes.range.high);
+      };
+      constants_[held] =
+          e.bits == bits_of(codes.type) ? all.as(codes.type) : transform(codes.type, clamp, all);
+    } else {
+      constants_[held] = nearest_codes(dequantiser, aligned(weights), scales, zeros, codes);
+    }
+    nodes_.push_back(dequantiser);
   }
 
   const Graph& graph_;
-  const Encodings& encodings_;
+  Encodings encodings_;
   TensorMap constants_;
   std::vector<Node> nodes_;
 };
 
 }  // namespace
-
-std::optional<int64_t> channel_axis(const Graph& graph, const std::string& tensor) {
-  for (const size_t id : graph.consumers(tensor)) {
-    const Node& node = graph.node(id);
-    if (node.inputs.size() < 2 || node.inputs[1] != tensor) continue;
-    if (node.op == "Conv") return 0;
-    if (node.op == "ConvTranspose") return 1;
-    if (node.op == "MatMul") return -1;
-    if (node.op == "Gemm") return node.get<int64_t>("transB", 0) != 0 ? 0 : 1;
-  }
-  return std::nullopt;
-}
 
 Calibrator::Calibrator(GraphPtr graph, Interpreter interpreter)
     : graph_(std::move(graph)), interpreter_(std::move(interpreter)) {}

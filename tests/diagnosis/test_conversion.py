@@ -214,7 +214,7 @@ def test_encodings_files(version, tmp_path):
                     "bw": 4,
                     "enc_type": "PER_BLOCK",
                     "block_size": 4,
-                    "scale": scales.ravel().tolist(),
+                    "scale": scales.T.ravel().tolist(),  # By output channel.
                     "offset": [-8] * 4,
                 }
             ],

@@ -23,13 +23,14 @@ from ..contracts.target_spec import REFERENCE
 from ..driving import registry, starting
 from ..inputs.generated import generate
 from ..inputs.spool import Spool
-from ..models.encodings import encodings_text
-from ..models.onnx.editing import from_core
+from ..models.onnx.editing import QUANTISERS, from_core, producers
+from ..models.onnx.encodings import able_to_hold, encodings_of_quantisers, encodings_text
 from ..models.onnx.halving import Halving
 from ..models.onnx.model import Held, OnnxModel, require_onnx
 from ..models.onnx.unquantising import Unquantising
 from ..models.onnx.weights import Files, Pack
 from ..runs.setup import Setup
+from .overrides import Lowering, Overrides, checked_overrides
 
 _FORMAT = "layerdiff-tuning"
 _INTEGER_PRECISIONS = ("int16", "int8", "int4")
@@ -90,8 +91,7 @@ class Tuner:
         count = len(self._samples)
         self._held_out = list(range(_HELD_OUT - 1, count, _HELD_OUT)) or list(range(1, count))
         self._search = [i for i in range(count) if i not in self._held_out]
-        self._encodings: dict[str, _core.TensorEncoding] = {}
-        self._precision, self._variants = self._prepare(precision)
+        self._precision, self._variants, self._lowering = self._prepare(precision)
         self._budget = budget or _core.default_budget(self._precision)
         _core.try_outputs({}, {}, self._budget)  # A bad budget fails now, before any run.
         self._answers: dict[_Question, _core.Trial] = {}
@@ -111,8 +111,8 @@ class Tuner:
             raise _core.InputError(f"the reference cannot compute the output '{min(missing)}'")
         return outputs
 
-    def _prepare(self, precision: str | None) -> tuple[str, Halving | Unquantising]:
-        """Returns the low precision, and what builds the variants in it.
+    def _prepare(self, precision: str | None) -> tuple[str, Halving | Unquantising, Lowering]:
+        """Returns the low precision, what builds the variants in it, and the tensors' formats.
 
         The variants hold their own quantisers. So in place of a simulated integer target, the
         reference runs them.
@@ -126,7 +126,8 @@ class Tuner:
                 if in_integers:
                     self._target = REFERENCE
                 quantised = require_onnx(setup.executed, "tune")
-                return precision, Unquantising(model, quantised, self._pack)
+                variants = Unquantising(model, quantised, self._pack)
+                return precision, variants, self._stated_by(quantised, variants)
             setup.notes.append("the fp16 model was made anew from the float one")
         if in_integers:
             options = self._options
@@ -136,20 +137,41 @@ class Tuner:
             return self._quantise(precision, {})
         if precision not in (None, "fp16") or simulated not in (None, "fp16"):
             raise _core.InputError("tune knows the precisions fp16, int16, int8 and int4")
-        values = model.evaluate(setup.interpreter, self._samples[0], model.computed)
-        floats = {k for k, x in {**values, **self._samples[0]}.items() if x.dtype == np.float32}
-        return "fp16", Halving(model, floats, self._pack)
+        halving = Halving(model, self._floats_among(model.computed), self._pack)
+        return "fp16", halving, Lowering(encodings_text({}, model), halving.halved())
 
-    def _quantise(self, precision: str | None, options: dict[str, str]) -> tuple[str, Unquantising]:
+    def _floats_among(self, computed: list[str]) -> set[str]:
+        """Those in float32, and the inputs that are."""
+        values = self._model.evaluate(self._setup.interpreter, self._samples[0], computed)
+        return {k for k, x in {**values, **self._samples[0]}.items() if x.dtype == np.float32}
+
+    def _stated_by(self, quantised: OnnxModel, variants: Unquantising) -> Lowering:
+        quantisers = variants.quantisers()
+        encodings = encodings_of_quantisers(quantised, quantisers)
+        graph = quantised.proto.graph
+        made = {name for name, node in producers(graph).items() if node.op_type in QUANTISERS}
+        rounded = {node.input[0] for node in graph.node if node.op_type in QUANTISERS} - made
+        if lacking := rounded - {quantisers[name].input[0] for name in encodings}:
+            self._setup.notes.append(
+                f"the overrides lack {len(lacking)} encodings of {quantised.name}, such as that of "
+                f"'{min(lacking)}': the model has no such tensor, or the scale is not fixed"
+            )
+        return Lowering(encodings_text(encodings, self._model))
+
+    def _quantise(
+        self, precision: str | None, options: dict[str, str]
+    ) -> tuple[str, Unquantising, Lowering]:
         """Takes the quantised model from the simulator of that precision."""
         model, simulator = self._model, registry.simulator_of(precision)
         assert simulator
         with ExitStack() as stack:
             live = starting.start(simulator.name, self._context(stack, model, options))
-        self._encodings = live.encodings
-        assert live.graph
-        quantised = model.sibling(from_core(live.graph, model, self._pack))
-        return _core.precision_of(live.graph), Unquantising(model, quantised, self._pack)
+        model = able_to_hold(live.encodings, model)
+        graph = live.graph if model is self._model else _core.quantised(model.graph, live.encodings)
+        assert graph
+        quantised = model.sibling(from_core(graph, model, self._pack))
+        variants = Unquantising(model, quantised, self._pack)
+        return _core.precision_of(graph), variants, Lowering(live.option_files()["encodings"])
 
     def _context(self, stack: ExitStack, model: OnnxModel, options: dict[str, str]) -> Context:
         return Context(
@@ -181,17 +203,24 @@ class Tuner:
             return self._answers[question]
         if on_target:
             backend, model = self._start(key)
-            trial = self._try(backend, model, sample)
+            trial = self._try(backend, model.graph, sample)
             self._fallen_back[key] = backend.fallen_back()
         else:
             self._meter("ranking nodes by impact", 0, 1)
-            rounding = _core.simulator(self._setup.interpreter, "fp32", "fp32")
-            trial = self._try(rounding, self._variant(key), sample)
+            trial = self._simulate(self._variant(key).graph, [sample])
         self._answers[question] = trial
         return trial
 
-    def _try(self, backend: _core.Backend, model: OnnxModel, sample: int) -> _core.Trial:
-        given = backend.record(model.graph, self._samples[sample], model.outputs)
+    def _simulate(self, graph: _core.Graph, samples: Iterable[int]) -> _core.Trial:
+        """The worst of these samples, with each tensor rounded to its own type."""
+        rounding = _core.simulator(self._setup.interpreter, "fp32", "fp32")
+        trial = _core.Trial()
+        for sample in samples:
+            trial.merge(self._try(rounding, graph, sample))
+        return trial
+
+    def _try(self, backend: _core.Backend, graph: _core.Graph, sample: int) -> _core.Trial:
+        given = backend.record(graph, self._samples[sample], self._model.outputs)
         outputs = {name: given.read(name) for name in given.names()}
         return _core.try_outputs(self._expected[sample], outputs, self._budget)
 
@@ -245,15 +274,36 @@ class Tuner:
         if not self._measure(chosen, self._held_out).within_budget:
             return {**self._summary(chosen, "overfitted"), "files": []}
         found = self._summary(chosen, "fixed" if chosen else "unneeded")
+        text, notes = self._overrides(frozenset(chosen))
+        found["notes"] += notes
         try:
             content = self._variant(frozenset(chosen)).whole.SerializeToString()
         except EncodeError:
             raise _core.InputError("tune cannot write a model of over 2 GB") from None
-        floats = dict.fromkeys(self._variants.tensors(found["nodes"]), self._variants.float_bits)
         write_text(listing, json.dumps(found, indent=1) + "\n")
-        write_text(overrides, encodings_text(self._encodings, self._model, floats))
         write_bytes(output, content)
+        if text is None:
+            overrides.unlink(missing_ok=True)  # Those of an earlier run.
+            return {**found, "files": [str(output), str(listing)]}
+        write_text(overrides, text)
         return {**found, "files": [str(output), str(listing), str(overrides)]}
+
+    def _overrides(self, chosen: frozenset[int]) -> Overrides:
+        self._meter("simulating the overrides", 0, 1)
+        samples = range(len(self._samples))
+        tensors = dict.fromkeys(self._variants.tensors(self._names(chosen)))
+        floats = self._floats_among([name for name in self._model.computed if name in tensors])
+        floats |= self._model.weights
+        tuned = _core.Trial()
+        for sample in samples:
+            tuned.merge(self._answer(chosen, sample, on_target=False))
+        return checked_overrides(
+            self._model,
+            self._lowering,
+            [name for name in tensors if name in floats],
+            tuned,
+            lambda graph: self._simulate(graph, samples),
+        )
 
     def _gain(self, promoted: set[int], samples: list[int]) -> dict[str, Any] | None:
         if not samples:

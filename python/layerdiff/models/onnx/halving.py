@@ -24,8 +24,6 @@ def _half(array: NDArray[Any]) -> NDArray[np.float16]:
 
 
 class Halving:
-    float_bits = 32
-
     def __init__(self, model: OnnxModel, floats: set[str], pack: Pack) -> None:
         """`floats` are the float32 tensors that the model computes or takes."""
         self._model = model
@@ -134,6 +132,15 @@ class Halving:
             node.attribute.append(
                 onnx.helper.make_attribute("value", onnx.numpy_helper.from_array(_half(value)))
             )
+
+    def halved(self) -> set[str]:
+        """The tensors in fp16 if no node is promoted."""
+        found: set[str] = set()
+        for node in self._model.proto.graph.node:
+            if node.name in self._narrowed:
+                found.update(node.input[i] for i in self._narrowed[node.name])
+                found.update(self._floats.intersection(node.output))
+        return found
 
     def tensors(self, promoted: Collection[str]) -> list[str]:
         """What a converter must hold in fp32 for these nodes to be so."""

@@ -33,8 +33,6 @@ class _Unit:
 
 
 class Unquantising:
-    float_bits = 16  # The NPUs that run integers have no wider floats.
-
     def __init__(self, model: OnnxModel, quantised: OnnxModel, pack: Pack) -> None:
         self._quantised = quantised
         graph = quantised.proto.graph
@@ -50,6 +48,7 @@ class Unquantising:
             if node.op_type in QUANTISERS:
                 self._readers[node.input[0]].append(node)
         own = producers(model.proto.graph)
+        self._own_tensors = {*own, *self._originals, *(spec.name for spec in model.inputs)}
         units = (self._unit(i, node, own) for i, node in enumerate(graph.node))
         self._units = {u.own.name: u for u in units if u and (u.operands or u.bypassed)}
         self.nodes = list(self._units)
@@ -92,6 +91,11 @@ class Unquantising:
         source = self._quantised.proto
         units = {self._units[name].position: self._units[name] for name in promoted}
         bypassed = {k: v for unit in units.values() for k, v in unit.bypassed.items()}
+        # Overrides give a tensor one format, so all that read these weights and inputs get floats.
+        floats = {operand for unit in units.values() for operand in unit.operands.values()}
+        for reader in self._units.values():
+            reads = source.graph.node[reader.position].input
+            bypassed |= {reads[i]: x for i, x in reader.operands.items() if x in floats}
         outputs = set(self._quantised.outputs)
         nodes = []
         for position, original in enumerate(source.graph.node):
@@ -101,22 +105,36 @@ class Unquantising:
             if (name := node.output[0]) in bypassed and name in outputs:
                 node = onnx.helper.make_node("Identity", [bypassed[name]], [name], node.name)
             nodes.append(node)
-            if unit := units.get(position):
-                for i, operand in unit.operands.items():
-                    node.input[i] = operand
-                if unit.activation:
-                    node.output[0] = fresh(unit.activation.input[0], self._names)
-                    after = onnx.NodeProto()
-                    after.CopyFrom(unit.activation)
-                    after.input[:] = [
-                        node.output[0],
-                        *(self._floats.get(x, x) for x in after.input[1:]),
-                    ]
-                    after.output[0] = name
-                    nodes.append(after)
+            unit = units.get(position)
+            if unit and unit.activation:
+                node.output[0] = fresh(unit.activation.input[0], self._names)
+                after = onnx.NodeProto()
+                after.CopyFrom(unit.activation)
+                after.input[:] = [
+                    node.output[0],
+                    *(self._floats.get(x, x) for x in after.input[1:]),
+                ]
+                after.output[0] = name
+                nodes.append(after)
         return assemble(
             source, nodes, self._weights, inputs_of(self._quantised), source.graph.output
         )
+
+    def quantisers(self) -> dict[str, onnx.NodeProto]:
+        """The node that first states each tensor's encoding, by the user's name for the tensor."""
+        nodes = self._quantised.proto.graph.node
+        found: dict[str, onnx.NodeProto] = {}
+        for node in nodes:
+            name = _BEFORE_QUANTISER.sub("", node.input[0]) if node.input else ""
+            if node.op_type == "QuantizeLinear" and name in self._own_tensors:
+                found.setdefault(name, node)
+        for unit in self._units.values():
+            for i in unit.operands:
+                first = self._makers[nodes[unit.position].input[i]]
+                while (above := self._makers.get(first.input[0])) and above.op_type in QUANTISERS:
+                    first = above
+                found.setdefault(unit.own.input[i], first)
+        return found
 
     def tensors(self, promoted: Collection[str]) -> list[str]:
         """What a converter must hold in floats for these nodes to be so, by the user's names."""

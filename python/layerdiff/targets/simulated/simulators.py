@@ -6,7 +6,7 @@ from ... import _core
 from ...common.files import read_text
 from ...contracts.live import Context, Live
 from ...contracts.model import MIXED_PRECISION
-from ...models.encodings import encodings_text, read_encodings
+from ...models.onnx.encodings import encodings_text, read_encodings
 
 _PROFILE = "plain"
 
@@ -37,9 +37,15 @@ def start_integers(weight_bits: int, activation_bits: int, name: str, context: C
     model, file = context.model, context.options.get("encodings")
     if file is not None:
         encodings = read_encodings(file, model)
-        if not encodings:
+        if all(encoding.float_type == "float32" for encoding in encodings.values()):
             raise _core.InputError(
-                f"the encodings file {file} lists no tensor, so {name} would quantise nothing"
+                f"the encodings file {file} lists no tensor narrower than fp32, "
+                f"so {name} would quantise nothing"
+            )
+        if turned := [tensor for tensor, e in encodings.items() if e.in_weights_order]:
+            context.notes.append(
+                f"the block scales of '{turned[0]}' fit the weights only in the weights' own order, "
+                "and were read so; a converter may expect them by output channel, so export version 2.0"
             )
     else:
         calibrator = _core.Calibrator(model.graph, context.interpreter)
