@@ -22,6 +22,8 @@ MIXED_PRECISION = "layerdiff.mixed_precision"
 """The key in `Model.metadata` of a model that says itself which of its nodes are in fp16."""
 COUNTED_NAMES = "layerdiff.counted_names"
 """The key of a model whose tensors are named by counting, which another export does otherwise."""
+CHIP = "layerdiff.chip"
+"""The key of the chip that a model was recorded for, which a target may take as its default."""
 
 
 @dataclass(frozen=True)

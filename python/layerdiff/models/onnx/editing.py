@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from ... import _core
+from ...contracts.model import CHIP
 from .model import Held, OnnxModel
 from .subgraphs import captures
 from .weights import Files, Pack
@@ -56,6 +57,7 @@ def assemble(
     model = onnx.ModelProto(
         ir_version=max(like.ir_version, _LEAST_IR_VERSION), opset_import=like.opset_import
     )
+    model.metadata_props.extend(entry for entry in like.metadata_props if entry.key == CHIP)
     graph = model.graph
     graph.name = like.graph.name or "model"
     graph.input.extend(value for value in inputs if value.name not in weights)
@@ -104,7 +106,7 @@ def from_core(graph: _core.Graph, source: OnnxModel, pack: Pack) -> Held:
             node = onnx.helper.make_node(
                 entry["op"], entry["inputs"], entry["outputs"], entry["name"], **attributes
             )
-            if not _is_standard(arrays[entry["inputs"][2]], opset):
+            if entry["op"] in QUANTISERS and not _is_standard(arrays[entry["inputs"][2]], opset):
                 node.domain = "com.microsoft"
         nodes.append(node)
     graph_proto = source.proto.graph

@@ -58,13 +58,17 @@ class Builder:
         self.real: dict[Tensor, str] = {}
         """The name of its real numbers, once a node makes them."""
         self.output_names: dict[Tensor, str] = {}
+        self._makers: dict[str, str] = {}
 
-    def declare(self, tensor: Tensor, scope: str, is_output: bool) -> None:
+    def declare(self, tensor: Tensor, scope: str, maker: str | None) -> None:
+        """`maker` is the name of the node that writes it, unless it is an input."""
         name = self.tensor_names.take(tensor.name, scope)
-        if is_output:
+        if maker and tensor.is_read_by_app:
             self.output_names[tensor] = name
             if tensor.encoding:
                 name = self.tensor_names.take(f"{name}/codes")
+        if maker:
+            self._makers[name] = maker
         self.held[tensor] = name
         self.types[name] = value_type(tensor.dtype, tensor.shape)
 
@@ -134,7 +138,7 @@ class Builder:
         self, codes: str, encoding: Encoding, output: str | None = None, node: str | None = None
     ) -> str:
         output = output or self.tensor_names.take(f"{codes}/dequantised")
-        node = node or self.node_names.take(f"{codes}/dequantise")
+        node = node or self.node_names.take(f"{self._makers.get(codes, codes)}/dequantise")
         inputs, attributes = self.quantiser(encoding, self.dtype(codes), codes)
         self.add(node, "DequantizeLinear", [codes, *inputs], [output], **attributes)
         return output

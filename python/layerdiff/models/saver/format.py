@@ -10,8 +10,6 @@ from ...contracts.model import Model
 from ...contracts.model_format import ModelFormat, ModelRequest
 
 SOURCE_FILE, DATA_FILE = "saver_output.c", "params.bin"
-SOC_MODEL = "layerdiff.soc_model"
-"""The key in `Model.metadata` of the chip that the files name."""
 
 
 def _source_file(source: Any) -> Path | None:
@@ -26,14 +24,21 @@ def _source_file(source: Any) -> Path | None:
 
 
 def _load(request: ModelRequest) -> tuple[Model, Any]:
+    from ...reports.wording import some
     from .model import SaverModel  # onnx is slow to import.
 
     file = _source_file(request.source)
     assert file
     model = SaverModel(file, request.options.pop("graph", None), request.role, request.outside)
-    if request.inputs is None and model.samples:
-        return model, model.samples
-    return model, request.inputs
+    if request.inputs is not None or request.like or not model.samples:
+        return model, request.inputs
+    if model.seeded:
+        model.notes = [
+            *model.notes,
+            f"seeded values stand for {some(model.seeded)}: Saver computes nothing, so it "
+            "cannot record what one graph passes to another; --inputs gives the real ones",
+        ]
+    return model, model.samples
 
 
 FORMAT = ModelFormat(

@@ -9,18 +9,18 @@ from pathlib import Path
 import onnx
 
 from ..._core import InputError
+from ...reports.wording import some
 from ...contracts.backend import Arrays
+from ...contracts.model import CHIP
 from ...contracts.model_format import OutsideEvaluator
 from ..onnx.model import Held, OnnxModel
-from ..onnx.subgraphs import sort_nodes
 from .c_source import SourceError
-from .format import SOC_MODEL
 from .graphs import Choice
 from .recording import Recording
+from .runnable import runnable, taps
 from .translation import Translation
 
-_MOST_WEIGHT_BYTES = 2**31 - 2**26  # What one ONNX message holds, less room for the nodes.
-_MOST_NAMED = 5
+_MOST_WEIGHT_BYTES = 2 * 10**9  # One ONNX message holds little more.
 
 
 class SaverModel(OnnxModel):
@@ -32,27 +32,37 @@ class SaverModel(OnnxModel):
             translation = Translation(choice.graphs, choice.links)
         except SourceError as error:
             raise InputError(f"cannot use {file}: it {error}") from None
-        proto = translation.model(runnable=False)
-        if recording.soc_model is not None:
-            proto.metadata_props.add(key=SOC_MODEL, value=str(recording.soc_model))
         digest = hashlib.sha256(file.read_bytes())
         digest.update(recording.data.data)
-        super().__init__(Held(proto, None, file.name, digest.hexdigest()), role, outside)
+        held = Held(translation.model(), None, file.name, digest.hexdigest())
+        super().__init__(held, role, outside)
         self.path = file
+        self._taps = taps(translation)
+        self._runnable = runnable(translation)
+        if recording.soc_model is not None:
+            for proto in filter(None, (self.proto, self._runnable)):
+                proto.metadata_props.add(key=CHIP, value=str(recording.soc_model))
+
         self.samples: list[Arrays] = [
             {name: sample[tensor] for tensor, name in translation.inputs.items()}
             for sample in choice.samples()
         ]
-        self.notes = [*choice.notes, *_unknown_notes(translation.unknown)]
-        self._tensors = translation.tensors
-        self._runnable = None
-        if translation.unknown:
-            self._runnable = translation.model(runnable=True)
-            self._runnable.metadata_props.extend(proto.metadata_props)
-            sort_nodes(self._runnable.graph)
+        self.seeded = [translation.inputs[tensor] for tensor in choice.seeded]
+        """The inputs of those samples that are not the recorded ones."""
+        self.notes = choice.notes
+        if unknown := [f"{n.name} ({n.op}: {why})" for n, why in translation.unknown.items()]:
+            self.notes.append(
+                f"cannot be checked: {some(unknown)}. In place of such a node, a live target "
+                "repeats its operand"
+            )
+        if translation.spelt_out:
+            self.notes.append(
+                f"a live target gets {some(translation.spelt_out)} as several operators, so a "
+                "fault of QNN's one kernel may show only in a dump"
+            )
 
     def worth_tapping(self, names: list[str]) -> list[str]:
-        return [name for name in names if name in self._tensors]
+        return [name for name in names if name in self._taps]
 
     @cached_property
     def whole(self) -> onnx.ModelProto:
@@ -72,14 +82,3 @@ def _require_room(choice: Choice, file: Path) -> None:
             f"{file} has {size / 1e9:.1f} GB of weights, and at most 2 GB can be read; "
             "choose one graph with -O graph=NAME, or record a part of the model"
         )
-
-
-def _unknown_notes(unknown: dict[str, str]) -> list[str]:
-    if not unknown:
-        return []
-    listed = [f"{name} ({reason})" for name, reason in unknown.items()]
-    more = f" and {len(listed) - _MOST_NAMED} more" if len(listed) > _MOST_NAMED else ""
-    return [
-        f"these nodes cannot be checked: {', '.join(listed[:_MOST_NAMED])}{more}. "
-        "A live target repeats a node's operand in its place"
-    ]

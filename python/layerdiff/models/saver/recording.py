@@ -17,7 +17,7 @@ from .tensors import Tensor, expect, fields, identity, read_tensor, union
 _SCALAR = 0  # The value of Qnn_ParamType_t.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Node:
     name: str
     package: str

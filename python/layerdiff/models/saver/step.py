@@ -20,6 +20,7 @@ _T = TypeVar("_T")
 _FLOAT32: np.dtype[Any] = np.dtype(np.float32)
 _NIBBLES = {"i": ml_dtypes.int4, "u": ml_dtypes.uint4}
 _BIAS_BITS = 32
+_COMPUTE_NOTHING = {"Transpose", "Reshape", "Concat", "Cast"}
 
 
 def _is_float(dtype: np.dtype[Any]) -> bool:
@@ -29,8 +30,10 @@ def _is_float(dtype: np.dtype[Any]) -> bool:
 class Step:
     """Rules see real numbers. The quantisers around them are added here."""
 
-    def __init__(self, builder: Builder, node: Node, name: str) -> None:
-        self.builder, self.node, self.name = builder, node, name
+    def __init__(self, builder: Builder, node: Node) -> None:
+        self.builder, self.node, self.name = builder, node, node.name
+        self.is_spelt_out = False
+        """Whether the node takes several of ONNX's operators that compute."""
         self._unread = set(node.parameters)
         floats = [tensor.dtype for tensor in node.inputs if _is_float(tensor.dtype)]
         self.float_type = floats[0] if floats else _FLOAT32
@@ -180,6 +183,7 @@ class Step:
         output = self.builder.tensor_names.take(f"{self.name}/{op}_output")
         node = self.builder.node_names.take(f"{self.name}/{op}")
         self.builder.add(node, op, inputs, [output], **attributes)
+        self.is_spelt_out |= op not in _COMPUTE_NOTHING
         return output
 
     def cast(self, name: str, dtype: np.dtype[Any]) -> str:
@@ -234,7 +238,7 @@ class Step:
             raise Inexpressible(f"'{tensor.name}' uses only some bits of its type")
         codes = builder.held[tensor]
         inputs, attributes = builder.quantiser(tensor.encoding, tensor.dtype, codes)
-        node = node or builder.node_names.take(f"{codes}/quantise")
+        node = node or builder.node_names.take(f"{self.name}/quantise")
         real = self.cast(name, _FLOAT32)
         builder.add(node, "QuantizeLinear", [real, *inputs], [codes], **attributes)
 

@@ -114,6 +114,10 @@ class Tensor:
     def is_read_by_app(self) -> bool:
         return self.use in _READ_BY_APP
 
+    @property
+    def is_real(self) -> bool:
+        return self.encoding is not None or "float" in self.dtype.name
+
     def values(self) -> NDArray[Any]:
         """Codes, if it has an encoding."""
         count, bits = math.prod(self.shape), bits_of(self.dtype)

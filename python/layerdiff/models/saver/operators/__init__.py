@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..step import Step
-from . import elementwise, movement, normalisations, products, windows
+from . import elementwise, movement, normalisations, products, recurrent, windows
 
 PACKAGE = "qti.aisw"
 RULES: dict[str, Callable[[Step], None]] = {
@@ -13,5 +13,6 @@ RULES: dict[str, Callable[[Step], None]] = {
     **movement.RULES,
     **normalisations.RULES,
     **products.RULES,
+    **recurrent.RULES,
     **windows.RULES,
 }

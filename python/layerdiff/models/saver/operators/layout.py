@@ -8,8 +8,11 @@ from ....contracts.raw_form import channel_first
 from ..step import Step
 
 
+def inverse(order: tuple[int, ...]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
 def on_image(step: Step, op: str, *others: str, **attributes: Any) -> None:
     """Applies `op` to operand 0 between two transpositions, which a runtime's optimiser cancels."""
     there = channel_first(len(step.shape()))
-    back = [there.index(axis) for axis in range(len(there))]
-    step.result(op, step.operand(0, there), *others, order=back, **attributes)
+    step.result(op, step.operand(0, there), *others, order=inverse(there), **attributes)

@@ -19,7 +19,14 @@ def _reshape(step: Step) -> None:
 
 
 def _transpose(step: Step) -> None:
-    step.result("Transpose", step.operand(0), perm=step.integers("perm"))
+    """One that moves only axes of one element is given as a Reshape. ONNX Runtime would make it
+    one, and lose the quantiser next to it if that is tapped."""
+    order, shape = step.integers("perm"), step.shape()
+    moved = [axis for axis in order if shape[axis] != 1]
+    if moved == sorted(moved) and sorted(order) == list(range(len(shape))):
+        step.result("Reshape", step.operand(0), step.constant([shape[axis] for axis in order]))
+    else:
+        step.result("Transpose", step.operand(0), perm=order)
 
 
 def _concat(step: Step) -> None:
@@ -85,7 +92,9 @@ def _tile(step: Step) -> None:
 def _gather(op: str, step: Step) -> None:
     """ONNX Runtime gives QNN a scalar index as one element, and expects that axis kept or not."""
     axis = step.integer("axis", 0)
-    step.result(op, step.operand(0), step.indices(1), reshaped=True, axis=axis)
+    is_signed = step.tensor(1).dtype in (np.int32, np.int64)
+    indices = step.codes(1) if is_signed else step.indices(1)
+    step.result(op, step.operand(0), indices, reshaped=True, axis=axis)
 
 
 def _gather_nd(step: Step) -> None:

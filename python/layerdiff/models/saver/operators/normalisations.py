@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
 
+from ....contracts.raw_form import channel_first
 from ..builder import Inexpressible
 from ..step import Step
-from .layout import on_image
+from .layout import inverse, on_image
 
 
 def _softmax(op: str, step: Step) -> None:
@@ -70,13 +72,16 @@ def _instance_norm(step: Step) -> None:
 
 
 def _group_norm(step: Step) -> None:
-    on_image(
-        step,
-        "GroupNormalization",
-        *_gain_and_shift(step, step.shape()[-1:]),
-        epsilon=step.number("epsilon", 1e-5),
-        num_groups=step.integer("group", 1),
-    )
+    """In the steps that exporters write, since Qualcomm's provider refuses ONNX's own operator."""
+    batch, *extents, channels = step.shape()
+    groups, there = step.integer("group", 1), channel_first(len(step.shape()))
+    x = step.operand(0, there, (batch, groups, math.prod(extents) * channels // groups))
+    plain = step.real_constant(np.ones(groups)), step.real_constant(np.zeros(groups))
+    epsilon = step.number("epsilon", 1e-5)
+    (y,) = step.principal("InstanceNormalization", [x, *plain], 1, epsilon=epsilon)
+    y = step.moved(step.moved(y, shape=(batch, channels, *extents)), inverse(there))
+    gain, shift = _gain_and_shift(step, (channels,))
+    step.finish(step.inner("Add", step.inner("Mul", y, gain), shift), step.node.outputs[0])
 
 
 def _batch_norm(step: Step) -> None:
