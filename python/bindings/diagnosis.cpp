@@ -1,9 +1,10 @@
 #include "diagnosis/diagnosis.h"
 
 #include "diagnosis/align/budget.h"
-#include "diagnosis/align/layouts.h"
+#include "diagnosis/align/format_votes.h"
 #include "diagnosis/align/names.h"
 #include "diagnosis/align/unnamed.h"
+#include "diagnosis/input_reading.h"
 #include "tensors.h"
 #include "tuning/promotion.h"
 
@@ -49,6 +50,8 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("fallen_back", &Observation::fallen_back)
       .def_readwrite("opaque", &Observation::opaque)
       .def_readwrite("files", &Observation::files)
+      .def_readwrite("maybe_channel_last", &Observation::maybe_channel_last)
+      .def_readwrite("in_own_layout", &Observation::in_own_layout)
       .def_readwrite("verbatim", &Observation::verbatim)
       .def_readonly("tapped", &Observation::tapped)
       .def_readonly("untapped", &Observation::untapped);
@@ -106,7 +109,13 @@ void bind_diagnosis(py::module_& m) {
   m.attr("UNNAMED") = kUnnamed;
   m.def("rank", &rank);
   m.def("reproduces", &reproduces);
-  m.def("was_channel_last", &was_channel_last);
+  m.def("choose_input_reading",
+        [](GraphPtr graph, Interpreter interpreter, Options options, size_t count,
+           const std::function<InputReading(size_t)>& reading) {
+          return choose_input_reading(
+              {std::move(graph), std::move(interpreter), std::move(options)}, count, reading);
+        });
+  m.def("is_in_full_precision", &is_in_full_precision);
   m.def("match_names", [](const Names& names, const Names& recorded, const NameMap& map) {
     return match_names(names, recorded, map).recorded_by_name;
   });

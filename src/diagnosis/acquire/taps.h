@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
@@ -20,12 +21,16 @@ struct Layout {
   [[nodiscard]] Tensor apply(const Tensor& recorded) const;
 };
 
+/// What the target tells of a tap's layout, for when the tap's shape fits several.
+enum class LayoutHint : uint8_t { none, maybe_channel_last, own };
+
 /// The target's tensors for one sample, by their names in the graph.
 class Taps {
  public:
-  /// What is known of one tap. All but the name is learnt as the walk reaches it.
+  /// What is known of one tap. All but the name and the hint is learnt as the walk reaches it.
   struct Tap {
     std::string recorded_name;
+    LayoutHint hint = LayoutHint::none;
     std::optional<Layout> layout;
     std::optional<DType> declared;
     bool exact = false;  ///< Its layer cannot have rounded it.

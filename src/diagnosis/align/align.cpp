@@ -54,6 +54,16 @@ NameMap usable_taps(const Graph& graph, const NameMap& recorded_by_name) {
   return usable;
 }
 
+Taps with_layout_hints(Taps taps, const Observation& observation) {
+  for (const std::string& name : taps.tensors()) {
+    Taps::Tap& tap = taps[name];
+    if (observation.maybe_channel_last.contains(tap.recorded_name))
+      tap.hint = LayoutHint::maybe_channel_last;
+    if (observation.in_own_layout.contains(tap.recorded_name)) tap.hint = LayoutHint::own;
+  }
+  return taps;
+}
+
 std::vector<InputFault> compare_recorded_inputs(const Graph& graph, const Sample& sample,
                                                 const NameMap& recorded_by_name,
                                                 const Precision& precision) {
@@ -92,7 +102,8 @@ AlignedSample align(const Job& job, const Sample& sample, const Precision& known
               : text(" (it has '", theirs.front(), "'; the model has '", ours.front(), "')"),
           "; pair them with --map");
 
-  Taps taps = with_unnamed_taps(job, sample, usable, unnamed);
+  Taps taps =
+      with_layout_hints(with_unnamed_taps(job, sample, usable, unnamed), sample.observation);
   const Precision precision = settle_precision(job, known, taps, !sample.is_live());
   for (const auto& [name, reason] : precision.unreadable) {
     taps.drop(name);
@@ -130,7 +141,8 @@ AlignedSample with_renamed_taps(const Sample& sample, AlignedSample aligned, con
       text("the dump's '", aligned.taps[name].recorded_name, "' holds the model's '", tensor, "'",
            holds.size() > 1 ? text(", and ", holds.size() - 1, " more are misnamed too") : "",
            "; the layers were judged by what the dump holds"));
-  aligned.taps = Taps(aligned.taps.inputs(), sample.observation.tapped, recorded_by_name);
+  aligned.taps = with_layout_hints(
+      Taps(aligned.taps.inputs(), sample.observation.tapped, recorded_by_name), sample.observation);
   return aligned;
 }
 

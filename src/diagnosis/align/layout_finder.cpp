@@ -7,6 +7,27 @@
 #include "tensor/layout.h"
 
 namespace layerdiff {
+namespace {
+
+/// Whether the layer has an operator on images, which is what makes a converter move the channels.
+bool works_on_images(const Graph& graph, const Layer& layer) {
+  static const NameSet kOps{"Conv",
+                            "ConvTranspose",
+                            "Resize",
+                            "DepthToSpace",
+                            "SpaceToDepth",
+                            "GridSample",
+                            "LRN",
+                            "BatchNormalization",
+                            "InstanceNormalization",
+                            "GroupNormalization"};
+  return std::ranges::any_of(layer.nodes, [&](size_t id) {
+    const std::string& op = graph.node(id).op;
+    return kOps.contains(op) || op.ends_with("Pool");
+  });
+}
+
+}  // namespace
 
 void LayoutFinder::align(size_t index, const Value& expected) {
   const Layer& layer = layers_[index];
@@ -24,14 +45,22 @@ void LayoutFinder::align(size_t index, const Value& expected) {
   for (const Layout& layout : possible_layouts(recorded.shape(), expected.shape())) {
     if (!same_shape || !std::ranges::is_sorted(layout.order)) readings.emplace_back(layout);
   }
-  if (readings.size() == 1 || fits(std::nullopt)) return;
+  const LayoutHint hint = replayer_.taps[layer.tensor].hint;
+  if (readings.size() == 1 || (same_shape && hint == LayoutHint::own)) return;
+  const Kind kind{std::ssize(expected.shape()), works_on_images(replayer_.graph, layer)};
+  if (fits(std::nullopt)) {
+    seen_plain_.insert(kind);
+    return;
+  }
+  // A target that held an earlier layer of this kind as the graph does has not moved this one.
+  const bool may_have_moved = hint == LayoutHint::maybe_channel_last && !seen_plain_.contains(kind);
 
   const auto usual = [&](const Reading& r) {
     if (!r) return same_shape;
     const bool lacks_only_batch =
         recorded.rank() == 1 && expected.rank() > 1 && recorded.size() == expected.dim(-1);
     if (recorded.rank() == 1 && !lacks_only_batch && !most_taps_are_flat()) return false;
-    return seen_.contains(r->order) ||
+    return seen_.contains(r->order) || (may_have_moved && is_channel_last(*r)) ||
            (!same_shape && (is_channel_last(*r) || std::ranges::is_sorted(r->order)));
   };
   for (const Reading& r : readings) {
@@ -53,7 +82,6 @@ void LayoutFinder::align(size_t index, const Value& expected) {
 
 bool LayoutFinder::ask_consumers(size_t index, const Value& expected,
                                  std::vector<Reading>& readings) const {
-  constexpr double kUnrelated = 0.25;  // Unrelated tensors are about 0.6 apart, equal ones 0.
   // Chosen: how many layers are asked, and how much further off a reading must be to be dropped.
   constexpr size_t kHorizon = 24;
   constexpr double kClearlyWorse = 4;

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "diagnosis/measure/replay.h"
@@ -22,6 +23,7 @@ class LayoutFinder {
 
  private:
   using Reading = std::optional<Layout>;  ///< Nothing: as it was recorded.
+  using Kind = std::pair<int64_t, bool>;  ///< A layer's rank, and whether it works on images.
 
   /// Keeps the readings with which the following layers agree best. False if one of those layers
   /// agrees with none of them, and so has a fault of its own.
@@ -31,6 +33,7 @@ class LayoutFinder {
   Replayer& replayer_;
   const std::vector<Layer>& layers_;
   std::set<Ints> seen_;
+  std::set<Kind> seen_plain_;
 };
 
 }  // namespace layerdiff

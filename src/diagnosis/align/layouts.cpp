@@ -81,30 +81,4 @@ std::optional<Layout> closest_layout(const Tensor& recorded, const Tensor& wante
       layouts, {}, [&](const Layout& l) { return relative_distance(wanted, l.apply(recorded)); });
 }
 
-std::optional<bool> was_channel_last(const Interpreter& interpreter, const Graph& graph,
-                                     TensorMap inputs, const std::string& input,
-                                     const Recording& recording) {
-  // Both chosen. The second keeps two distances that are mere rounding from giving a large ratio.
-  constexpr double kClearlyCloser = 1.5;
-  constexpr double kLeastDistance = 1e-4;
-  Run first(interpreter, graph, inputs);
-  Tensor& x = inputs.at(input);
-  const Ints order = channel_first_order(x.rank());
-  x = Layout{transposed(x.shape(), inverse(order)), order}.apply(x);
-  Run last(interpreter, graph, inputs);
-  const Names recorded = recording.names();
-  for (const std::string& name : graph.computed()) {
-    if (std::ranges::find(recorded, name) == recorded.end()) continue;
-    const Tensor tap = recording.read(name);
-    const auto misfit = [&](Run& run) {
-      const Value y = run.value_of(name);
-      const auto layout = y ? closest_layout(tap, y.data) : std::nullopt;
-      return (layout ? relative_distance(y.data, layout->apply(tap)) : kInfinity) + kLeastDistance;
-    };
-    const double ratio = misfit(first) / misfit(last);
-    if (ratio > kClearlyCloser || ratio < 1 / kClearlyCloser) return ratio > 1;
-  }
-  return std::nullopt;
-}
-
 }  // namespace layerdiff

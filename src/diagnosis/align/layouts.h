@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "diagnosis/acquire/taps.h"
-#include "runtime/interpreter.h"
 
 namespace layerdiff {
 
@@ -25,16 +24,13 @@ std::vector<Layout> possible_layouts(const Shape& recorded, const Shape& wanted)
 /// is not swamped by a mask or an outlier.
 double relative_distance(const Tensor& wanted, const Tensor& other);
 
+/// Tensors that are further apart than this have nothing to do with each other. Chosen.
+inline constexpr double kUnrelated = 0.25;
+
 /// The possible layout that brings `recorded` closest to `wanted`, if there is any.
 std::optional<Layout> closest_layout(const Tensor& recorded, const Tensor& wanted);
 
 /// Whether a layout undoes NHWC, or its like in another rank.
 bool is_channel_last(const Layout& layout);
-
-/// Whether the target read an input's bytes as channel-last, to judge by the first tensor of
-/// `recording` that shows a difference. `inputs` holds them as they lay. Nothing if none does.
-std::optional<bool> was_channel_last(const Interpreter& interpreter, const Graph& graph,
-                                     TensorMap inputs, const std::string& input,
-                                     const Recording& recording);
 
 }  // namespace layerdiff

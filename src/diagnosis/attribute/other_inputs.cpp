@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "diagnosis/attribute/exchanged_inputs.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
@@ -74,12 +76,33 @@ Finding accuse_input(const Graph& graph, const std::string& input, const Kernels
   return finding;
 }
 
+/// The same layers, as victims of their inputs, and no finding yet.
+Findings with_layers_excused(const Findings& faults) {
+  Findings found{.blamed_layers = faults.blamed_layers, .doubts = faults.doubts};
+  for (auto& [position, layer] : found.blamed_layers) {
+    layer.status = Status::inherited;
+    layer.note = "it seems to have read another input";
+  }
+  return found;
+}
+
 }  // namespace
 
 Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
   const Graph& graph = evidence.job.executed();
   const LayerChecks& checks = evidence.checks;
   if (faults.findings.empty() || evidence.job.options.target_is_source) return faults;
+  if (const auto sources = find_exchanged_inputs(evidence)) {
+    Findings found = with_layers_excused(faults);
+    for (const auto& [input, source] : *sources) {
+      Finding finding = accuse_input(graph, input, readers_of(graph, checks, input), true);
+      finding.summary = text("the target had the values of '", source, "' in this input");
+      finding.cause.text = "the inputs reached the target in another order; give them by name";
+      finding.cause.confirmed = true;
+      found.findings.push_back(std::move(finding));
+    }
+    return found;
+  }
 
   std::map<std::string, Kernels> suspects;
   std::set<const KernelCheck*> explained;
@@ -113,11 +136,7 @@ Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
     }
   }
 
-  Findings found{.blamed_layers = faults.blamed_layers, .doubts = faults.doubts};
-  for (auto& [position, layer] : found.blamed_layers) {
-    layer.status = Status::inherited;
-    layer.note = "it seems to have read another input";
-  }
+  Findings found = with_layers_excused(faults);
   for (const auto& [input, readers] : suspects)
     found.findings.push_back(accuse_input(graph, input, readers, passing(checks) > 0));
   return found;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnosis/align/likeness.h"
+#include "diagnosis/judge/open_layouts.h"
 
 namespace layerdiff {
 namespace {
@@ -43,6 +44,15 @@ JudgedSample judge_by_values(const Job& job, const Sample& sample, const Aligned
   if (sample.is_live() || sample.observation.verbatim ||
       std::ranges::none_of(named.checks.kernels, &KernelCheck::is_faulty))
     return named;
+  if (const NameSet open = taps_with_two_readings(named.checks); !open.empty()) {
+    AlignedSample without = by_name;
+    for (const std::string& name : open) {
+      without.taps.drop(name);
+      without.notes.push_back(text("the layout of '", name, "' is not recorded, so the layer that ",
+                                   "makes it and the one that reads it are judged as one"));
+    }
+    return {without, judge(job, sample, without)};
+  }
   const Graph& graph = job.executed();
   NameMap holds = misnamed_taps(*named.checks.target.kernels, doubted_taps(graph, named.checks));
   while (!holds.empty()) {
