@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -219,15 +220,15 @@ def save_inputs(
     """Write samples into a new folder as raw files with an input list, and return the list's path."""
     from ..runs.setup import Setup, listed_forms
 
+    options = {"net_json": os.fspath(net_json)} if net_json else {}
     with ExitStack() as stack:
         setup = Setup(stack, model, REFERENCE, inputs, dim=dim, seed=seed)
-        forms = {}
-        if channel_last:
-            for spec in setup.model.inputs:
-                forms[spec.name] = RawForm(order=channel_first(len(spec.shape or ())))
-        options = {"net_json": os.fspath(net_json)} if net_json else {}
-        forms.update(listed_forms(setup.model, options))
-        return input_list.write(empty_folder(output), setup.samples, forms, {})
+        forms = listed_forms(setup.model, options)
+        for spec in setup.model.inputs:
+            form = forms.get(spec.name, RawForm())
+            if channel_last and form.order is None:
+                forms[spec.name] = replace(form, order=channel_first(len(spec.shape or ())))
+        return input_list.write(empty_folder(output), setup.samples, forms)
 
 
 def load(run: PathLike) -> Result:

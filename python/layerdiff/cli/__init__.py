@@ -13,7 +13,7 @@ from .._core import InputError, TargetError
 from ..common import system
 from ..common.environment import COMMAND, VERSION
 from ..reports import terminal
-from . import diagnosing, following
+from . import diagnosing, following, self_test
 from .helping import InputsCommand, TargetCommand
 from .shared import ExitCode
 
@@ -36,6 +36,7 @@ app.command(cls=TargetCommand)(following.replay)
 app.command(cls=TargetCommand)(following.tune)
 app.command("inputs", cls=InputsCommand)(diagnosing.save_inputs)
 app.command("backends")(diagnosing.list_backends)
+app.command(cls=TargetCommand)(self_test.selftest)
 
 
 @app.callback(invoke_without_command=True)

@@ -217,7 +217,8 @@ def save_inputs(
     inputs: Inputs = None,
     channel_last: Annotated[bool, Option("--channel-last", help="Write images as NHWC.")] = False,
     net_json: Annotated[
-        Path | None, Option(metavar="FILE", help="The converter's, for the layouts.")
+        Path | None,
+        Option(metavar="FILE", help="The converter's JSON, or a DLC: for names and layouts."),
     ] = None,
     dim: Dim = None,
     seed: Seed = 0,

@@ -32,7 +32,8 @@ class Dump:
     graph: _core.Graph | None = None
     """What the target ran, if that was not the model itself."""
     input_forms: dict[str, RawForm] | None = None
-    """Set if it read its inputs from headerless files: how it held them, as far as is known."""
+    """Set if it read its inputs from headerless files: how it held them, as far as is known.
+    A layout that the values show is filled in, for `read` to go by."""
     options: tuple[str, ...] = ()
     """The options that its reader takes."""
     close: Callable[[], None] | None = None

@@ -25,6 +25,10 @@ of each sample, or None if the path is not of its kind."""
 ScriptArguments = Callable[[str, dict[str, str], Mapping[str, Any]], tuple[str, dict[str, str]]]
 """Takes the target's name, its options and what it described. Returns a name and options."""
 
+SelfTest = Callable[[Path, Arrays, dict[str, str]], AbstractContextManager[dict[str, str]]]
+"""Takes the file of a small ONNX model, its inputs and the user's options. Gives the options with
+which to check it. What it writes beside the model goes into the report of a failure."""
+
 
 class CallLog(Protocol):
     """Takes an application's own calls to a runtime, while `layerdiff.record` is active."""
@@ -99,9 +103,12 @@ class TargetSpec:
     dump_folders: Mapping[str, DumpReader] = field(default_factory=dict)
     input_forms: Callable[[Model, Mapping[str, str]], Mapping[str, RawForm]] | None = None
     """Takes a model and the options. Returns how the files of an input list hold each input, if
-    this target's converter has left a record of that."""
+    this target's converter has left a record of that, and which inputs it drops."""
     record: Callable[[CallLog], AbstractContextManager[None]] | None = None
     """Within its `with` block, passes an application's calls to the runtime on to the log."""
+
+    self_test: SelfTest | None = None
+    """Makes ready what `layerdiff selftest` needs beyond an ONNX model."""
 
     # Its reproducers.
     script: Sequence[Path] = ()

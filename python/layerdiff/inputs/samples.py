@@ -72,7 +72,7 @@ def read_samples(
         raise InputError("the inputs hold no sample")
 
 
-def count_samples(source: Any, model: Model) -> int | None:
+def count_samples(source: Any, model: Model, raw: RawInputs) -> int | None:
     """An estimate, from the number of files or items."""
     if isinstance(source, Mapping) or hasattr(source, "__array__"):
         return 1
@@ -90,7 +90,7 @@ def count_samples(source: Any, model: Model) -> int | None:
         if suffix == ".json":
             return None
         if suffix == ".txt":
-            count += len(list(input_list.read(file, model.inputs)))
+            count += len(list(raw.samples_in(file, model.inputs)))
         elif suffix in (".npz", ".safetensors"):
             count += 1
         else:  # A file of one tensor.
@@ -147,9 +147,9 @@ def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Rea
 
 
 def _listed(file: Path, model: Model, raw: RawInputs) -> Iterator[tuple[str, Read, bool]]:
-    for files in input_list.read(file, model.inputs):
-        arrays = {spec.name: raw.read(files[spec.name], spec, listed=True) for spec in model.inputs}
-        yield ", ".join(map(str, files.values())), arrays.copy, True
+    for files in raw.samples_in(file, model.inputs):
+        arrays = {spec.name: raw.read_listed(files, spec) for spec in model.inputs}
+        yield ", ".join(str(parts[0]) for parts in files.values()), arrays.copy, True
 
 
 def _split_name(text: str, model: Model) -> tuple[str | None, str]:
@@ -225,4 +225,4 @@ def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
             f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)}, a .txt list or Polygraphy's .json"
         )
     spec = _input_for(file, name or file.stem, model)
-    return {spec.name: read_npy(file) if suffix == ".npy" else raw.read(file, spec, listed=False)}
+    return {spec.name: read_npy(file) if suffix == ".npy" else raw.read([file], spec, listed=False)}

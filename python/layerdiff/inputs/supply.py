@@ -7,15 +7,19 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from .. import _core
 from ..common.files import scratch_folder
 from ..contracts.backend import Arrays
 from ..contracts.dump import Dump
 from ..contracts.model import Model
-from ..contracts.raw_form import CHANNEL_LAST_RANK, RawForm, channel_first
+from ..contracts.raw_form import Order, RawForm, possible_orders
 from .generated import generate
+from .layouts import Orders, choose_orders, is_uniform
 from .raw import RawInputs
 from .samples import conform, count_samples, read_samples
 from .spool import Spool
@@ -30,6 +34,23 @@ def _check_dimensions(model: Model, sizes: Mapping[str, int]) -> None:
             )
         if size < 0:
             raise _core.InputError(f"the dimension '{name}' cannot be {size}")
+
+
+def _in_batches(samples: Iterator[Arrays], forms: Mapping[str, RawForm]) -> Iterator[Arrays]:
+    """Joins the samples that the target took together, as the parts of one batch."""
+    for first in samples:
+        split = {name: form for name, form in forms.items() if form.parts > 1 and name in first}
+        parts = [
+            form.parts
+            for name, form in split.items()
+            if form.shape and first[name].shape[:1] == (form.shape[0] // form.parts,)
+        ]
+        if not parts:
+            yield first
+            continue
+        batch = [{name: x.copy() for name, x in first.items()}]  # An iterator may reuse buffers.
+        batch += ({name: x.copy() for name, x in s.items()} for s in islice(samples, parts[0] - 1))
+        yield batch[0] | {name: np.concatenate([s[name] for s in batch]) for name in split}
 
 
 class Supply:
@@ -54,7 +75,7 @@ class Supply:
         self._seed = seed
         self._notes = notes
         self._dump: Dump | None = None
-        self._raw = RawInputs(sizes, {}, lambda: listed_forms(self._model))
+        self._raw = RawInputs(sizes, notes, {}, lambda: listed_forms(self._model))
 
     @property
     def reads_once(self) -> bool:
@@ -72,38 +93,60 @@ class Supply:
             return self._dump.count
         if self._inputs is None:
             return 1
-        return count_samples(self._inputs, self._model)
+        return count_samples(self._inputs, self._model, self._raw)
 
-    def follow(self, dump: Dump, interpreter: _core.Interpreter) -> None:
-        """Read the inputs as the target of `dump` read them.
-
-        Where the dump does not state an input's layout, it is worked out from the dump's values.
-        """
+    def follow(self, dump: Dump, interpreter: _core.Interpreter, graph: _core.Graph) -> None:
+        """Read the inputs as the target of `dump`, which ran `graph`, read them."""
         self._dump = dump
         given = self._inputs if isinstance(self._inputs, list) else [self._inputs]
-        if dump.input_forms is None or not all(isinstance(x, str | os.PathLike) for x in given):
+        forms = dump.input_forms
+        if forms is None or not all(isinstance(x, str | os.PathLike) for x in given):
             return
-        raw = self._raw = RawInputs(self._sizes, dump.input_forms)
-        sample = next(read_samples(self._inputs, self._model, raw))
-        graph = dump.graph or self._model.graph
-        for name in sorted(name for name in raw.seen if sample[name].ndim >= CHANNEL_LAST_RANK):
-            form, order = raw.forms.get(name, RawForm()), channel_first(sample[name].ndim)
-            if form.order is None and _core.was_channel_last(
-                interpreter, graph, sample, name, dump.tensors(0)
-            ):
-                form = raw.forms[name] = replace(form, shape=None, order=order)
-            if form.order == order:
+        self._raw = RawInputs(self._sizes, self._notes, forms)
+        index, choices = self._open_layouts(forms)
+
+        def take(orders: Orders) -> None:
+            for name, order in orders.items():
+                forms[name] = replace(forms.get(name, RawForm()), order=order)
+
+        def reading(orders: Orders) -> tuple[Arrays, _core.Observation]:
+            take(orders)
+            return next(islice(self._given(), index, None)), dump.observation(index)
+
+        if choices:
+            take(choose_orders(interpreter, graph, dump.profile, choices, reading))
+        for name in sorted(self._raw.seen):
+            if forms.get(name, RawForm()).is_channel_last:
                 self._notes.append(
                     f"the file of the input '{name}' was read as channel-last, as the target read it"
                 )
+
+    def _open_layouts(self, forms: Mapping[str, RawForm]) -> tuple[int, dict[str, list[Order]]]:
+        """The inputs whose files fit several layouts, and the first sample that can tell them apart."""
+        shapes = {spec.name: spec.shape for spec in self._model.inputs}
+        choices: dict[str, list[Order]] = {}
+        for index, sample in enumerate(self._given()):
+            for name in sorted(self._raw.seen):
+                form = forms.get(name, RawForm())
+                shape = shapes[name] if form.shape else None
+                orders = possible_orders(shape or sample[name].shape, form.shape)
+                if form.order is None and len(orders) > 1:
+                    choices[name] = orders
+            if not any(is_uniform(sample[name]) for name in choices):
+                return index, choices
+        return 0, choices
+
+    def _given(self) -> Iterator[Arrays]:
+        samples = read_samples(self._inputs, self._model, self._raw, self._optional)
+        if self._dump and self._dump.input_forms:
+            return _in_batches(samples, self._dump.input_forms)
+        return samples
 
     def __iter__(self) -> Iterator[Arrays]:
         dump = self._dump
         if self._inputs is not None:
             count = 0
-            for count, sample in enumerate(
-                read_samples(self._inputs, self._model, self._raw, self._optional), 1
-            ):
+            for count, sample in enumerate(self._given(), 1):
                 if dump and count > dump.count:
                     raise _core.InputError(
                         f"there are more input samples than the {dump.count} in {dump.name}"

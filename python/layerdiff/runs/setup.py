@@ -157,7 +157,7 @@ class Setup:
             self._follow(self.target)
 
     def _follow(self, dump: Dump) -> None:
-        self.samples.follow(dump, self.interpreter)
+        self.samples.follow(dump, self.interpreter, self.converted or self.model.graph)
         traced = dump.environment.get("model_sha256")
         if traced and traced not in (self.model.sha256, self.executed.sha256):
             self.notes.append("the trace was captured from another model file than this one")

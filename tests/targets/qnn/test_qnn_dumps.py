@@ -67,7 +67,7 @@ def test_every_tensor_of_a_real_older_net_json_is_aligned():
 def test_real_metadata_is_read():
     from layerdiff.targets.qnn import metadata
 
-    found = metadata.find(RECORDINGS / "cpu-debug-metadata")
+    (found,) = metadata.graphs_in(RECORDINGS / "cpu-debug-metadata")
     assert {name: form.shape for name, form in found.inputs.items()} == {"input": (1, 3)}
     assert {n: f.shape for n, f in found.outputs.items()} == {
         "_Relu_output_0": (1, 3),

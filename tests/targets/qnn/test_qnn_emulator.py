@@ -2,6 +2,9 @@
 
 import importlib.util
 import platform
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +12,9 @@ import pytest
 import layerdiff
 import networks
 from emulator import for_qnn, scaled
+from layerdiff.targets.qnn.chips import CHIPS
 from networks import blamed, build, noise, weights
+from paths import ROOT
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("onnxruntime_qnn") or platform.machine() != "x86_64",
@@ -112,3 +117,32 @@ def test_a_product_is_not_blamed_for_the_overflow_that_it_reads():
     result = layerdiff.check(model, "qnn:htp", {"x": noise(1, 8, 64)})
     assert blamed(result)[0] == ("N", "precision")
     assert {finding.kind for finding in result.findings} == {"precision"}
+
+
+def test_the_table_of_chips_says_which_the_emulator_runs_in_fp16():
+    numbers = sorted({str(chip.soc_model) for chip in CHIPS.values()})
+    command = [sys.executable, ROOT / "benchmarks/emulator_chips.py", *numbers]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    measured = dict(re.findall(r"soc_model (\d+) (\w+)", printed))
+    # With 11 bits, fp16 gives about 70 dB. With 24, fp32 gives about 140.
+    in_fp16 = {number: db != "refused" and int(db) < 100 for number, db in measured.items()}
+    assert in_fp16 == {str(chip.soc_model): chip.fp16 for chip in CHIPS.values()}
+
+
+def test_a_chip_that_is_emulated_in_fp32_is_judged_so():
+    model, inputs = networks.cnn()
+    result = layerdiff.check(model, "qnn:htp", inputs, options={"soc_model": "SM8350"})
+    assert (result.verdict, result.to_dict()["precision"]["format"]) == ("match", "fp32")
+    assert "SM8350 has no fp16" in str(result)
+
+
+def test_a_chip_without_fp16_says_so_and_takes_a_quantised_model():
+    model, inputs = networks.cnn()
+    options = {"soc_model": "QCM6490"}
+    result = layerdiff.check(model, "qnn:htp", inputs, options=options)
+    assert result.verdict == "inconclusive"
+    assert "QCM6490 has no fp16" in result.to_dict()["target_output"].splitlines()[-1]
+    quantised = for_qnn(model, inputs, "QUInt8")
+    result = layerdiff.check(model, "qnn:htp", inputs, options=options, target_model=quantised)
+    assert result.verdict == "match"
+    assert "no fp16" not in str(result)

@@ -1,33 +1,23 @@
 """The driver of qnn-net-run, against stand-ins. No SDK and no device take part."""
 
-import os
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 
 import layerdiff
 from networks import blamed
-from paths import STAND_INS
-from qnn_bench import OE, Bench
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", f"{STAND_INS}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("UNPLUGGED", str(tmp_path / "unplugged"))
-    (tmp_path / "scratch").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))
-    return Bench(tmp_path)
+from qnn_bench import OE
 
 
 @pytest.mark.parametrize("net_json", [True, False])
 @pytest.mark.slow
 def test_a_fault_is_found_on_the_host(bench, net_json):
-    result = bench.check(story={"spoil": "c2"}, backend="cpu", net_json=net_json)
+    result = bench.check(story={"spoil": ("c2", np.negative)}, backend="cpu", net_json=net_json)
     assert blamed(result) == [("C2", "defect")]
-    assert ["--debug" in run["arguments"] for run in bench.runs()] == [False, True]
+    assert ["--debug" in run["arguments"] for run in bench.runs] == [False, True]
     assert not list((bench.root / "scratch").iterdir())
 
 
@@ -60,23 +50,23 @@ def test_a_fault_is_found_on_the_host(bench, net_json):
 @pytest.mark.slow
 def test_each_backend_gets_its_libraries_and_settings(bench, options, libraries, settings):
     assert bench.check(device="serial", **options).verdict == "match"
-    last = bench.runs()[-1]
+    last = bench.runs[-1]
     assert [f for f in last["files"] if f != "libmodel.so"] == [
         f"libQnn{n}.so" for n in libraries.split()
     ]
     assert last.get("settings") == settings
     assert last["paths"]["ADSP_LIBRARY_PATH"].startswith(str(bench.device_dir))
-    assert [file.name for file in bench.device_dir.iterdir()] == ["theirs"]
+    assert bench.is_untouched()
 
 
 @pytest.mark.slow
 def test_direct_mode_keeps_the_binary_on_the_dsp(bench):
-    story = {"built_with_taps": True, "spoil": "c4"}
+    story = {"built_with_taps": True, "spoil": ("c4", np.negative)}
     result = bench.check(
         "cnn.bin", story, device="adb", backend="lpai", direct_mode=1, hexagon="v81"
     )
     assert blamed(result) == [("C4", "defect")]
-    (run,) = bench.runs()
+    (run,) = bench.runs
     assert "--direct_mode" in run["arguments"]
     assert run["config"]["context_configs"] == {"is_persistent_binary": True}
     assert not any("without taps" in note for note in result.to_dict()["notes"])
@@ -84,7 +74,7 @@ def test_direct_mode_keeps_the_binary_on_the_dsp(bench):
 
 @pytest.mark.slow
 def test_a_context_binary_without_taps_is_explained(bench):
-    result = bench.check("cnn.bin", {"spoil": "c4"})
+    result = bench.check("cnn.bin", {"spoil": ("c4", np.negative)})
     assert result.verdict == "divergent"
     assert "--enable_intermediate_outputs" in str(result)
 
@@ -92,17 +82,19 @@ def test_a_context_binary_without_taps_is_explained(bench):
 @pytest.mark.parametrize("options", [{"batch": 6}, {}])
 @pytest.mark.slow
 def test_taps_go_in_batches_when_asked_or_needed(bench, options):
-    result = bench.check(story={"most_taps": 7, "spoil": "c4", "quantised": True}, **options)
+    result = bench.check(
+        story={"most_taps": 7, "spoil": ("c4", np.negative), "quantised": True}, **options
+    )
     assert blamed(result) == [("C4", "defect")]
-    assert any("--set_output_tensors" in run["arguments"] for run in bench.runs())
+    assert any("--set_output_tensors" in run["arguments"] for run in bench.runs)
 
 
 @pytest.mark.parametrize("trouble", ["hang", "unplug"])
 @pytest.mark.slow
 def test_a_lost_device_is_inconclusive_and_keeps_what_was_pulled(bench, trouble):
-    story = {trouble: str(bench.root / "unplugged")}
+    story = {trouble: True}
     result = bench.check(
-        story=story, device="serial", backend="cpu", timeout=8 if trouble == "hang" else 600
+        story=story, device="serial", backend="cpu", timeout=3 if trouble == "hang" else 600
     )
     assert result.verdict == "inconclusive"
     (kept,) = (bench.root / "scratch").iterdir()
@@ -127,10 +119,10 @@ def test_the_commands_of_a_dry_run_work_as_printed(bench):
     ]
     command += [f"-O{key}={value}" for key, value in options.items()]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert not (bench.root / "log").exists()
+    assert not bench.runs
     subprocess.run(["sh", "-ec", printed], check=True)
     assert (bench.root / "kept/run1/output/Result_0/c2.raw").is_file()
-    assert [file.name for file in bench.device_dir.iterdir()] == ["theirs"]
+    assert bench.is_untouched()
 
 
 @pytest.mark.parametrize(

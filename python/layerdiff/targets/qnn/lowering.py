@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from ... import _core
 from ...contracts.model import Model
-from ...contracts.raw_form import RawForm
+from ...contracts.raw_form import RawForm, possible_orders
 from ...models.onnx.model import require_onnx
-from . import net_json
+from . import intake
 from .folding import fold_batch_norms
+from .metadata import Metadata
 from .net_json import BIAS_BITS, Net, Node, Quantiser
 
 _Node = TypeVar("_Node")
@@ -34,7 +35,7 @@ class Lowering:
         self.graph: _core.Graph | None = None
         """The model with the converter's quantisers, unless it has its own."""
         self.opaque: dict[str, str] = {}
-        self._model = model
+        self.model = model
         self._names = names
         self._encoded: set[str] = set()
         graph = model.proto.graph
@@ -85,11 +86,28 @@ class Lowering:
                 return name
         return own
 
-    def input_forms(self) -> dict[str, RawForm]:
-        tensors = self.net.tensors if self.net else {}
-        return {
-            own: tensors[name].form for name, own in self.aligned.items() if tensors[name].is_input
-        }
+    def input_forms(
+        self, recorded: Mapping[str, RawForm] = {}, shapes: intake.Shapes = intake.AS_DECLARED
+    ) -> dict[str, RawForm]:
+        """By the converter's JSON. A run's metadata, if `recorded`, has the last word on names and order."""
+        theirs = self.net.inputs if self.net else {}
+        if recorded:
+            same = _core.match_names(list(theirs), list(recorded), {})
+            theirs = {**recorded, **{label: theirs[name] for name, label in same.items()}}
+        return intake.input_forms(self.model, theirs, self._names, shapes)
+
+    def fits(self, graph: Metadata) -> bool:
+        """Whether a graph of the tool could be this model, by its outputs and its inputs."""
+        paired = intake.pair_inputs(self.model, list(graph.inputs), self._names)
+        return (
+            self.outputs <= set(self.align(graph.outputs).values())
+            and len(paired) == len(graph.inputs)
+            and all(
+                possible_orders(spec.shape, graph.inputs[paired[spec.name]].shape)
+                for spec in self.model.inputs
+                if spec.name in paired and spec.shape is not None
+            )
+        )
 
     def _quantise(self, net: Net) -> None:
         quantisers = {
@@ -100,8 +118,8 @@ class Lowering:
         if not quantisers:
             return
         self._encoded = set(quantisers)
-        folded = fold_batch_norms(self._model, set(self.aligned.values()))
-        model = self._model.rewritten(folded) if folded else self._model
+        folded = fold_batch_norms(self.model, set(self.aligned.values()))
+        model = self.model.rewritten(folded) if folded else self.model
         quantisers.update(self._weights(net, model.proto.graph))
         self.graph = _core.quantised(
             model.graph,
@@ -126,7 +144,7 @@ class Lowering:
         for name, own in self.aligned.items():
             nodes = _above(name, theirs, lambda node: node.inputs, self.aligned)
             candidates = {
-                operand: self._model.array(constants[operand])
+                operand: self.model.array(constants[operand])
                 for node in _above(own, ours, lambda node: node.input, anchors)
                 for operand in node.input
                 if operand in constants and constants[operand].data_type == onnx.TensorProto.FLOAT
@@ -151,14 +169,6 @@ class Lowering:
                 self.opaque[self.tap(own, True)] = (
                     f"QNN quantises a tensor inside it that the model lacks ({inner})"
                 )
-
-
-def converted_forms(model: Model, option: str | None) -> dict[str, RawForm]:
-    """How the converted model takes its inputs, if its _net.json is to be found."""
-    net = net_json.find(option, model.path)
-    tensors = {name: t for name, t in net.tensors.items() if t.is_input} if net else {}
-    pairs = _core.match_names([spec.name for spec in model.inputs], list(tensors), {})
-    return {own: tensors[name].form for own, name in pairs.items()}
 
 
 def _above(

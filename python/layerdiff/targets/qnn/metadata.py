@@ -15,48 +15,65 @@ from ...common.files import read_text
 from ...contracts.raw_form import RawForm
 
 _FAMILIES = {"FLOAT": "float", "INT": "int", "SFIXED_POINT": "int"}
+_COMMAND = re.compile(r"(?<![^\r\n])command:[^\r\n]*")
+
+FILE = "execution_metadata.yaml"
 
 
 @dataclass(frozen=True)
 class Metadata:
+    """What the file says of one graph."""
+
     file: Path
     graph_name: str
     inferences: int
-    on_htp: bool
+    command: str
     inputs: dict[str, RawForm]
+    """In the order in which the graph takes them."""
     outputs: dict[str, RawForm]
     fixed_point: set[str]
 
+    @property
+    def on_htp(self) -> bool:
+        return "libQnnHtp.so" in self.command
 
-def find(folder: Path) -> Metadata | None:
-    """With several graphs, each has a folder of its name, and the file lies above those."""
-    for place in (folder, folder.resolve().parent):
-        if not (file := place / "execution_metadata.yaml").is_file():
-            continue
-        # The command is written unquoted, and so need not be valid YAML.
-        text = read_text(file, "metadata")
-        on_htp = "libQnnHtp.so" in text
-        text = re.sub(r"(?<![^\r\n])command:[^\r\n]*", "", text)
-        try:
-            document = yaml.load(text, yaml.BaseLoader)
-            for graph in document["graphs"]:
-                if place is folder or graph["graph_name"] == folder.resolve().name:
-                    return _metadata(file, int(document["inferences_completed"]), on_htp, graph)
-        except (yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError) as error:
-            reason = (
-                f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-            )
-            raise InputError(f"cannot use {file}: {reason}; copy it again, or remove it") from None
-    return None
+    @property
+    def of_dlc(self) -> bool:
+        return "--dlc_path" in self.command
 
 
-def _metadata(file: Path, inferences: int, on_htp: bool, graph: dict[str, Any]) -> Metadata:
+def graphs_in(folder: Path) -> list[Metadata]:
+    """Every graph in order, skipped ones too. Empty if the folder has no such file."""
+    if not (file := folder / FILE).is_file():
+        return []
+    # The command is written unquoted, and so need not be valid YAML.
+    text = read_text(file, "metadata")
+    command = "".join(_COMMAND.findall(text))
+    try:
+        document = yaml.load(_COMMAND.sub("", text), yaml.BaseLoader)
+        inferences = int(document["inferences_completed"])
+        return [_metadata(file, inferences, command, graph) for graph in document["graphs"]]
+    except (
+        yaml.YAMLError,
+        KeyError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        reason = (
+            f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        )
+        raise InputError(f"cannot use {file}: {reason}; copy it again, or remove it") from None
+
+
+def _metadata(file: Path, inferences: int, command: str, graph: dict[str, Any]) -> Metadata:
     inputs, outputs = graph["input_tensors"], graph["output_tensors"]
     return Metadata(
         file,
         graph["graph_name"],
         inferences,
-        on_htp,
+        command,
         {entry["tensor_name"]: _form(entry) for entry in inputs},
         {entry["tensor_name"]: _form(entry) for entry in outputs},
         {entry["tensor_name"] for entry in outputs if "FIXED" in entry["datatype"]},

@@ -1,4 +1,7 @@
-"""The `<model>_net.json` that Qualcomm's converters write, in the older and the newer schema."""
+"""The `<model>_net.json` that Qualcomm's converters write, in the older and the newer schema.
+
+The JSON that qairt-dlc-to-json makes of a DLC has the same keys.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,7 @@ _INPUT, _STATIC = 0, 4  # Values of Qnn_TensorType_t.
 # By the upper byte of a Qnn_DataType_t, whose lower byte is the width, written as if in decimal.
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 3: "int", 4: "uint", 5: "uint"}
 _FIXED_POINT = (3, 4)
+_LARGEST_COUNTED_ID = 1_000_000  # Chosen: above any count of tensors, and below nearly any hash.
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class Net:
     graph_name: str
     tensors: dict[str, Tensor]
     nodes: list[Node]
+    inputs: dict[str, RawForm]
+    """In the order in which the converted model takes them."""
 
 
 def find(option: str | None, *models: Path | None) -> Net | None:
@@ -87,13 +93,23 @@ def read(file: Path) -> Net:
             for used in (*node.inputs, *node.outputs):
                 if used not in tensors:
                     raise KeyError(used)
-        return Net(file, PurePosixPath(document.get("model.cpp", "")).stem, tensors, nodes)
+        source = PurePosixPath(document.get("model.cpp", ""))  # A DLC's says "N/A".
+        inputs = {name: tensors[name].form for name in _inputs(document["graph"]["tensors"])}
+        return Net(file, source.stem if source.suffix else "", tensors, nodes, inputs)
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         subject = f"the tensor '{name}' in {file}" if name else file
         raise InputError(
-            f"cannot use {subject}: {reason}; give the converter's _net.json"
+            f"cannot use {subject}: {reason}; give the converter's _net.json, or what qairt-dlc-to-json wrote"
         ) from None
+
+
+def _inputs(entries: dict[str, Any]) -> list[str]:
+    """The file may be sorted by name, while the ids count up. Early converters hashed the ids."""
+    ids = {name: int(e.get("id", 0)) for name, e in entries.items() if e["type"] == _INPUT}
+    if any(number > _LARGEST_COUNTED_ID for number in ids.values()):
+        return list(ids)
+    return sorted(ids, key=ids.__getitem__)
 
 
 def _tensor(entry: dict[str, Any]) -> Tensor:

@@ -2,36 +2,21 @@
 
 from __future__ import annotations
 
-import json
-import shutil
-import tempfile
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+import numpy as np
 
 from ... import _core
-from ...common.files import empty_folder, readable, write_text
 from ...contracts.backend import Arrays
 from ...contracts.live import Context, Live, Lost, Runner
-from ...contracts.raw_form import RawForm, channel_first, laid_out
-from ...inputs import input_list
-from . import deployment, net_json
-from .deployment import Deployment, flag
-from .devices import Adb, Host
+from ...contracts.raw_form import laid_out
+from ...inputs.layouts import Orders, choose_orders, is_uniform
+from . import conversion, deployment, feeding, launcher
+from .deployment import Deployment
+from .feeding import Feeder
+from .launcher import Launcher
 from .lowering import Lowering
-from .output_tree import OutputTree, result_folders
+from .output_tree import OutputTree
 
-_OPTIONS = (
-    "device",
-    "device_dir",
-    "net_json",
-    "graph",
-    "channel_last",
-    "batch",
-    "keep",
-    "dry_run",
-    "timeout",
-)
-_IMAGE_RANK = 4
+OPTIONS = (*deployment.OPTIONS, *launcher.OPTIONS, *feeding.OPTIONS, "net_json", "batch")
 _NO_TAPS = (
     "the context binary was built without taps, so the whole model is judged as one layer; "
     "build it again with qnn-context-binary-generator --enable_intermediate_outputs"
@@ -40,22 +25,16 @@ _NO_TAPS = (
 
 class NetRun(Runner):
     def __init__(self, context: Context) -> None:
-        context.allow_only("qnn-net-run", *deployment.OPTIONS, *_OPTIONS)
+        context.allow_only("qnn-net-run", *OPTIONS)
         options = context.options
-        self.deployment = Deployment(options, "device" in options)
         self._context = context
-        self._dry_run = flag(options, "dry_run")
-        net = net_json.find(
-            options.get("net_json"), self.deployment.model, context.model.path, context.source.path
-        )
+        self.deployment = Deployment(options, context.notes)
+        self.profile = "htp" if self.deployment.choice.backend == "htp" else None
+        net = conversion.find(options, context.model.path, context.source.path, notes=context.notes)
         self.lowering = Lowering(context.model, net, dict(context.names))
         context.names.clear()
+        self._graph = self.lowering.graph or context.model.graph
         self._outputs = self.lowering.outputs
-        self._forms = self.lowering.input_forms()
-        self._channel_last = flag(options, "channel_last", True)
-        stem = self.deployment.model.stem.removeprefix("lib")
-        converted_name = net.graph_name if net else ""
-        self._graph = options.get("graph") or converted_name or stem
         self._taps = {
             self.lowering.tap(own, bool(net.tensors[name].quantiser)): name
             for name, own in self.lowering.aligned.items()
@@ -67,70 +46,92 @@ class NetRun(Runner):
                 "batch is a number of taps per run, and needs the model's _net.json"
             )
         self._batch = int(batch)
-        if not self._dry_run:
-            for file in self.deployment.files().values():
-                readable(file, "model" if file == self.deployment.model else "SDK's file")
-
-        timeout = context.timeout()
-        self._keep = "keep" in options or self._dry_run
-        self._local = empty_folder(
-            options.get("keep") or tempfile.mkdtemp(prefix="layerdiff-")
-        ).absolute()
-        self.device: Host
-        if "device" in options:
-            parent = options.get("device_dir", "/data/local/tmp")
-            self.device = Adb(options["device"], parent, timeout, self._dry_run)
-        else:
-            self.device = Host(str(self._local), timeout, self._dry_run)
-        context.stack.callback(self._close)
-        self._runs = 0
-        self._pulled: list[Path] = []
-        self._last: _core.Observation | None = None
+        is_quantised = net and any(tensor.quantiser for tensor in net.tensors.values())
+        self._lack_of_fp16 = None if is_quantised else self.deployment.choice.lack_of_fp16
+        if net and self._lack_of_fp16:
+            context.notes.append(self._lack_of_fp16)
+        self.launcher = Launcher(self.deployment, context)
+        self._feeder = Feeder(context, self.deployment, self.lowering, self.launcher)
+        self._trees: list[OutputTree] = []
         self._tapped_all = False
         self._failure = ""
 
-    def _close(self) -> None:
-        self.device.close()
-        if not self._keep:
-            shutil.rmtree(self._local)
-
     def observe(self, inputs: Arrays) -> _core.Observation:
-        if not self._keep:  # The sample before has been judged.
-            for folder in self._pulled:
-                shutil.rmtree(folder)
-        self._pulled, self._tapped_all = [], False
+        self.launcher.forget_runs()  # The sample before has been judged.
+        if self.launcher.dry_run:
+            return self._rehearse(inputs)
         try:
-            return self._observe(inputs)
+            observation = self._observe(inputs)
+            if self._finds_other_layouts(inputs, observation):
+                observation = self._observe(inputs)
+            return self._annotated(observation)
         except _core.TargetError as error:
-            if not any(self._local.glob("run*/output")):
-                raise
-            self._keep = True
-            raise _core.TargetError(f"{error}\nwhat was pulled is kept in {self._local}") from None
+            lines = [str(error)]
+            if self._lack_of_fp16 and not isinstance(error, Lost):
+                lines.append(self._lack_of_fp16)
+            if self.launcher.keep_what_was_pulled():
+                lines.append(f"what was pulled is kept in {self.launcher.local}")
+            raise _core.TargetError("\n".join(lines)) from None
 
     def _observe(self, inputs: Arrays) -> _core.Observation:
-        if self._dry_run:
-            return self._rehearse(inputs)
-        if self.deployment.is_context:
-            observation = self._run(inputs, [])
-            if self._outputs.issuperset(observation.tapped[0].recording.names()):
-                self._context.notes.append(_NO_TAPS)
-            return observation
-        graph = self.lowering.graph or self._context.model.graph
-        observation = _core.observe(_core.Backend(self), graph, inputs)
-        assert self._last
-        observation.opaque, observation.files = self._last.opaque, self._last.files
+        self._trees, self._tapped_all = [], False
+        if not self.deployment.is_context:
+            return _core.observe(_core.Backend(self), self._graph, inputs)
+        recording = self._run(inputs, [])
+        if self._outputs.issuperset(recording.names()):
+            self._context.notes.append(_NO_TAPS)
+        return _core.Observation([_core.Batch(0, recording)], None)
+
+    def _annotated(self, observation: _core.Observation) -> _core.Observation:
+        """With what the folders of all its runs say of their tensors."""
+        parts = [tree.observation(0) for tree in self._trees]
+        observation.opaque = self.lowering.opaque
+        observation.files = {tap: file for part in parts for tap, file in part.files.items()}
+        observation.maybe_channel_last = set().union(*(p.maybe_channel_last for p in parts))
+        observation.in_own_layout = set().union(*(part.in_own_layout for part in parts))
         return observation
+
+    def _finds_other_layouts(self, inputs: Arrays, observation: _core.Observation) -> bool:
+        """Settles the layouts that equal extents leave open. True if one was guessed wrongly."""
+        choices = self._feeder.open_layouts(inputs)
+        choices = {name: orders for name, orders in choices.items() if not is_uniform(inputs[name])}
+        if not choices:
+            return False
+
+        def take(orders: Orders) -> None:
+            for tree in self._trees:
+                tree.take_orders(orders)
+
+        def reading(orders: Orders) -> tuple[Arrays, _core.Observation]:
+            seen = dict(inputs)
+            for name, order in orders.items():
+                written = inputs[name].transpose(np.argsort(choices[name][0]))
+                seen[name] = written.reshape(laid_out(inputs[name].shape, order)).transpose(order)
+            take(orders)
+            return seen, self._annotated(observation)
+
+        orders = choose_orders(
+            self._context.interpreter, self._graph, self.profile, choices, reading
+        )
+        take(orders)
+        self._feeder.settle(orders)
+        wrong = [name for name in choices if orders[name] != choices[name][0]]
+        for name in wrong:
+            held = laid_out(tuple(range(inputs[name].ndim)), orders[name])
+            self._context.notes.append(
+                f"the values show that the converted model takes the axes of '{name}' "
+                f"in the order {list(held)}, so it was run again that way"
+            )
+        return bool(wrong)
 
     def _rehearse(self, inputs: Arrays) -> _core.Observation:
         if self.deployment.is_context:
-            self._launch(inputs, [])
+            self._feeder.rehearse(inputs, [])
         else:
-            _core.observe(
-                _core.Backend(self), self.lowering.graph or self._context.model.graph, inputs
-            )
-        self.device.close()
+            _core.observe(_core.Backend(self), self._graph, inputs)
+        self.launcher.device.close()
         raise Lost(
-            f"a dry run: nothing was run. The files that the commands use are in {self._local}"
+            f"a dry run: nothing was run. The files that the commands use are in {self.launcher.local}"
         )
 
     def choose_taps(self, tappable: list[str]) -> list[str]:
@@ -149,109 +150,42 @@ class NetRun(Runner):
                 f"{self._failure}\n--debug failed, and tapping in batches needs the model's _net.json"
             )
         elif inner:
-            flags = [
-                "--set_output_tensors",
-                f"{self._graph}:{','.join(self._taps[n] for n in inner)}",
-            ]
-        if self._dry_run:
-            self._launch(inputs, flags)
+            names = ",".join(self._taps[name] for name in inner)
+            flags = ["--set_output_tensors", f"{self._feeder.graph}:{names}"]
+        if self.launcher.dry_run:
+            self._feeder.rehearse(inputs, flags)
             return _core.Recording([], inputs.__getitem__)
         try:
-            self._last = self._run(inputs, flags)
+            return self._run(inputs, flags)
         except _core.TargetError as error:
             self._failure = str(error)
             raise
-        return self._last.tapped[0].recording
 
-    def _form(self, name: str, shape: tuple[int, ...]) -> RawForm:
-        """Unless told otherwise, the converter makes images and volumes channel-last."""
-        known = self._forms.get(name, RawForm())
-        moved = self._channel_last and len(shape) >= _IMAGE_RANK
-        order = known.order or (channel_first(len(shape)) if moved else tuple(range(len(shape))))
-        return RawForm(laid_out(shape, order), order)
-
-    def _run(self, inputs: Arrays, flags: list[str]) -> _core.Observation:
-        """The input layouts and the graph's name may be guesses. If the tool's metadata shows that
-        a guess was wrong, it is run again."""
-
-        def forms() -> list[RawForm]:
-            return [self._form(name, x.shape) for name, x in inputs.items()]
-
-        tree = self._results(inputs, flags)
-        guessed_graph, guessed_forms = self._graph, forms()
-        self._forms = tree.input_forms({name: x.shape for name, x in inputs.items()})
-        if tree.metadata:
-            self._graph = tree.metadata.graph_name
-        # The precision is set by the graph's name, so under a wrong name it was ignored.
-        lost_precision = self.deployment.precision and guessed_graph != self._graph
-        if guessed_forms != forms() or lost_precision:
-            tree = self._results(inputs, flags)
-        return tree.observation(0)
-
-    def _results(self, inputs: Arrays, flags: list[str]) -> OutputTree:
-        output = self._launch(inputs, flags)
-        # An old adb does not pass on the exit code.
-        if not output.is_dir() or not result_folders(output):
-            raise _core.TargetError("qnn-net-run wrote no Result_0")
-        try:
-            return OutputTree(output, self.lowering, self._context.notes)
-        except _core.InputError as error:
-            raise _core.TargetError(str(error)) from None
-
-    def _launch(self, inputs: Arrays, flags: list[str]) -> Path:
-        device, plan = self.device, self.deployment
-        if not self._runs:
-            files = plan.files()
-            device.open(*{str(PurePosixPath(name).parent) for name in files} - {"."})
-            for name, file in files.items():
-                device.push(file, name)
-            device.make_executable("qnn-net-run")
-        name = f"run{self._runs}"
-        self._runs += 1
-        staged = self._local / name
-        staged.mkdir()
-        self._pulled.append(staged)
-        forms = {key: self._form(key, x.shape) for key, x in inputs.items()}
-        input_list.write(staged, [inputs], forms, {v: k for k, v in self.lowering.aligned.items()})
-        for file_name, content in plan.configuration(device.folder, name, self._graph).items():
-            write_text(staged / file_name, json.dumps(content, indent=1))
-        device.push(staged, name)
-        command = [
-            *plan.arguments(device.folder),
-            "--input_list",
-            input_list.FILE,
-            "--output_dir",
-            "output",
-            *flags,
-        ]
-        try:
-            device.run(name, command, plan.library_paths(device.folder))
-        except Lost:
-            with suppress(_core.TargetError):
-                device.pull(f"{name}/output", staged / "output")
-            raise
-        device.pull(f"{name}/output", staged / "output")
-        device.remove(name)
-        return staged / "output"
+    def _run(self, inputs: Arrays, flags: list[str]) -> _core.Recording:
+        self._trees.append(self._feeder.run(inputs, flags))
+        return self._trees[-1].observation(0).tapped[0].recording
 
 
 def start(context: Context) -> Live:
     given = dict(context.options)
     runner = NetRun(context)
-    plan = runner.deployment
+    choice = runner.deployment.choice
     facts: dict[str, object] = {
-        "backend": plan.backend,
-        "platform": plan.platform,
+        "backend": choice.backend,
+        "platform": choice.platform,
         "options": given,
     }
-    if flag(given, "dry_run"):
-        facts["commands"] = runner.device.commands
+    if choice.chip:
+        facts["soc_model"] = choice.chip.name
+    if runner.launcher.dry_run:
+        facts["commands"] = runner.launcher.device.commands
     return Live(
         "qnn-net-run",
-        precision=plan.precision,
-        accumulator=plan.accumulator,
+        precision=choice.precision,
+        accumulator=choice.accumulator,
         graph=runner.lowering.graph,
         describe=lambda: facts,
         observe=runner.observe,
-        profile="htp" if plan.backend == "htp" else None,
+        simulated=choice.is_simulated,
+        profile=runner.profile,
     )

@@ -1,9 +1,10 @@
-"""The Result_N folders that qnn-net-run and snpe-net-run write."""
+"""The results of qnn-net-run and snpe-net-run as tensors, under the model's names."""
 
 from __future__ import annotations
 
+import math
 import re
-import statistics
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,74 +15,61 @@ from numpy.typing import NDArray
 from ... import _core
 from ...contracts.dump import Dump
 from ...contracts.live import Context
-from ...contracts.raw_form import RawForm, channel_first
-from . import metadata, net_json
+from ...contracts.raw_form import CHANNEL_LAST_RANK, Order, RawForm, possible_orders
+from ...inputs.raw import has_free_batch
+from . import conversion, graphs, net_json, sdk
+from .graphs import GraphResults
+from .intake import AS_DECLARED, Shapes
 from .lowering import Lowering
+from .result_files import ResultFiles, type_in
 
-_NATIVE = "_native"
-_ONE_RUN_SECONDS = 600
-_MOST_PATHS_SHOWN = 3
+_OPTIONS = ("net_json", "model", "sdk", "graph")
 _BIAS_BYTES = net_json.BIAS_BITS // 8
+_CHANNEL_LAST_COPIES = ("_nfc", "_nhwc", "_ndhwc")
 # Dequantised values are multiples of their scale. Of arbitrary values, 80% lie further from one
 # than _OFF_GRID steps, and of the right ones none do.
 _OFF_GRID, _MOST_SHARE_OFF_GRID = 0.1, 0.6
 _VALUES_TESTED, _TOO_FEW_VALUES = 1024, 16
-
-
-def result_folders(folder: Path) -> list[Path]:
-    """In order. Empty if this is no such tree."""
-    if re.fullmatch(r"Result_\d+", folder.resolve().name):
-        return [folder]
-    numbers = sorted(
-        int(match[1])
-        for path in folder.iterdir()
-        if (match := re.fullmatch(r"Result_(\d+)", path.name))
-    )
-    if missing := sorted(set(range(len(numbers))) - set(numbers)):
-        raise _core.InputError(
-            f"{folder / f'Result_{missing[0]}'} is missing; pull the folder again"
-        )
-    return [folder / f"Result_{number}" for number in numbers]
+_IN_FP32 = (
+    "the values are fp32, in which no HTP computes. The host's HTP does so unless its "
+    "--config_file names a chip with fp16, and that hides every fault of fp16"
+)
+_GIVE_JSON = "give the converter's JSON as -O net_json=FILE, or the DLC as -O model=FILE"
 
 
 def open_tree(folder: Path, context: Context | None) -> Dump:
     name = f"{folder.resolve().name}/"
     if context is None:
-        tree = OutputTree(folder, None, [])
+        tree = OutputTree(graphs.find(folder, "", None, []), None, [])
         return Dump(name, len(tree), tree.observation)
-    net = net_json.find(context.options.get("net_json"), context.model.path, context.source.path)
-    if net and "net_json" not in context.options:
-        context.notes.append(f"names, layouts and encodings are those of {net.file.name}")
+    options, notes = context.options, context.notes
+    net = conversion.find(options, context.model.path, context.source.path)
+    if net and "net_json" not in options:
+        notes.append(f"names, layouts and encodings are those of {net.file.name}")
+    if not net and "model" in options:
+        raise _core.InputError(
+            f"{options['model']} is no .dlc, and has no _net.json beside it; {_GIVE_JSON}"
+        )
     lowering = Lowering(context.model, net, dict(context.names))
     context.names.clear()
-    tree = OutputTree(folder, lowering, context.notes)
-    forms = tree.input_forms({spec.name: spec.shape or () for spec in context.model.inputs})
+    found = graphs.find(folder, options.get("graph", ""), lowering, notes)
+    tree = OutputTree(found, lowering, notes)
     # The folder does not say which backend wrote it, and the HTP is the usual one.
-    environment = {"precision": None if lowering.graph else tree.precision(), "profile": "htp"}
+    environment: dict[str, Any] = {"profile": "htp"}
+    environment["precision"] = None if lowering.graph else tree.precision()
+    if described := found.metadata:
+        environment["simulated"] = described.on_htp and sdk.HOST in described.command
+        if described.of_dlc and described.fixed_point and not net:
+            notes.append(f"for the encodings, {_GIVE_JSON}")
     return Dump(
         name,
         len(tree),
         tree.observation,
         environment,
         graph=lowering.graph,
-        input_forms=forms,
-        options=("net_json",),
+        input_forms=tree.input_forms,
+        options=_OPTIONS,
     )
-
-
-def _with_deduced_order(form: RawForm, shape: tuple[int | str, ...]) -> RawForm:
-    """The layout is known if the model's `shape` fits just one of plain and channel-last."""
-    held = form.shape
-    if form.order is not None or not held or len(held) != len(shape):
-        return form
-    fitting = [
-        order
-        for order in {tuple(range(len(shape))), channel_first(len(shape))}
-        if all(isinstance(n, str) or n == held[axis] for n, axis in zip(shape, order, strict=True))
-    ]
-    if len(fitting) == 1:
-        return replace(form, order=fitting[0])
-    return replace(form, shape=None)
 
 
 def _is_off_grid(array: NDArray[Any], scale: float) -> bool:
@@ -94,141 +82,165 @@ def _is_off_grid(array: NDArray[Any], scale: float) -> bool:
 
 
 class OutputTree:
-    def __init__(self, folder: Path, lowering: Lowering | None, notes: list[str]) -> None:
-        self._results = result_folders(folder)
+    def __init__(
+        self,
+        found: GraphResults,
+        lowering: Lowering | None,
+        notes: list[str],
+        shapes: Shapes = AS_DECLARED,
+    ) -> None:
+        """`shapes` are those of the inputs, where they are known better than the model knows them."""
+        self._metadata = described = found.metadata
         self._lowering = lowering
         self._net = lowering.net if lowering else None
         self._notes = notes
-        is_one_result = self._results[0] is folder
-        self.metadata = metadata.find(folder.resolve().parent if is_one_result else folder)
-        if self.metadata and not is_one_result:
-            self._check_count(folder, self.metadata)
-        self._files = [self._list(result) for result in self._results]
-        for result, files in zip(self._results, self._files, strict=True):
-            listed = self.metadata.outputs if self.metadata else max(self._files, key=len)
-            missing = [name for name in listed if name not in files]
-            if not files and not missing:
-                missing = ["*"]
-            if missing:
-                raise _core.InputError(
-                    f"{result / missing[0]}.raw is missing; pull the folder again"
-                )
-            self._refuse_old(files)
+        files = ResultFiles(found, notes)
+        self._described = self._described_by_converter(list(files.first))
+        self._forms = {**(described.outputs if described else {})}
+        self._forms |= {name: tensor.form for name, tensor in self._described.items()}
+        recorded = described.inputs if described else {}
+        inputs = lowering.input_forms(recorded, shapes) if lowering else recorded
+        specs = [s for s in lowering.model.inputs if not inputs[s.name].dropped] if lowering else []
+        self._declared = self._declared_outputs(list(files.first))
+        self._batches = [form.shape[0] for form in inputs.values() if form.shape] or [
+            spec.shape[0] for spec in specs if spec.shape and isinstance(spec.shape[0], int)
+        ]
+        self._parts = files.count_parts(self._declared | self._forms, self._batches)
+        self._samples = files.samples(self._parts, bool(specs) and has_free_batch(specs))
+        self.input_forms = {name: replace(f, parts=self._parts) for name, f in inputs.items()}
+        """Whoever finds an input's layout from the values writes it here."""
+        notes += [
+            f"the converted model does not take the input '{name}', though the outputs depend on it"
+            for name, form in inputs.items()
+            if form.dropped and not form.unused
+        ]
 
     def __len__(self) -> int:
-        return len(self._results)
+        return len(self._samples)
+
+    def take_orders(self, orders: Mapping[str, Order]) -> None:
+        """From now on, the results are read as those of inputs in these layouts."""
+        for name, order in orders.items():
+            self.input_forms[name] = replace(self.input_forms[name], order=order)
+
+    def _described_by_converter(self, names: list[str]) -> dict[str, net_json.Tensor]:
+        """The JSON's entry for each of the tool's tensors. It must have the metadata's shape."""
+        net, described = self._net, self._metadata
+        if net is None:
+            return {}
+        recorded = described.inputs | described.outputs if described else {}
+        pairs = _core.match_names(list(net.tensors), list(dict.fromkeys([*recorded, *names])), {})
+        for theirs, name in pairs.items():
+            shape = net.tensors[theirs].form.shape
+            if described and name in recorded and recorded[name].shape != shape:
+                raise _core.InputError(
+                    f"'{name}' has the shape {list(recorded[name].shape or ())} in {described.file} "
+                    f"and {list(shape or ())} in {net.file}, which is from another conversion; "
+                    f"{_GIVE_JSON}"
+                )
+        return {name: net.tensors[theirs] for theirs, name in pairs.items()}
+
+    def _declared_outputs(self, names: list[str]) -> dict[str, RawForm]:
+        """The fixed shapes that the model gives its outputs, by the tool's names."""
+        if self._lowering is None:
+            return {}
+        shapes = {
+            value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim)
+            for value in self._lowering.model.proto.graph.output
+        }
+        aligned = self._lowering.align(names).items()
+        return {n: RawForm(shapes[own]) for n, own in aligned if all(shapes.get(own) or [0])}
 
     def precision(self) -> str | None:
-        """As far as the metadata tells it."""
-        found = self.metadata
+        """As far as the metadata tells it, and the values do not speak against that."""
+        found = self._metadata
         if found is None:
             return None
         if found.on_htp and not found.fixed_point:
-            return "fp16"
+            if not _core.is_in_full_precision(self.observation(0).tapped[0].recording):
+                return "fp16"
+            self._notes.append(_IN_FP32)
         types = [found.outputs[name].dtype for name in found.fixed_point]
         widths = [8 * t.itemsize for t in types if t and t.itemsize < _BIAS_BYTES]
         return f"int{min(widths)}" if widths else None
 
-    def input_forms(self, shapes: dict[str, tuple[int | str, ...]]) -> dict[str, RawForm]:
-        """From the converter's _net.json, or else from the shapes in the tool's metadata."""
-        assert self._lowering
-        forms = self._lowering.input_forms()
-        recorded = self.metadata.inputs if self.metadata else {}
-        for name, own in self._lowering.align(recorded).items():
-            forms.setdefault(own, recorded[name])
-        return {own: _with_deduced_order(form, shapes.get(own, ())) for own, form in forms.items()}
-
-    def _taps(self, index: int) -> dict[str, str]:
-        """The tool's name for each tensor of one result, by the name that the core is to see."""
-        files, lowering = self._files[index], self._lowering
-        if lowering is None:
-            return {name: name for name in files}
-        aligned = lowering.align(files)
-        names = {}
-        for name in files:
-            if name in aligned:
-                names[lowering.tap(aligned[name], self._is_quantised(name))] = name
-            elif not lowering.is_copy(name, aligned):
-                names[name] = name
-        for output in lowering.outputs - set(aligned.values()):
-            stem = re.sub("[^A-Za-z0-9]", "_", output)
-            self._notes.append(f"{self._results[index] / stem}.raw is missing")
-        return names
-
     def observation(self, index: int) -> _core.Observation:
-        files, names = self._files[index], self._taps(index)
+        files = self._samples[index]
+        forms = {name: form for name in files if (form := self._form(name, len(files[name])))}
+        names = self._taps(list(forms), next(iter(files.values()))[0].parent)
         recording = _core.Recording(
-            list(names), lambda tap: self._read(names[tap], files[names[tap]])
+            list(names), lambda tap: self._read(names[tap], forms[names[tap]], files[names[tap]])
         )
         found = _core.Observation([_core.Batch(0, recording)], None)
-        found.files = {tap: str(files[name]) for tap, name in names.items()}
-        found.opaque = self._lowering.opaque if self._lowering else {}
+        found.files = {tap: str(files[name][0]) for tap, name in names.items()}
+        if self._lowering:
+            found.opaque = self._lowering.opaque
+            self._add_layout_hints(found, names, self._lowering.outputs)
         return found
 
-    def _is_quantised(self, name: str) -> bool:
-        if self._net and name in self._net.tensors:
-            return self._net.tensors[name].quantiser is not None
-        return not self.metadata or name in self.metadata.fixed_point
+    def _form(self, name: str, parts: int) -> RawForm | None:
+        """That of `parts` files of a tensor. None if these do not make up a tensor."""
+        form = self._forms.get(name, RawForm())
+        if not form.shape:
+            return form
+        if parts == self._parts:
+            return form if math.prod(form.shape) % parts == 0 else None
+        if form.shape[0] not in self._batches or form.shape[0] % self._parts:
+            return None
+        return replace(form, shape=(form.shape[0] // self._parts * parts, *form.shape[1:]))
 
-    def _read(self, name: str, file: Path) -> NDArray[Any]:
-        form = self.metadata.outputs[name] if self.metadata else RawForm()
-        if self._net and name in self._net.tensors:
-            form = self._net.tensors[name].form
-        native = file.stem.endswith(_NATIVE) and not name.endswith(_NATIVE)
-        array = form.read(file, form.dtype if native and form.dtype else np.dtype(np.float32))
+    def _taps(self, names: list[str], result: Path) -> dict[str, str]:
+        """The tool's name for each tensor, by the name that the core is to see."""
+        lowering = self._lowering
+        if lowering is None:
+            return {name: name for name in names}
+        aligned = lowering.align(names)
+        taps = {}
+        for name in names:
+            if name in aligned:
+                taps[lowering.tap(aligned[name], self._is_quantised(name))] = name
+            elif not lowering.is_copy(name, aligned):
+                taps[name] = name
+        for output in lowering.outputs - set(aligned.values()):
+            self._notes.append(f"{result / re.sub('[^A-Za-z0-9]', '_', output)}.raw is missing")
+        return taps
+
+    def _add_layout_hints(
+        self, found: _core.Observation, names: Mapping[str, str], outputs: set[str]
+    ) -> None:
+        """Any tensor whose layout is not stated may be channel-last, but for a DLC's outputs.
+
+        The older converter moves the inputs and the outputs, and a DLC keeps both as they were.
+        """
+        unstated = {tap for tap, n in names.items() if not self._forms.get(n, RawForm()).order}
+        inputs = self.input_forms.values()
+        of_dlc = bool(self._metadata and self._metadata.of_dlc)
+        if not any(form.is_channel_last for form in inputs) and (of_dlc or self._net):
+            unstated -= outputs
+            copies = {f"{form.label}{suffix}" for form in inputs for suffix in _CHANNEL_LAST_COPIES}
+            is_plain = any(len(form.order or ()) >= CHANNEL_LAST_RANK for form in inputs)
+            if of_dlc and (is_plain or copies & self._forms.keys()):
+                found.in_own_layout = outputs
+        found.maybe_channel_last = unstated
+        for output in [] if of_dlc else sorted(unstated & outputs):
+            shape = self._declared.get(names[output], RawForm()).shape
+            held = self._forms.get(names[output], RawForm()).shape
+            if len(possible_orders(shape or held or (), held)) > 1:
+                self._notes.append(
+                    f"the output '{output}' fits several layouts, so its values decided, and a "
+                    f"transposition in its last layer may go unseen; {_GIVE_JSON}"
+                )
+
+    def _is_quantised(self, name: str) -> bool:
+        if name in self._described:
+            return self._described[name].quantiser is not None
+        return not self._metadata or name in self._metadata.fixed_point
+
+    def _read(self, name: str, form: RawForm, files: list[Path]) -> NDArray[Any]:
+        array = form.read(files, type_in(files[0], name, form))
         if form.scale and self._net and _is_off_grid(array, form.scale):
             raise _core.InputError(
-                f"the values in {file} are not multiples of the scale in {self._net.file}; "
+                f"the values in {files[0]} are not multiples of the scale in {self._net.file}; "
                 "one of the two is stale or from another conversion"
             )
         return array
-
-    def _check_count(self, folder: Path, found: metadata.Metadata) -> None:
-        if found.inferences > len(self._results):
-            raise _core.InputError(
-                f"{folder / f'Result_{len(self._results)}'} is missing; pull the folder again"
-            )
-        if not found.inferences:
-            raise _core.InputError(
-                f"{found.file} counts no inference, so {self._results[0]} is stale"
-            )
-        self._leave_out(
-            self._results[found.inferences :],
-            f"{found.file.name} counts {found.inferences} inferences",
-        )
-        del self._results[found.inferences :]
-
-    def _list(self, result: Path) -> dict[str, Path]:
-        """SNPE leaves a name as it is, so a slash in it makes a folder."""
-        listed = self.metadata.outputs if self.metadata else {}
-        raws = [
-            file
-            for file in result.rglob("*")
-            if file.suffix.lower() == ".raw" and not file.name.startswith("._")
-        ]
-        files: dict[str, Path] = {}
-        # If a tensor has both a float and a native file, the newer is used.
-        for file in sorted(raws, key=lambda file: (file.stat().st_mtime, file)):
-            name = file.relative_to(result).with_suffix("").as_posix()
-            name = name if name in listed else name.removesuffix(_NATIVE)
-            if name in listed or not self.metadata:
-                files[name] = file
-        self._leave_out(sorted(set(raws) - set(files.values())), "an earlier run wrote them")
-        return dict(sorted(files.items()))
-
-    def _leave_out(self, paths: list[Path], reason: str) -> None:
-        if not paths:
-            return
-        listing = ", ".join(map(str, paths[:_MOST_PATHS_SHOWN]))
-        if len(paths) > _MOST_PATHS_SHOWN:
-            listing += f" and {len(paths) - _MOST_PATHS_SHOWN} more"
-        self._notes.append(f"left out as stale, since {reason}: {listing}")
-
-    def _refuse_old(self, files: dict[str, Path]) -> None:
-        others = [self.metadata.file] if self.metadata else []
-        usual = statistics.median_low(file.stat().st_mtime for file in (*files.values(), *others))
-        for file in files.values():
-            if file.stat().st_mtime < usual - _ONE_RUN_SECONDS:
-                raise _core.InputError(
-                    f"{file} is stale: it is much older than the files beside it; empty the folder and run again"
-                )

@@ -16,11 +16,9 @@ from ..._core import InputError
 from ...common import extras, system
 from ...contracts.backend import Arrays, Sink
 from ..onnxruntime.backend import OnnxRuntime
-from .chips import chip_named
+from .chips import emulated_chip, stated_chip
 
 _PROVIDER = "QNNExecutionProvider"
-# Without a chip, the emulator computes float models in fp32, which no HTP does.
-_EMULATED_CHIP = "SM8650"
 
 
 class Qnn(OnnxRuntime):
@@ -39,11 +37,13 @@ class Qnn(OnnxRuntime):
         ort.register_execution_provider_library(_PROVIDER, package.get_library_path())
         emulated = variant == "htp" and system.architecture() in ("x86_64", "AMD64")
         self._facts.update(variants="htp gpu", onnxruntime_qnn=package.__version__)
-        if chip := self._options.get("soc_model", _EMULATED_CHIP if emulated else ""):
-            self._facts["soc_model"] = chip
-            self._options["soc_model"] = str(chip_named(chip).soc_model)
+        self._chip = stated_chip(self._options.get("soc_model"))
         if emulated:
             self._facts["simulated"] = True
+            self._chip = self._chip or emulated_chip(self._options.get("htp_arch", "").lstrip("0"))
+        if self._chip:
+            self._facts["soc_model"] = options.get("soc_model", "").lstrip("0") or self._chip.name
+            self._options["soc_model"] = str(self._chip.soc_model)
         self._options.setdefault("backend_path", getattr(package, f"get_qnn_{variant}_path")())
         # Left on, this keeps the first and last quantisers, and so each tap's, on the CPU.
         self._options.setdefault("offload_graph_io_quantization", "0")
@@ -51,14 +51,21 @@ class Qnn(OnnxRuntime):
         self.precision = None
         self._trace: dict[str, Any] = {}
         self._folder = ""
+        self._lack_of_fp16: str | None = None
 
     @staticmethod
     def _provider_named(variant: str) -> str:
         return _PROVIDER
 
     def prepare(self, model: onnx.ModelProto) -> None:
-        if self._is_htp:
-            self.precision = "model" if _is_all_quantised(model.graph) else "fp16"
+        if not self._is_htp:
+            return
+        if _is_all_quantised(model.graph):
+            self.precision = "model"
+        elif self._chip is None or self._chip.fp16:
+            self.precision = "fp16"
+        elif lack := self._chip.lack_of_fp16:
+            self._lack_of_fp16 = self._facts["note"] = lack
 
     def run(self, model: onnx.ModelProto, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
         if _fix_shapes(model, inputs):
@@ -70,7 +77,12 @@ class Qnn(OnnxRuntime):
 
     def _session(self, model: onnx.ModelProto, taps: Sequence[str], verbose: bool) -> Any:
         with tempfile.TemporaryDirectory() as self._folder:
-            return super()._session(model, taps, verbose)
+            try:
+                return super()._session(model, taps, verbose)
+            except Exception as error:
+                if self._lack_of_fp16:  # The provider's own message speaks of layouts.
+                    raise RuntimeError(f"{error}\n{self._lack_of_fp16}") from None
+                raise
 
     def _providers(self, options: Any) -> None:
         devices = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]

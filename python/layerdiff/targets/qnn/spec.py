@@ -6,9 +6,11 @@ The modules that read the converter's files are imported late, since they need o
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from ...contracts.backend import Arrays
 from ...contracts.dump import Dump
 from ...contracts.live import Context, Live
 from ...contracts.model import Model
@@ -36,17 +38,25 @@ def _start_net_run(target: str, context: Context) -> Live:
 
 
 def _read_results(folder: Path, context: Context | None) -> Dump | None:
-    from . import output_tree
+    from . import graphs, output_tree
 
-    if not output_tree.result_folders(folder):
+    if not graphs.has_results(folder):
         return None
     return output_tree.open_tree(folder, context)
 
 
 def _input_forms(model: Model, options: Mapping[str, str]) -> dict[str, RawForm]:
-    from . import lowering
+    from . import intake
 
-    return lowering.converted_forms(model, options.get("net_json"))
+    return intake.forms_for_lists(model, options)
+
+
+def _self_test(
+    model: Path, inputs: Arrays, options: dict[str, str]
+) -> AbstractContextManager[dict[str, str]]:
+    from . import self_test
+
+    return self_test.prepared(model, inputs, options)
 
 
 SPECS = [
@@ -72,5 +82,6 @@ SPECS = [
         verbatim=False,
         dump_folders={"a Result_0 from qnn-net-run": _read_results},
         input_forms=_input_forms,
+        self_test=_self_test,
     ),
 ]
