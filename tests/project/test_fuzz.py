@@ -1,7 +1,6 @@
-"""Seeded mutations of each kind of file that we read. LAYERDIFF_FUZZ sets how many."""
+"""Seeded mutations of each kind of file that we read."""
 
 import json
-import os
 import random
 import shutil
 from contextlib import suppress
@@ -11,9 +10,9 @@ import onnx
 import pytest
 
 import layerdiff
+from fuzzing import ROUNDS, mutated_bytes
 from networks import build, noise, tapped, weights
 
-ROUNDS = int(os.getenv("LAYERDIFF_FUZZ", 150))
 ODD = [None, True, -1, 0, 1e308, 2**70, "", "x", [], [[]], {}, {"x": 1}, [1, "x"]]
 X = noise(1, 2, 4, 4)
 MODEL = build(
@@ -22,16 +21,6 @@ MODEL = build(
     w=weights(2, 2, 3, 3),
     s=[2, 4],
 )
-
-
-def mutated_bytes(content, draw):
-    data = bytearray(content)
-    for _ in range(draw.choice([1, 1, 2, 5])):
-        at = draw.randrange(len(data) or 1)
-        data[at : at + draw.choice([0, 1, 1, 1, 4, len(data)])] = draw.randbytes(
-            draw.choice([0, 1, 1, 1, 4])
-        )
-    return bytes(data)
 
 
 def mutated_json(value, draw):

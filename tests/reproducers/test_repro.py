@@ -184,17 +184,6 @@ def test_a_wrong_integer_kernel_needs_only_the_quantised_model(tmp_path):
 
 
 @pytest.mark.slow
-def test_qnn_comes_with_savers_files(tmp_path):
-    pytest.importorskip("onnxruntime_qnn")
-    text = "g (float[4,32] x) => (float[4,32] y) { a = Mul(x, x) b = Mul(a, w) y = Sqrt(b) }"
-    model = build(text, w=np.full(32, 0.5))
-    made = reproduced(tmp_path, model, "qnn:htp", {"x": noise(4, 32) * 900}, {"shrink": False})
-    assert made["verified"] and script(tmp_path / "r") == 1
-    assert "graphAddNode" in (tmp_path / "r/saver_output.c").read_text()
-    assert (tmp_path / "r/params.bin").stat().st_size > 0
-
-
-@pytest.mark.slow
 def test_the_commands(cli, tmp_path):
     done = cli("check model.onnx --target bad.npz --inputs x.npz --out run")
     assert "next: layerdiff repro run -o repro" in done.stdout

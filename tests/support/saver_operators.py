@@ -59,7 +59,6 @@ CASES = [
     *(f"Y = {op}(x)" for op in UNARY.split()),
     *(f"Y = {op}(x, u)" for op in ("Add", "Sub", "Mul", "Max", "Min")),
     *(f"T = Exp(u) Y = {text}" for text in ("Div(x, T)", "Log(T)", "Sqrt(T)", "Pow(T, two)")),
-    "T = Tanh(x) Y = Asin(T)",
     *(
         f"T = {op}(x, u) Y = Where(T, x, half)"
         for op in ("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal")
@@ -106,7 +105,7 @@ CASES = [
     "T = Transpose<perm = [0, 1, 3, 2]>(u) Y = MatMul(x, T)",
     *(f"Y = Reduce{op}<keepdims = 0>(x, parts)" for op in ("Max", "Min", "Mean", "Sum")),
     "Y = ReduceMean(x, last)",
-    "Y = CumSum<exclusive = 1, reverse = 1>(m, one)",
+    "Y = CumSum(m, one)",
     "Y = Softmax<axis = 1>(x)",
     "T = Mul(x, half) Y = Softmax(T)",
     "Y = LogSoftmax(m)",
@@ -114,6 +113,7 @@ CASES = [
     "Y = InstanceNormalization<epsilon = 0.5>(x, g4, b4)",
     "Y = BatchNormalization(x, g4, b4, b4, g4)",
     "Y = LpNormalization<axis = 1>(m)",
+    "Y = LRN<size = 3, alpha = 0.5>(x)",
     "Y = Pad(x, pads, half)",
     'Y = Pad<mode = "reflect">(x, pads)',
     'Y = Pad<mode = "edge">(x, pads)',

@@ -2,6 +2,7 @@
 
 #include "graph/cut.h"
 #include "graph/json.h"
+#include "graph/place.h"
 #include "tensor/format.h"
 
 namespace layerdiff {
@@ -18,6 +19,23 @@ TEST(Graph, SortsAndCuts) {
   const Layer layer = layer_above(graph, "c", {"a"});
   EXPECT_EQ(layer.nodes, (NodeIds{1, 2}));
   EXPECT_EQ(layer.inputs, (Names{"a"}));
+}
+
+TEST(Place, GoesByTheNodeThatItsPartsServe) {
+  const auto named = [](const std::string& name, const std::string& op, const std::string& input,
+                        const std::string& output) {
+    return Node{name, op, "", 13, {input}, {output}};
+  };
+  const Graph graph(
+      {{"x"}}, {"y"},
+      {named("pool/#before", "Transpose", "x", "a"), named("pool", "GlobalMaxPool", "a", "b"),
+       named("pool/#after", "Transpose", "b", "c"), named("pool/own", "Neg", "c", "y")},
+      {});
+  const Place whole = place_of(graph, layer_above(graph, "c", {}));
+  EXPECT_EQ(whole.name, "pool");
+  EXPECT_EQ(whole.op, "GlobalMaxPool");
+  EXPECT_EQ(place_of(graph, layer_above(graph, "a", {})).name, "pool");
+  EXPECT_EQ(place_of(graph, layer_above(graph, "y", {"c"})).name, "pool/own");
 }
 
 TEST(Graph, RefusesCyclesAndUndefinedTensors) {

@@ -86,6 +86,10 @@ class Builder:
                 self.real.popitem()
             raise
 
+    def part_of(self, node: str, part: str) -> str:
+        """A name for a further ONNX node, by which the core knows the QNN node that it serves."""
+        return self.node_names.take(f"{node}/#{part}")
+
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(extent.dim_value for extent in self.types[name].tensor_type.shape.dim)
 
@@ -138,7 +142,7 @@ class Builder:
         self, codes: str, encoding: Encoding, output: str | None = None, node: str | None = None
     ) -> str:
         output = output or self.tensor_names.take(f"{codes}/dequantised")
-        node = node or self.node_names.take(f"{self._makers.get(codes, codes)}/dequantise")
+        node = node or self.part_of(self._makers.get(codes, codes), "dequantise")
         inputs, attributes = self.quantiser(encoding, self.dtype(codes), codes)
         self.add(node, "DequantizeLinear", [codes, *inputs], [output], **attributes)
         return output

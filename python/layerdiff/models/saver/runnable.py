@@ -7,14 +7,14 @@ import math
 import numpy as np
 import onnx
 
+from ...contracts.raw_form import channel_first
 from ..onnx.subgraphs import sort_nodes
 from .builder import Builder
+from .operators.layout import inverse
 from .recording import Node
 from .step import Step
 from .tensors import Encoding, Tensor
 from .translation import Translation
-
-_TO_CHANNEL_LAST = (0, 2, 3, 1)
 
 
 def taps(translation: Translation) -> set[str]:
@@ -27,12 +27,13 @@ def taps(translation: Translation) -> set[str]:
 
 def _is_made_again(node: Node) -> bool:
     """Whether ONNX Runtime puts a node of its own in this one's place, and fails or leaves the next
-    layer to the CPU if the result is tapped: a narrowing of indices, or codes made channel-last."""
+    layer to the CPU if the result is tapped: a narrowing of indices, or codes in another layout."""
     result = node.outputs[0]
     if node.op == "Cast":
         return result.dtype == np.int32 and any(t.dtype == np.int64 for t in node.inputs)
-    order = node.parameters.get("perm", ())
-    return bool(result.encoding) and np.array_equal(order, _TO_CHANNEL_LAST)
+    there = channel_first(len(result.shape))
+    order = np.ravel(node.parameters.get("perm", ())).tolist()
+    return bool(result.encoding) and order in (list(there), inverse(there))
 
 
 def runnable(translation: Translation) -> onnx.ModelProto | None:

@@ -181,7 +181,7 @@ class Step:
     def inner(self, op: str, *inputs: str, **attributes: Any) -> str:
         """Adds a node whose result QNN's graph lacks."""
         output = self.builder.tensor_names.take(f"{self.name}/{op}_output")
-        node = self.builder.node_names.take(f"{self.name}/{op}")
+        node = self.builder.part_of(self.name, op)
         self.builder.add(node, op, inputs, [output], **attributes)
         self.is_spelt_out |= op not in _COMPUTE_NOTHING
         return output
@@ -238,7 +238,7 @@ class Step:
             raise Inexpressible(f"'{tensor.name}' uses only some bits of its type")
         codes = builder.held[tensor]
         inputs, attributes = builder.quantiser(tensor.encoding, tensor.dtype, codes)
-        node = node or builder.node_names.take(f"{self.name}/quantise")
+        node = node or builder.part_of(self.name, "quantise")
         real = self.cast(name, _FLOAT32)
         builder.add(node, "QuantizeLinear", [real, *inputs], [codes], **attributes)
 

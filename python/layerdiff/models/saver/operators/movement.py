@@ -19,14 +19,7 @@ def _reshape(step: Step) -> None:
 
 
 def _transpose(step: Step) -> None:
-    """One that moves only axes of one element is given as a Reshape. ONNX Runtime would make it
-    one, and lose the quantiser next to it if that is tapped."""
-    order, shape = step.integers("perm"), step.shape()
-    moved = [axis for axis in order if shape[axis] != 1]
-    if moved == sorted(moved) and sorted(order) == list(range(len(shape))):
-        step.result("Reshape", step.operand(0), step.constant([shape[axis] for axis in order]))
-    else:
-        step.result("Transpose", step.operand(0), perm=order)
+    step.result("Transpose", step.operand(0), perm=step.integers("perm"))
 
 
 def _concat(step: Step) -> None:
