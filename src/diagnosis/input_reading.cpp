@@ -19,16 +19,19 @@ double weight_of(const std::vector<InputFault>& faults) {
   return weight;
 }
 
-/// Each failing layer counts 1 and how far off it is, so that of two readings under which it fails
-/// the one that it resembles wins.
+/// Each failing layer counts 1 and how far off it is in its closest layout, so that of two readings
+/// under which it fails the one that it resembles wins.
 double misfit_of(const Job& job, const Sample& sample) {
   const AlignedSample aligned = align(job, sample, initial_precision(job.options));
   double misfit = weight_of(aligned.input_faults);
   const auto count = [&](const Replayer& /*replayer*/, const KernelCheck& kernel,
                          const Tensor& expected, const Tensor& actual) {
     misfit += weight_of(kernel.input_faults);
-    if (expected && kernel.judgement.status >= Status::unchecked)
-      misfit += 1 + std::min(relative_distance(expected, actual), kUnrelated);
+    if (!expected || kernel.judgement.status < Status::unchecked) return;
+    const auto layout = closest_layout(actual, expected);
+    const double distance =
+        layout ? relative_distance(expected, layout->apply(actual)) : kUnrelated;
+    misfit += 1 + std::min(distance, kUnrelated);
   };
   judge_kernels(job, sample, aligned, count);
   return misfit;

@@ -68,11 +68,19 @@ void LayoutFinder::align(size_t index, const Value& expected) {
         fits(r))
       return take(r);
   }
+  const auto is_usual_fit = [&](const Reading& r) { return usual(r) && fits(r); };
+  const std::vector<Reading> all = readings;
   if (!ask_consumers(index, expected, readings)) {
     // A later layer has a fault of its own, so it cannot decide. The first layout in which this
     // layer passes is accepted, since that leaves one fault where there would be two.
     const auto fitting = std::ranges::find_if(readings, fits);
     if (fitting != readings.end()) return take(*fitting);
+  }
+  // If the later layers ask for an odd layout while this one passes in a usual one, it is one of
+  // those that has permuted the tensor.
+  if (std::ranges::none_of(readings, usual)) {
+    const auto fitting = std::ranges::find_if(all, is_usual_fit);
+    if (fitting != all.end()) return take(*fitting);
   }
   if (readings.size() > 1) std::erase_if(readings, [&](const Reading& r) { return !usual(r); });
   if (readings.empty()) return;

@@ -92,7 +92,9 @@ Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
   const Graph& graph = evidence.job.executed();
   const LayerChecks& checks = evidence.checks;
   if (faults.findings.empty() || evidence.job.options.target_is_source) return faults;
-  if (const auto sources = find_exchanged_inputs(evidence)) {
+  const bool only_defects = std::ranges::all_of(
+      faults.findings, [](const Finding& finding) { return finding.kind == FindingKind::defect; });
+  if (const auto sources = only_defects ? find_exchanged_inputs(evidence) : std::nullopt) {
     Findings found = with_layers_excused(faults);
     for (const auto& [input, source] : *sources) {
       Finding finding = accuse_input(graph, input, readers_of(graph, checks, input), true);

@@ -1,6 +1,8 @@
 #include "diagnosis/judge/namesakes.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "diagnosis/align/likeness.h"
 #include "diagnosis/judge/open_layouts.h"
@@ -37,6 +39,23 @@ NameSet inside_failures(const Graph& graph, const LayerChecks& checks) {
   return tensors;
 }
 
+/// The sample judged without the taps whose layouts decide the blame. Nothing if it has none.
+std::optional<JudgedSample> without_open_taps(const Job& job, const Sample& sample,
+                                              JudgedSample judged) {
+  if (!holds_any_channel_last(judged.checks)) return std::nullopt;
+  NameSet open = taps_with_two_readings(judged.checks);
+  if (open.empty()) return std::nullopt;
+  judged.aligned.notes.push_back(
+      text("the layout of '", *open.begin(), "' is not recorded, and ",
+           "the layers before and after it disagree on it, so they are judged as one"));
+  while (!open.empty()) {
+    for (const std::string& name : open) judged.aligned.taps.drop(name);
+    judged.checks = judge(job, sample, judged.aligned);
+    open = taps_with_two_readings(judged.checks);
+  }
+  return judged;
+}
+
 }  // namespace
 
 JudgedSample judge_by_values(const Job& job, const Sample& sample, const AlignedSample& by_name) {
@@ -44,15 +63,7 @@ JudgedSample judge_by_values(const Job& job, const Sample& sample, const Aligned
   if (sample.is_live() || sample.observation.verbatim ||
       std::ranges::none_of(named.checks.kernels, &KernelCheck::is_faulty))
     return named;
-  if (const NameSet open = taps_with_two_readings(named.checks); !open.empty()) {
-    AlignedSample without = by_name;
-    for (const std::string& name : open) {
-      without.taps.drop(name);
-      without.notes.push_back(text("the layout of '", name, "' is not recorded, so the layer that ",
-                                   "makes it and the one that reads it are judged as one"));
-    }
-    return {without, judge(job, sample, without)};
-  }
+  if (auto joined = without_open_taps(job, sample, named)) return std::move(*joined);
   const Graph& graph = job.executed();
   NameMap holds = misnamed_taps(*named.checks.target.kernels, doubted_taps(graph, named.checks));
   while (!holds.empty()) {

@@ -12,7 +12,8 @@ struct JudgedSample {
 };
 
 /// Judges the sample. If failing taps of a dump hold other tensors of the model, and fewer layers
-/// fail once they are read as those, that is how it is judged.
+/// fail once they are read as those, that is how it is judged. A tap whose unknown layout decides
+/// the blame is left out.
 JudgedSample judge_by_values(const Job& job, const Sample& sample, const AlignedSample& by_name);
 
 }  // namespace layerdiff

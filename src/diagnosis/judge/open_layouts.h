@@ -5,10 +5,13 @@
 
 namespace layerdiff {
 
-/// The taps that fit their own layer as they lie, and a faulty layer below if read as channel-last.
+/// Whether any tap was found to be channel-last.
+bool holds_any_channel_last(const LayerChecks& checks);
+
+/// The taps, of those that may be channel-last, whose other reading would put a faulty layer right.
 ///
-/// If the target does hold tensors channel-last, either layer may have transposed it, and the
-/// values cannot tell which. Without the tap, the two are one layer, and one finding holds both.
+/// One reading blames the layer that makes such a tap, and the other the layer that reads it.
+/// Either may have transposed it. Without the tap the two are one layer, so one finding holds both.
 NameSet taps_with_two_readings(const LayerChecks& checks);
 
 }  // namespace layerdiff

@@ -155,7 +155,7 @@ def assert_blames(result, spoil):
     assert [finding.kind for finding in result.findings] == ["defect"] * bool(spoil)
     if spoil:
         nodes = result.first_divergent.nodes
-        assert nodes[0] == spoil[0].upper()
+        assert spoil[0].upper() in nodes
         assert len(nodes) == 1 or spoil == ("last", exchanged_axes)
     assert result.verdict == ("divergent" if spoil else "match")
 
@@ -198,6 +198,26 @@ def test_a_dump_is_tried_in_the_layouts_that_equal_extents_leave_open(
 def test_a_transposed_output_of_a_dlc_is_a_fault(tmp_path, network, net_json):
     spoil = ("y", exchanged_axes)
     assert_blames(layerdiff.check(*converted(network()).write(tmp_path, spoil, net_json)), spoil)
+
+
+@pytest.mark.parametrize(
+    ("shape", "change", "nodes"),
+    [
+        ((1, 8, 8, 8), lambda y: y.swapaxes(2, 3).copy(), ["T"]),
+        ((1, 16, 16), exchanged_axes, ["C", "S", "T", "Y"]),
+    ],
+)
+def test_a_transposition_behind_elementwise_layers_is_not_blamed_on_the_first(
+    tmp_path, shape, change, nodes
+):
+    kind = f"float{list(shape)}"
+    model = build(
+        f"g ({kind} x) => ({kind} y) {{ c = Conv(x, w) s = Sigmoid(c) t = Tanh(s) y = Conv(t, w) }}",
+        w=weights(shape[1], shape[1], *[1] * (len(shape) - 2)),
+    )
+    graph = converted((model, {"x": noise(*shape)}), "libcnn.so")
+    result = layerdiff.check(*graph.write(tmp_path, ("t", change), net_json=False))
+    assert [finding.nodes for finding in result.findings] == [nodes]
 
 
 def test_a_first_sample_of_zeros_does_not_settle_the_layout(bench):
