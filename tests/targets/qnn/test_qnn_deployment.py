@@ -200,7 +200,7 @@ def test_a_skeleton_on_the_device_is_never_replaced(bench):
     assert bench.check(**SA8797, platform=OE).verdict == "match"
     assert (bench.system / SKELETON).exists()
     (bench.system / SKELETON).write_text("another SDK's")
-    with pytest.raises(layerdiff.InputError, match="is not this SDK's"):
+    with pytest.raises(layerdiff.InputError, match="on the device differs from"):
         bench.check(**SA8797, platform=OE)
     assert (bench.system / SKELETON).read_text() == "another SDK's"
 

@@ -23,8 +23,8 @@ class Chip(NamedTuple):
         if self.fp16 is not False:
             return None
         return (
-            f"the HTP of the {self.name} has no fp16, so it cannot run float layers; "
-            "quantise the model, or give another soc_model"
+            f"the HTP of the {self.name} has no fp16, so it cannot run float layers, and the "
+            "emulator refuses them or computes in fp32; quantise the model, or give another soc_model"
         )
 
 

@@ -17,6 +17,7 @@ from ...common import system
 from ...common.files import first_bytes, readable
 from ...contracts.live import with_last_lines
 from . import net_json, sdk
+from .backend_choice import flag
 from .net_json import Net
 
 _TOOL = "qairt-dlc-to-json"
@@ -66,7 +67,7 @@ def _of_dlc(dlc: Path, options: Mapping[str, str]) -> Net:
         )
     if not sdk.tool(root, _TOOL).is_file():
         raise InputError(f"{sdk.tool(root, _TOOL)} is needed to read {dlc.name}; {remedy}")
-    if options.get("dry_run", "").lower() in ("1", "true"):
+    if flag(options, "dry_run"):
         raise InputError(f"a dry run does not read {dlc.name}; {remedy}")
     found = _translated(root, dlc.absolute(), dlc.stat().st_mtime_ns)
     if isinstance(found, str):

@@ -109,7 +109,7 @@ class Deployment:
 
     def installed(self) -> dict[PurePosixPath, Path]:
         """The files that the device looks for outside the working folder, by their paths there."""
-        libraries = self.dsp_libraries() if self._skeleton_dir else []
+        libraries = [*self.dsp_libraries(), *self.packages.for_dsp] if self._skeleton_dir else []
         return {PurePosixPath(self._skeleton_dir, file.name): file for file in libraries}
 
     def _stubs(self) -> list[str]:

@@ -16,6 +16,8 @@ class OpPackages:
     """The value of --op_packages, as seen from a run's folder."""
     files: dict[str, Path] = field(default_factory=dict)
     """What is pushed, by its name in the working folder."""
+    for_dsp: list[Path] = field(default_factory=list)
+    """Those of the files that the DSP loads."""
     on_device: list[str] = field(default_factory=list)
     """The paths that are not on this host, and so must be on the device."""
 
@@ -34,6 +36,7 @@ def parse(text: str, has_device: bool) -> OpPackages:
             # The DSP looks a library up by its bare name, beside its skeleton.
             if found.files.setdefault(file.name, file) != file:
                 raise InputError(f"two op packages for the DSP are called {file.name}; rename one")
+            found.for_dsp.append(file)
             path = file.name
         else:  # The builds for two processors often have the same name.
             found.files[f"packages/{number}/{file.name}"] = file

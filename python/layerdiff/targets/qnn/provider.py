@@ -38,12 +38,16 @@ class Qnn(OnnxRuntime):
         emulated = variant == "htp" and system.architecture() in ("x86_64", "AMD64")
         self._facts.update(variants="htp gpu", onnxruntime_qnn=package.__version__)
         self._chip = stated_chip(self._options.get("soc_model"))
+        if self._chip:
+            self._facts["soc_model"] = self._options["soc_model"]
+        elif emulated:
+            htp_arch = self._options.get("htp_arch", "0")  # 0 stands for none.
+            self._chip = emulated_chip("" if htp_arch == "0" else htp_arch)
+            self._facts["soc_model"] = self._chip.name
+        if self._chip:
+            self._options["soc_model"] = str(self._chip.soc_model)
         if emulated:
             self._facts["simulated"] = True
-            self._chip = self._chip or emulated_chip(self._options.get("htp_arch", "").lstrip("0"))
-        if self._chip:
-            self._facts["soc_model"] = options.get("soc_model", "").lstrip("0") or self._chip.name
-            self._options["soc_model"] = str(self._chip.soc_model)
         self._options.setdefault("backend_path", getattr(package, f"get_qnn_{variant}_path")())
         # Left on, this keeps the first and last quantisers, and so each tap's, on the CPU.
         self._options.setdefault("offload_graph_io_quantization", "0")

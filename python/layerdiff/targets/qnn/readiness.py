@@ -68,4 +68,4 @@ def _why_not_installable(device: Host, place: PurePosixPath, file: Path) -> str 
     digest = hashlib.sha256(file.read_bytes()).hexdigest()
     if device.holds(f"sha256sum < {quoted} | grep {digest}"):
         return None
-    return f"{place} on the device is not this SDK's; move it away, or use the SDK that it is from"
+    return f"{place} on the device differs from {file}; move it away, or use that one"
