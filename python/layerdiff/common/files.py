@@ -60,6 +60,8 @@ def read_json(path: PathLike, what: str) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
+            if isinstance(value, float) and math.isnan(value):
+                raise ValueError(f"the key '{key}' is NaN")
             if found.setdefault(key, value) != value:
                 raise ValueError(f"the key '{key}' has two values")
         return found
