@@ -20,6 +20,9 @@ from onnxruntime.quantization.execution_providers.qnn import qnn_preprocess_mode
 
 import layerdiff
 from emulator import for_qnn
+from layerdiff import _core
+from layerdiff.contracts.model_format import OutsideEvaluator
+from layerdiff.models.onnx.model import OnnxModel
 from saver_recording import outputs_of, record
 
 
@@ -28,6 +31,13 @@ def by_onnxruntime(model: onnx.ModelProto, inputs: dict[str, Any], optimised: bo
     if not optimised:
         settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(model.SerializeToString(), settings).run(None, inputs)[0]
+
+
+def by_reference(model: onnx.ModelProto, inputs: dict[str, Any]) -> Any:
+    """With the same kernels on both sides, no code is rounded otherwise by chance."""
+    outside, output = OutsideEvaluator(), model.graph.output[0].name
+    loaded = OnnxModel(model, "model", outside)
+    return loaded.evaluate(_core.Interpreter(outside), inputs, [output])[output]
 
 
 def decibels(expected: Any, found: Any) -> str:
@@ -42,9 +52,10 @@ def decibels(expected: Any, found: Any) -> str:
 def round_trip(title: str, model: onnx.ModelProto, inputs: dict[str, Any], folder: Path) -> None:
     file = record(folder, model, inputs)
     expected = by_onnxruntime(model, inputs, optimised=False)
-    found = outputs_of(file).get(model.graph.output[0].name)
+    found = outputs_of(file)[model.graph.output[0].name]
     print(
-        f"{title}: read back {'nothing' if found is None else decibels(expected, found)};",
+        f"{title}: read back {decibels(expected, found)},",
+        f"and {decibels(by_reference(model, inputs), found)} against the reference on the model;",
         f"ONNX Runtime's optimiser {decibels(expected, by_onnxruntime(model, inputs, True))}",
     )
     for kind, source, given in (("Saver's files", file, None), ("the model", model, inputs)):

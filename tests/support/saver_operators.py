@@ -26,6 +26,7 @@ CONSTANTS = {
     "w_columns": weights(8, 5),
     "w_gates": weights(1, 12, 8),
     "r_gates": weights(1, 12, 3),
+    "r_gru": weights(1, 12, 4),
     "b_gates": noise(1, 24, seed=6),
     "b6": noise(6, seed=7),
     "g4": 1 + noise(4, seed=8) / 4,
@@ -133,6 +134,8 @@ CASES = [
     "T = ArgMin<axis = 0, keepdims = 0>(m) Y = Cast<to = 1>(T)",
     "Y, T = TopK(m, three)",
     "T = Transpose<perm = [1, 0, 2]>(line) Y = LSTM<hidden_size = 3>(T, w_gates, r_gates, b_gates)",
+    "T = Transpose<perm = [1, 0, 2]>(line) Y = GRU<hidden_size = 4, linear_before_reset = 1, "
+    'direction = "reverse">(T, w_gates, r_gru, b_gates)',
 ]
 
 

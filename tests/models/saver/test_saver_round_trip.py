@@ -51,6 +51,15 @@ def test_a_quantised_network_gives_the_same_outputs(activations, precision, tmp_
     assert (result.verdict, result.to_dict()["precision"]["format"]) == ("match", precision)
 
 
+def test_an_odd_fp16_value_that_saver_drops_is_not_made_up(tmp_path):
+    text = "g (float16[1,5] x) => (float16[1,4] y) { a = Mul(x, scalar) y = MatMul(a, w) }"
+    model = build(text, scalar=np.float16(3), w=weights(5, 4).astype(np.float16))
+    result = layerdiff.check(record(tmp_path, model, {"x": np.float16(noise(1, 5))}), "onnxruntime")
+    assert [layer.status for layer in result.layers] == ["unchecked", "ok"]
+    assert "dropped the last fp16 value of 'scalar'" in str(result)
+    assert "x, which is taken as 0" in str(result)
+
+
 def test_savers_files_can_be_the_target_model(tmp_path):
     model, inputs = networks.cnn()
     changed = onnx.ModelProto.FromString(model.SerializeToString())

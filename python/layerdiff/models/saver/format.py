@@ -24,7 +24,6 @@ def _source_file(source: Any) -> Path | None:
 
 
 def _load(request: ModelRequest) -> tuple[Model, Any]:
-    from ...reports.wording import some
     from .model import SaverModel  # onnx is slow to import.
 
     file = _source_file(request.source)
@@ -32,12 +31,7 @@ def _load(request: ModelRequest) -> tuple[Model, Any]:
     model = SaverModel(file, request.options.pop("graph", None), request.role, request.outside)
     if request.inputs is not None or request.like or not model.samples:
         return model, request.inputs
-    if model.seeded:
-        model.notes = [
-            *model.notes,
-            f"seeded values stand for {some(model.seeded)}: Saver computes nothing, so it "
-            "cannot record what one graph passes to another; --inputs gives the real ones",
-        ]
+    model.notes = [*model.notes, *model.notes_on_samples]
     return model, model.samples
 
 

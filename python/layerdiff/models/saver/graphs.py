@@ -34,8 +34,7 @@ class Choice:
         """The output of an earlier graph that an input of a later one is read from."""
         dummies = _dummies([graph for graph in recorded if graph.executions])
         inputs = (t for graph in self.graphs for t in graph.inputs if t not in self.links)
-        self.seeded = [tensor for tensor in inputs if tensor in dummies]
-        """The inputs for which Saver recorded nothing real."""
+        self._seeded = [tensor for tensor in inputs if tensor in dummies]
         if len(self.graphs) > 1:
             self.notes.append(
                 f"{len(self.graphs)} graphs are checked side by side; "
@@ -63,6 +62,16 @@ class Choice:
             )
         return chosen
 
+    def notes_on_samples(self) -> Iterator[str]:
+        if self._seeded:
+            yield (
+                f"seeded values stand for {some([t.name for t in self._seeded])}: Saver computes "
+                "nothing, so it cannot record what one graph passes to another; --inputs gives "
+                "the real ones"
+            )
+        if padded := sorted(name for graph in self.graphs for name in graph.padded):
+            yield f"Saver has dropped the last fp16 value of {some(padded)}, which is taken as 0"
+
     def samples(self) -> Iterator[dict[Tensor, NDArray[Any]]]:
         """A graph that ran less often than another repeats its last inputs."""
         random = np.random.default_rng(0)
@@ -70,7 +79,7 @@ class Choice:
             sample = {}
             for graph in self.graphs:
                 sample.update(graph.executions[min(index, len(graph.executions) - 1)])
-            yield sample | {tensor: _seeded(tensor, random) for tensor in self.seeded}
+            yield sample | {tensor: _seeded(tensor, random) for tensor in self._seeded}
 
 
 def _links(graphs: Sequence[Graph]) -> dict[Tensor, Tensor]:

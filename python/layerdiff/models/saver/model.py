@@ -47,8 +47,7 @@ class SaverModel(OnnxModel):
             {name: sample[tensor] for tensor, name in translation.inputs.items()}
             for sample in choice.samples()
         ]
-        self.seeded = [translation.inputs[tensor] for tensor in choice.seeded]
-        """The inputs of those samples that are not the recorded ones."""
+        self.notes_on_samples = list(choice.notes_on_samples())
         self.notes = choice.notes
         if unknown := [f"{n.name} ({n.op}: {why})" for n, why in translation.unknown.items()]:
             self.notes.append(

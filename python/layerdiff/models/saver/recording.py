@@ -34,6 +34,8 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     executions: list[dict[Tensor, NDArray[Any]]] = field(default_factory=list)
     """The inputs of each."""
+    padded: set[str] = field(default_factory=set)
+    """The inputs whose last value Saver has dropped, which is taken as 0."""
     is_finalised: bool = False
 
     @property
@@ -196,7 +198,11 @@ class Recording:
                     f"gives '{tensor.name}' the shape {list(given.shape)} in place of "
                     f"{list(tensor.shape)}, and dynamic shapes are not supported"
                 )
-            sample[tensor] = replace(tensor, content=given.content).values()
+            content = given.content
+            if content is not None and given.lacks_last_value:
+                content = np.pad(content, (0, given.dtype.itemsize))
+                graph.padded.add(tensor.name)
+            sample[tensor] = replace(tensor, content=content).values()
         for tensor in graph.inputs:
             if tensor not in sample:
                 raise SourceError(f"lacks the input '{tensor.name}'")

@@ -59,8 +59,9 @@ def _add_stand_in(step: Step) -> None:
     operands = [t for t in step.node.inputs if t in held and math.prod(t.shape)]
     source = max(operands, key=lambda tensor: math.prod(tensor.shape), default=None)
     for result in step.node.outputs:
-        if source and result.is_real:
-            size, count = math.prod(source.shape), math.prod(result.shape)
+        count = math.prod(result.shape)
+        if source and count and result.is_real:
+            size = math.prod(source.shape)
             values = step.inner("Reshape", held[source], step.constant([size]))
             if size < count:
                 values = step.inner("Tile", values, step.constant([math.ceil(count / size)]))

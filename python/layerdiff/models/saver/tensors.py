@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import ml_dtypes
@@ -118,6 +118,14 @@ class Tensor:
     def is_real(self) -> bool:
         return self.encoding is not None or "float" in self.dtype.name
 
+    @property
+    def lacks_last_value(self) -> bool:
+        """Saver writes fp16 numbers in pairs, and drops an odd one."""
+        count = math.prod(self.shape)
+        if self.dtype != np.float16 or self.content is None or count % 2 == 0:
+            return False
+        return self.content.size == (count - 1) * self.dtype.itemsize
+
     def values(self) -> NDArray[Any]:
         """Codes, if it has an encoding."""
         count, bits = math.prod(self.shape), bits_of(self.dtype)
@@ -170,7 +178,10 @@ def read_tensor(value: Any, data: NDArray[np.uint8]) -> Tensor:
     if layout != _DENSE:
         defect = f"'{name}' is not stored as plain rows"
     use = expect(use, int, f"the use of '{name}'")
-    return Tensor(name, use, dtype, shape, encoding, _content(buffer, data), defect)
+    tensor = Tensor(name, use, dtype, shape, encoding, _content(buffer, data), defect)
+    if tensor.is_static and tensor.lacks_last_value:
+        return replace(tensor, defect=f"Saver has dropped the last fp16 value of '{name}'")
+    return tensor
 
 
 def _content(buffer: Any, data: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
