@@ -19,8 +19,8 @@ double weight_of(const std::vector<InputFault>& faults) {
   return weight;
 }
 
-/// Each failing layer counts 1 and how far off it is in its closest layout, so that of two readings
-/// under which it fails the one that it resembles wins.
+/// Each failing layer counts 1, and how far off it is: as it was read, and in its closest layout.
+/// So of two readings under which it fails, the one that it resembles wins.
 double misfit_of(const Job& job, const Sample& sample) {
   const AlignedSample aligned = align(job, sample, initial_precision(job.options));
   double misfit = weight_of(aligned.input_faults);
@@ -28,10 +28,11 @@ double misfit_of(const Job& job, const Sample& sample) {
                          const Tensor& expected, const Tensor& actual) {
     misfit += weight_of(kernel.input_faults);
     if (!expected || kernel.judgement.status < Status::unchecked) return;
-    const auto layout = closest_layout(actual, expected);
-    const double distance =
-        layout ? relative_distance(expected, layout->apply(actual)) : kUnrelated;
-    misfit += 1 + std::min(distance, kUnrelated);
+    const auto off = [&](const Tensor& tensor) {
+      return std::min(relative_distance(expected, tensor), kUnrelated);
+    };
+    const auto closest = closest_layout(actual, expected);
+    misfit += 1 + off(actual) + off(closest ? closest->apply(actual) : actual);
   };
   judge_kernels(job, sample, aligned, count);
   return misfit;

@@ -194,6 +194,12 @@ def test_a_dump_is_tried_in_the_layouts_that_equal_extents_leave_open(
 
 
 @NETWORKS
+def test_the_layout_is_found_without_the_encodings(tmp_path, network):
+    result = layerdiff.check(*Converted(*network()).write(tmp_path, net_json=False))
+    assert (result.verdict, result.findings) == ("inconclusive", [])
+
+
+@NETWORKS
 @pytest.mark.parametrize("net_json", [False, True])
 def test_a_transposed_output_of_a_dlc_is_a_fault(tmp_path, network, net_json):
     spoil = ("y", exchanged_axes)
@@ -250,7 +256,7 @@ def write_batches(folder, lines, declared=4, spoiled=None, metadata=True):
     return batched(declared)[0], folder / "output", folder / "list.txt"
 
 
-@pytest.mark.parametrize("declared", [4, "n"])
+@pytest.mark.parametrize("declared", [4, "n", 1])
 @pytest.mark.parametrize("metadata", [False, True])
 @pytest.mark.parametrize("spoiled", [None, 6])
 def test_the_folders_of_a_batch_are_one_sample(tmp_path, declared, metadata, spoiled):

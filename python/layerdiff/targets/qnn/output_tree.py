@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ... import _core
 from ...contracts.dump import Dump
 from ...contracts.live import Context
+from ...contracts.model import InputSpec
 from ...contracts.raw_form import CHANNEL_LAST_RANK, Order, RawForm, possible_orders
 from ...inputs.raw import has_free_batch
 from . import conversion, graphs, net_json, sdk
@@ -106,8 +107,7 @@ class OutputTree:
             spec.shape[0] for spec in specs if spec.shape and isinstance(spec.shape[0], int)
         ]
         self._parts = files.count_parts(self._declared | self._forms, self._batches)
-        self._samples = files.samples(self._parts, bool(specs) and has_free_batch(specs))
-        self.input_forms = {name: replace(f, parts=self._parts) for name, f in inputs.items()}
+        self._samples, self.input_forms = self._group(files, specs, inputs)
         """Whoever finds an input's layout from the values writes it here."""
         notes += [
             f"the converted model does not take the input '{name}', though the outputs depend on it"
@@ -117,6 +117,31 @@ class OutputTree:
 
     def __len__(self) -> int:
         return len(self._samples)
+
+    def _group(
+        self, files: ResultFiles, specs: list[InputSpec], inputs: Mapping[str, RawForm]
+    ) -> tuple[list[dict[str, list[Path]]], dict[str, RawForm]]:
+        """The files of each sample, and the forms of its inputs.
+
+        A sample is a batch, unless the converter made the batch out of several of the model's own.
+        """
+        parts = self._parts
+        own = {spec.shape[0] for spec in specs if spec.shape}
+        if parts == 1 or own != {batch // parts for batch in self._batches}:
+            batches = files.samples(parts, bool(specs) and has_free_batch(specs))
+            return batches, {name: replace(form, parts=parts) for name, form in inputs.items()}
+        samples = [
+            {name: [file] for name, file in zip(batch, row, strict=True)}
+            for batch in files.samples(parts, takes_short_batch=True)
+            for row in zip(*batch.values(), strict=True)
+        ]
+        return samples, {name: self._share(form, 1) for name, form in inputs.items()}
+
+    def _share(self, form: RawForm, parts: int) -> RawForm:
+        """The form of so many parts of a batch."""
+        if not form.shape:
+            return form
+        return replace(form, shape=(form.shape[0] // self._parts * parts, *form.shape[1:]))
 
     def take_orders(self, orders: Mapping[str, Order]) -> None:
         """From now on, the results are read as those of inputs in these layouts."""
@@ -187,7 +212,7 @@ class OutputTree:
             return form if math.prod(form.shape) % parts == 0 else None
         if form.shape[0] not in self._batches or form.shape[0] % self._parts:
             return None
-        return replace(form, shape=(form.shape[0] // self._parts * parts, *form.shape[1:]))
+        return self._share(form, parts)
 
     def _taps(self, names: list[str], result: Path) -> dict[str, str]:
         """The tool's name for each tensor, by the name that the core is to see."""
