@@ -32,6 +32,9 @@ class Taken:
         return sum(x.read(name).nbytes for x in recordings for name in x.names())
 
 
+_LAYOUT_HINTS = ("maybe_channel_last", "in_own_layout")
+
+
 class Recorder:
     """Writes a trace, which appears only on `commit`."""
 
@@ -42,6 +45,7 @@ class Recorder:
         self._batches: list[list[int]] = []
         self._origins: list[tuple[int, int | None]] = []
         self._excuses: dict[str, dict[str, str]] = {"fallen_back": {}, "opaque": {}}
+        self._layouts: dict[str, set[str]] = {key: set() for key in _LAYOUT_HINTS}
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -58,6 +62,8 @@ class Recorder:
         self._origins.append((taken.sample, taken.step))
         for key, reasons in self._excuses.items():
             reasons.update(getattr(observation, key))
+        for key, names in self._layouts.items():
+            names.update(getattr(observation, key))
 
     def adopt(self, file: Path) -> None:
         """Adds the samples of another trace."""
@@ -84,11 +90,12 @@ class Recorder:
             for key, tensor in tensors.items():
                 if tensor is not None:
                     self.writer.write("target_tensors", key, tensor)
+        layouts = {key: sorted(names) for key, names in self._layouts.items() if names}
         texts = {
             "batches": self._batches,
             "origins": self._origins,
             "sessions": self.sessions,
-            "environment": {**(environment or {}), **self._excuses},
+            "environment": {**(environment or {}), **self._excuses, **layouts},
         }
         for name, content in texts.items():
             self.writer.write_text(name, json.dumps(content))
@@ -148,6 +155,8 @@ class Trace:
         found = _core.Observation(batches, self.reader.group(f"samples/{index}/outputs"))
         found.fallen_back = self.environment.get("fallen_back", {})
         found.opaque = self.environment.get("opaque", {})
+        for key in _LAYOUT_HINTS:
+            setattr(found, key, set(self.environment.get(key, ())))
         return found
 
     def dump(self, indices: list[int] | None = None) -> Dump:

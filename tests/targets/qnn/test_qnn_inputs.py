@@ -226,6 +226,15 @@ def test_a_transposition_behind_elementwise_layers_is_not_blamed_on_the_first(
     assert [finding.nodes for finding in result.findings] == [nodes]
 
 
+def test_a_trace_keeps_what_is_known_of_the_layouts(bench):
+    graph = converted(images(), "libcnn.so")
+    options = bench.options("cnn.bin", converted=graph, net_json=False)
+    trace = layerdiff.capture(
+        graph.model, "qnn-net-run", graph.inputs, options=options, output=bench.root / "run.h5"
+    )
+    assert layerdiff.check(graph.model, trace).verdict == "match"
+
+
 def test_a_first_sample_of_zeros_does_not_settle_the_layout(bench):
     model, inputs = sequences()
     graph = Converted(model, inputs, quantised=False, keeps_layout=True)
