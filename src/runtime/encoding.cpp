@@ -48,7 +48,9 @@ std::optional<WeightAxes> weight_axes(const Graph& graph, const std::string& ten
     Ints reversed = iota(rank);
     std::ranges::reverse(reversed);
     const Ints order = node.get<Ints>("perm", reversed);
-    if (std::ssize(order) == rank) return WeightAxes{order[axes->output], order[axes->input]};
+    if (std::ssize(order) == rank)
+      return WeightAxes{resolve_axis(order[axes->output], rank),
+                        resolve_axis(order[axes->input], rank)};
   }
   return std::nullopt;
 }
