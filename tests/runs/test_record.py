@@ -84,3 +84,28 @@ def test_a_capture_replays_with_large_weights(cli, tmp_path):
     done = cli("replay t.h5 --target sim:fp16 --out run")
     assert (done.returncode, "first at Y (Mul)" in done.stdout) == (1, True)
     assert cli("repro run -o r").returncode == 0
+
+
+@pytest.mark.skipif(
+    "AzureExecutionProvider" not in ort.get_available_providers(), reason="no Azure"
+)
+def test_a_session_with_every_available_provider_replays_on_the_cpu(tmp_path):
+    model, inputs = cnn()
+    providers = ["AzureExecutionProvider", "CPUExecutionProvider"]
+    with layerdiff.record(tmp_path / "run.h5"):
+        ort.InferenceSession(model.SerializeToString(), providers=providers).run(None, inputs)
+    assert layerdiff.replay(tmp_path / "run.h5").verdict == "match"
+
+
+def test_set_providers_starts_another_session(tmp_path):
+    """ONNX Runtime forgets the disabled passes then."""
+    model, inputs = cnn()
+    with layerdiff.record(tmp_path / "run.h5"):
+        session = ort.InferenceSession(
+            model.SerializeToString(), disabled_optimizers=["GeluFusion"]
+        )
+        session.set_providers(["CPUExecutionProvider"])
+        session.run(None, inputs)
+    assert (
+        "disable" not in layerdiff.replay(tmp_path / "run.h5").to_dict()["environment"]["options"]
+    )

@@ -14,13 +14,15 @@ from ...common import system
 from ...common.recent import COMPILED_MODELS, Recent
 from ...contracts.backend import Arrays, Backend, Sink
 from ...models.onnx.tapping import with_outputs
+from . import placement
 from .options import LEVELS
 from .values import to_array, to_value
 
-_CPU = "CPUExecutionProvider"
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # What the optimiser inserts between the parts of a graph. It computes nothing of the model's.
 _GLUE = {"Transpose", "Reshape", "Cast", "QuantizeLinear", "DequantizeLinear"}
-_LOG_INFO, _LOG_ERRORS = 1, 3
+_LOG_ALL, _LOG_INFO, _LOG_ERRORS = 0, 1, 3
+_MOST_THREADS = 2**31 - 1
 _MOST_REFUSALS_SHOWN = 5
 _SMALLEST_MODEL = (
     '<ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
@@ -34,6 +36,8 @@ _RULES = (
     "EliminateDropout",
     "ExpandElimination",
     "CastElimination",
+    "CastChainElimination",
+    "PreShapeNodeElimination",
     "NoopElimination",
     "DivMulFusion",
     "FuseReluClip",
@@ -45,9 +49,24 @@ _RULES = (
     "ConvBNFusion",
     "Pad_Fusion",
     "MatMul_BatchNormalization_Fusion",
+    "LabelEncoderFusion",
     "ClipQuantRewrite",
     "ReluQuantRewrite",
 )
+
+
+def _passes_in(log: str) -> list[str]:
+    logged = re.findall(r"GraphTransformer (\S+) modified", log)
+    # The search prefers early names, and a rule says more than the transformer that holds it.
+    return list(dict.fromkeys([*_RULES, *logged]))
+
+
+def _start_smallest_model() -> None:
+    """On the CPU, with every pass logged that runs by default."""
+    options = ort.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = _LOG_INFO, 1
+    content = onnx.parser.parse_model(_SMALLEST_MODEL).SerializeToString()
+    ort.InferenceSession(content, options, providers=[_CPU])
 
 
 class OnnxRuntime(Backend, optimising=True):
@@ -64,11 +83,12 @@ class OnnxRuntime(Backend, optimising=True):
             name for name in self._options.pop("disable", "").split(",") if name
         ]
         self._config = {key: self._options.pop(key) for key in list(self._options) if "." in key}
-        if self._level not in LEVELS:
+        levels = [ours for ours, its in LEVELS.items() if hasattr(ort.GraphOptimizationLevel, its)]
+        if self._level not in levels:
             raise InputError(
-                f"onnxruntime's optimization is one of {', '.join(LEVELS)}, not '{self._level}'"
+                f"onnxruntime's optimization is one of {', '.join(levels)}, not '{self._level}'"
             )
-        if not self._threads.isdigit():
+        if not self._threads.isdecimal() or int(self._threads) > _MOST_THREADS:
             raise InputError(f"onnxruntime's threads must be a whole number, not '{self._threads}'")
         if self._provider == _CPU and self._options:
             raise InputError(
@@ -83,6 +103,25 @@ class OnnxRuntime(Backend, optimising=True):
             "provider": self._provider,
             "variants": " ".join(ort.get_available_providers()),
         }
+        self._start_log = ""
+        if notes := self._surprises():
+            self._facts["note"] = "; ".join(notes)
+
+    def _surprises(self) -> list[str]:
+        """What ONNX Runtime does with these options, and does not say."""
+        notes = []
+        if self._provider == _CUDA and "use_tf32" not in self._options:
+            notes.append(
+                "from Ampere on, the CUDA provider multiplies fp32 in TF32, with 10 bits of mantissa; "
+                "-O use_tf32=0 turns that off"
+            )
+        if self._provider == _CPU and self._always_disabled:
+            known = _passes_in(system.standard_error_of(_start_smallest_model))
+            if unknown := [name for name in self._always_disabled if name not in known]:
+                notes.append(
+                    f"'{unknown[0]}' is none of ONNX Runtime's default passes, and it ignores unknown names"
+                )
+        return notes
 
     def describe(self) -> dict[str, Any]:
         return self._facts
@@ -113,10 +152,7 @@ class OnnxRuntime(Backend, optimising=True):
                 # The log ends before the pass that failed. Every pass is logged for any model.
                 self._session(onnx.parser.parse_model(_SMALLEST_MODEL), [], verbose=True)
 
-        log = system.standard_error_of(load)
-        logged = re.findall(r"GraphTransformer (\S+) modified", log)
-        # The search prefers early names, and a rule says more than the transformer that holds it.
-        return list(dict.fromkeys([*_RULES, *logged]))
+        return _passes_in(system.standard_error_of(load))
 
     def _session(self, model: onnx.ModelProto, taps: Sequence[str], verbose: bool) -> Any:
         options = ort.SessionOptions()
@@ -137,14 +173,28 @@ class OnnxRuntime(Backend, optimising=True):
         disabled = list(self._always_disabled)
         if not verbose:  # The log is to name every pass that the search may disable.
             disabled += self.disabled
-        session = ort.InferenceSession(
-            with_outputs(model, taps),
-            options,
-            providers=self._providers(options),
-            disabled_optimizers=disabled,
-        )
-        session.disable_fallback()
-        if self._provider != _CPU:
+        sessions = []
+
+        def start() -> None:
+            sessions.append(
+                ort.InferenceSession(
+                    with_outputs(model, taps),
+                    options,
+                    providers=self._providers(options),
+                    disabled_optimizers=disabled,
+                    enable_fallback=0,  # Or a provider's error is printed, and the CPU takes over.
+                )
+            )
+
+        is_placed = self._provider != _CPU and not verbose
+        if is_placed and placement.is_only_logged():
+            options.log_severity_level = _LOG_ALL
+            self._start_log = system.standard_error_of(start)
+        else:
+            start()
+        (session,) = sessions
+        session.disable_fallback()  # Old versions ignore `enable_fallback`.
+        if is_placed:
             self._check_placement(session, model)
         return session
 
@@ -161,12 +211,11 @@ class OnnxRuntime(Backend, optimising=True):
             raise RuntimeError(
                 f"{self._provider} did not start, and ONNX Runtime fell back to the CPU"
             )
-        parts = session.get_provider_graph_assignment_info()
-        left = [node for part in parts if part.ep_name == _CPU for node in part.get_nodes()]
+        placed = placement.of(session, self._start_log)
         names = {node.name for node in model.graph.node}
         inside_units = {n.name for n in model.graph.node if n.op_type.endswith("uantizeLinear")}
         refusals = self._refusals()
-        for node in left:
+        for node in placed.get(_CPU, ()):
             # The optimiser names what it rewrites "NAME_token_3" or "NAME/SomeFusion".
             own = re.sub(r"(/\w+Fusion/?|_token_\d+|/duplicated)+$", "", node.name)
             name = node.name if node.name in names else own
@@ -174,7 +223,7 @@ class OnnxRuntime(Backend, optimising=True):
                 continue
             reason = f" ({refusals[node.name]})" if node.name in refusals else ""
             self.fallen_back[name] = f"{node.op_type} fell back to the CPU{reason}"
-        if left and all(part.ep_name != self._provider for part in parts):
+        if _CPU in placed and self._provider not in placed:
             shown = list(refusals.items())[:_MOST_REFUSALS_SHOWN]
             raise RuntimeError(
                 f"{self._provider} took no node, so the whole model fell back to the CPU"

@@ -34,7 +34,16 @@ SAFE_OPTIONS = (
     "trt_bf16_enable",
     "trt_int8_enable",
     # The OpenVINO provider's.
+    "device_type",
     "precision",
+    # The Core ML provider's, in lower case.
+    "modelformat",
+    "mlcomputeunits",
+    "requirestaticinputshapes",
+    "enableonsubgraphs",
+    "allowlowprecisionaccumulationongpu",
+    # The XNNPACK provider's.
+    "intra_op_num_threads",
     # The QNN provider's.
     "soc_model",
     "htp_arch",
@@ -49,6 +58,7 @@ LEVELS = {
     "none": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
     "extended": "ORT_ENABLE_EXTENDED",
+    "layout": "ORT_ENABLE_LAYOUT",  # From version 1.23.
     "all": "ORT_ENABLE_ALL",
 }
 """ONNX Runtime's name for each value of `optimization`."""

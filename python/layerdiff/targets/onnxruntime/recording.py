@@ -34,8 +34,13 @@ def _model(session: Any) -> Any:
         raise InputError(str(error)) from None
 
 
+def _provider(session: Any) -> str:
+    """The first that computes. The CPU's wheels list Azure's first, which takes no node."""
+    return str(next(name for name in session.get_providers() if name != "AzureExecutionProvider"))
+
+
 def _options(session: Any, disabled: Any) -> dict[str, str]:
-    settings, provider = session.get_session_options(), session.get_providers()[0]
+    settings, provider = session.get_session_options(), _provider(session)
     levels = {theirs: ours for ours, theirs in LEVELS.items()}
     options = {
         "optimization": levels.get(settings.graph_optimization_level.name, "all"),
@@ -59,7 +64,7 @@ class _Listener:
 
     def _number(self, session: Any, disabled: Any = None) -> int:
         if session not in self._sessions:
-            provider = session.get_providers()[0]
+            provider = _provider(session)
             target = "qnn" if provider.startswith("QNN") else f"onnxruntime:{provider}"
             self._sessions[session] = self._log.add_session(
                 _model(session), target, _options(session, disabled)
@@ -70,6 +75,11 @@ class _Listener:
         call()
         with self._log.guarded():  # The model is stored now, since its file may be a temporary one.
             self._number(session, keywords.get("disabled_optimizers"))
+
+    def moved(self, call: Callable[[], Any], session: Any, *_: Any, **__: Any) -> None:
+        """`set_providers` starts the session anew, without its disabled passes."""
+        call()
+        self._sessions.pop(session, None)
 
     def ran(self, call: Callable[[], Any], session: Any, *arguments: Any, **keywords: Any) -> Any:
         given = dict(zip(("output_names", "input_feed"), arguments, strict=False)) | keywords
@@ -146,6 +156,7 @@ def listening(log: CallLog) -> Iterator[None]:
     listener = _Listener(log)
     with ExitStack() as stack:
         _patch(stack, ort.InferenceSession, "__init__", listener.created)
+        _patch(stack, ort.InferenceSession, "set_providers", listener.moved)
         _patch(stack, ort.InferenceSession, "run", listener.ran)
         _patch(stack, ort.InferenceSession, "run_with_ort_values", listener.ran)
         _patch(stack, ort.InferenceSession, "run_with_iobinding", listener.ran_bound)

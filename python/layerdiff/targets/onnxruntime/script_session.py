@@ -33,7 +33,13 @@ def run_session(
     providers: Any = None,
 ) -> Any:
     ort = import_onnxruntime()
-    session = ort.InferenceSession(model, settings, providers, disabled_optimizers=disabled)
+    session = ort.InferenceSession(
+        model, settings, providers, disabled_optimizers=disabled, enable_fallback=0
+    )
+    session.disable_fallback()
+    for provider, _ in providers or ():
+        if provider not in session.get_providers():
+            raise RuntimeError(f"{provider} did not start, and ONNX Runtime fell back to the CPU")
     for value in session.get_inputs():
         if "float16" in value.type:  # A converted model may take its inputs in another type.
             inputs[value.name] = inputs[value.name].astype("float16")

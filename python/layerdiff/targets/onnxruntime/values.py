@@ -11,6 +11,8 @@ import onnx
 import onnxruntime as ort
 from numpy.typing import NDArray
 
+_PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
+
 
 def to_value(array: NDArray[Any], element_type: int) -> Any:
     if array.dtype.isbuiltin == 1:
@@ -24,8 +26,8 @@ def to_array(value: Any) -> NDArray[Any]:
     if dtype.isbuiltin == 1:
         return np.asarray(value.numpy())
     # NumPy has no such type, so the bytes are read as ONNX would store them.
-    count = math.prod(value.shape())
-    size = (count + 1) // 2 if dtype.name.endswith("int4") else count * dtype.itemsize
+    bits = _PACKED_BITS.get(dtype.name, 8 * dtype.itemsize)
+    size = math.ceil(math.prod(value.shape()) * bits / 8)
     tensor = onnx.TensorProto(
         data_type=value.element_type(),
         dims=value.shape(),
