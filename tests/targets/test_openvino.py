@@ -43,3 +43,11 @@ def test_a_quantised_model_has_no_defect():
 def test_a_wrong_device_or_option_is_refused(cli, target, message):
     done = cli(f"check model.onnx --target {target}")
     assert done.returncode == 2 and message in done.stderr
+
+
+@pytest.mark.parametrize("device", ["auto:cpu", "hetero:cpu"])
+def test_a_virtual_device_takes_the_properties_of_its_devices(device):
+    model, inputs = networks.cnn()
+    options = {"precision": "fp32", "inference_num_threads": 1, "performance_hint": "latency"}
+    result = layerdiff.check(model, f"openvino:{device}", inputs, options=options)
+    assert (result.verdict, result.to_dict()["environment"]["devices"]) == ("match", "CPU")

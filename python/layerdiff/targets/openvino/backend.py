@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,14 @@ from ...contracts.backend import Arrays, Backend, Sink
 from ...models.onnx.tapping import with_outputs
 from .options import PASSES, PRECISION_HINT, properties, without
 
+_VIRTUAL_DEVICES = ("AUTO", "HETERO", "MULTI")
+_CACHE_FOLDER = "CACHE_DIR"  # The core's own property, which the CPU does not list.
+
+
+def _families(device: str) -> list[str]:
+    """AUTO, GPU and CPU for "AUTO:GPU.1,-CPU"."""
+    return re.findall(r"[A-Z_]+", device) or [device]
+
 
 class OpenVino(Backend, optimising=True):
     """Options: `precision`, `disable`, and the device's own properties."""
@@ -26,15 +35,21 @@ class OpenVino(Backend, optimising=True):
         self._core = self._openvino.Core()
         self._device = variant.upper() or "CPU"
         devices = self._core.available_devices
-        family = self._device.partition(":")[0].partition(".")[0]
-        if family not in ("AUTO", "HETERO", "MULTI", *(name.partition(".")[0] for name in devices)):
+        family, *members = _families(self._device)
+        present = {_families(name)[0] for name in devices}
+        if family not in (*_VIRTUAL_DEVICES, *present) or not present.issuperset(members):
             raise InputError(
                 f"OpenVINO has no device '{variant}' here; it has {', '.join(devices)}"
             )
+        self._is_virtual = family in _VIRTUAL_DEVICES
         self._config = properties(options)
         self._passes = list(PASSES) if family == "CPU" else []
-        known = self._core.get_property(self._device, "SUPPORTED_PROPERTIES")
-        if unknown := self._config.keys() - {*known, PRECISION_HINT, *without(self._passes)}:
+        # A virtual device answers only under its bare name, and hands properties on to the others.
+        asked = [family, *(members or present)] if self._is_virtual else [self._device]
+        known = {PRECISION_HINT, _CACHE_FOLDER, *without(self._passes)}
+        for device in asked:
+            known.update(self._core.get_property(device, "SUPPORTED_PROPERTIES"))
+        if unknown := self._config.keys() - known:
             raise InputError(
                 f"OpenVINO's {self._device} has no option '{min(unknown).lower()}'; "
                 "it takes precision, disable and its properties"
@@ -55,7 +70,7 @@ class OpenVino(Backend, optimising=True):
             return
         compiled = self._compile(model, [value.name for value in model.graph.output])
         used = set()
-        if self._device != "AUTO":
+        if not self._is_virtual:
             used.add(str(compiled.get_property(PRECISION_HINT).get_type_name()))
         for node in compiled.get_runtime_model().get_ops():
             info = node.get_rt_info()
@@ -67,7 +82,8 @@ class OpenVino(Backend, optimising=True):
             self.precision = "fp16"
         else:
             self.precision = "model"
-        self._facts["devices"] = " ".join(compiled.get_property("EXECUTION_DEVICES"))
+        devices = compiled.get_property("EXECUTION_DEVICES")
+        self._facts["devices"] = devices if isinstance(devices, str) else " ".join(devices)
 
     def run(self, model: onnx.ModelProto, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
         compiled = self._compile(model, taps)

@@ -9,6 +9,7 @@ from ...contracts.switch import Switch
 
 PRECISION_HINT = "INFERENCE_PRECISION_HINT"
 _HINTS = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+_MODES = ("PERFORMANCE_HINT", "EXECUTION_MODE_HINT")  # Their values are in capitals too.
 
 PASSES = {"snippets": ("SNIPPETS_MODE", "DISABLE"), "low_precision": ("LP_TRANSFORMS_MODE", "NO")}
 """The rewrites that the CPU plug-in can leave out, each with its property, which it does not list:
@@ -46,6 +47,7 @@ def properties(options: dict[str, str]) -> dict[str, str]:
         if hint not in (*_HINTS, *_HINTS.values()):
             raise InputError(f"OpenVINO's precision is one of {', '.join(_HINTS)}, not '{hint}'")
         config[PRECISION_HINT] = _HINTS.get(hint, hint)
+    config |= {key: config[key].upper() for key in _MODES if key in config}
     disabled = config.pop("DISABLE", "").split(",")
     return config | without(filter(None, disabled))
 
