@@ -1,5 +1,6 @@
 """Files that other tools wrote, and extras that are missing."""
 
+import io
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 import layerdiff
 import networks
+from layerdiff.tensor_files import polygraphy
 from networks import blamed
 
 
@@ -59,6 +61,29 @@ def test_what_polygraphy_saved(cli, tmp_path):
     done = cli("check model.onnx --target out.json --inputs in.json --json -")
     coverage = json.loads(done.stdout)["coverage"]
     assert (done.returncode, coverage["layers"], coverage["samples"]) == (0, 13, 2)
+
+
+def test_polygraphys_folders_of_iterations(tmp_path, spoilt):
+    comparator = pytest.importorskip("polygraphy.comparator")
+    model, inputs, tensors = spoilt
+    (tmp_path / "outputs").mkdir()
+    for i in range(2):
+        results = comparator.RunResults([("r", [comparator.IterationResult(tensors)])])
+        results.save(str(tmp_path / "outputs" / f"{i:010}.json"))
+    pytest.importorskip("polygraphy.json").save_json(inputs, str(tmp_path / "0000000000.json"))
+    result = layerdiff.check(model, tmp_path / "outputs", [tmp_path / "0000000000.json"] * 2)
+    assert (blamed(result), result.to_dict()["coverage"]["samples"]) == ([("C2", "defect")], 2)
+    results.save(str(tmp_path / "run.results"))
+    assert blamed(layerdiff.check(model, tmp_path / "run.results", inputs)) == [("C2", "defect")]
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez])
+def test_the_old_arrays_that_polygraphy_still_reads(tmp_path, save):
+    x, content = networks.noise(2, 3), io.BytesIO()
+    save(content, x)
+    entry = {"array": content.getvalue().decode("latin-1"), "polygraphy_class": "ndarray"}
+    (tmp_path / "in.json").write_text(json.dumps([{"x": entry}]))
+    np.testing.assert_array_equal(polygraphy.read(tmp_path / "in.json")[0]["x"](), x)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ...tensor_files.trace import Trace
 
 _HDF5_SIGNATURE = b"\x89HDF"
 _ZIP_SIGNATURE = b"PK"
+_POLYGRAPHY_START = re.compile(rb'\{\s*"lst":')
 
 
 def read_trace(file: Path, context: Context | None) -> Dump | None:
@@ -39,10 +41,21 @@ def read_safetensors(file: Path, context: Context | None) -> Dump | None:
 
 
 def read_polygraphy(file: Path, context: Context | None) -> Dump | None:
-    if file.suffix.lower() != ".json":
+    """Polygraphy writes JSON under any extension."""
+    if file.suffix.lower() != ".json" and not _POLYGRAPHY_START.match(first_bytes(file)):
         return None
+    return _polygraphy_dump(file.name, [file], context)
+
+
+def read_polygraphy_folder(folder: Path, context: Context | None) -> Dump | None:
+    """`--save-outputs` writes a numbered file for each iteration, if its path has no extension."""
+    files = sorted((file for file in folder.glob("*.json") if file.stem.isdecimal()), key=natural)
+    return _polygraphy_dump(f"{folder.resolve().name}/", files, context) if files else None
+
+
+def _polygraphy_dump(name: str, files: list[Path], context: Context | None) -> Dump:
     runner = context.options.get("runner") if context else None
-    dump = Dump.of_readers(file.name, polygraphy.read(file, runner))
+    dump = Dump.of_readers(name, [x for file in files for x in polygraphy.read(file, runner)])
     dump.options = ("runner",)
     return dump
 

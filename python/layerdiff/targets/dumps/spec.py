@@ -14,6 +14,9 @@ SPECS = [
             ".safetensors": readers.read_safetensors,
             "Polygraphy": readers.read_polygraphy,
         },
-        dump_folders={".npy files": readers.read_npy_folder},
+        dump_folders={
+            ".npy files": readers.read_npy_folder,
+            "Polygraphy's iterations": readers.read_polygraphy_folder,
+        },
     )
 ]
