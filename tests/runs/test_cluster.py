@@ -1,5 +1,6 @@
 """A real Dask scheduler and real workers, as processes on loopback."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -67,6 +68,15 @@ def test_the_result_equals_the_serial_one(cluster, target):
     assert comparable(shared.to_dict()) == comparable(
         layerdiff.check(model, target, given, **keywords).to_dict()
     )
+
+
+def test_a_module_that_the_workers_lack_is_named(cluster, tmp_path, monkeypatch):
+    source = "import layerdiff\nclass Mine(layerdiff.Backend):\n    def run(self, *_): pass\n"
+    (tmp_path / "only_here.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    backend = importlib.import_module("only_here").Mine()
+    with pytest.raises(layerdiff.InputError, match=r"worker lacks a module.*only_here"):
+        layerdiff.check(cnn()[0], backend, client=cluster[0])
 
 
 def test_a_worker_is_killed_midway(cluster, tmp_path):

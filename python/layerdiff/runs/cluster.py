@@ -19,6 +19,7 @@ from typing import Any
 import distributed
 
 from .. import _core
+from ..common.environment import VERSION
 from ..contracts.backend import Arrays
 from ..driving import launcher
 from .checker import Checker
@@ -42,7 +43,7 @@ def examine(
     job = Job(checker, wants_tensors)
     client = cluster.client or _connect(stack, cluster)
     stack.callback(_withdraw, client, job.name)
-    client.register_plugin(job)
+    _hand_out(client, job)
     diagnosis = checker.diagnosis
     flying: deque[tuple[int, Arrays, bytes, Any]] = deque()
     stack.callback(flying.clear)
@@ -74,6 +75,18 @@ def examine(
             room = max(1, len(flying), _IN_FLIGHT_PER_THREAD * sum(client.nthreads().values()))
 
 
+def _hand_out(client: Any, job: Job) -> None:
+    try:
+        client.register_plugin(job)
+    except Exception as error:
+        # Old versions of Dask raise a plain Exception that quotes the worker's.
+        if "ModuleNotFoundError" not in repr(error):
+            raise
+        raise _core.InputError(
+            f"a Dask worker lacks a module ({error}); each needs layerdiff {VERSION} and the target"
+        ) from None
+
+
 class _Task:
     def __init__(self, *arguments: Any) -> None:
         self._arguments = arguments
@@ -94,6 +107,12 @@ def _wait(client: Any, future: Any, index: int) -> Report:
                 seen = time.monotonic()
         except distributed.KilledWorker:
             raise _core.TargetError(f"sample {index} ended every worker that took it") from None
+        except RuntimeError as error:
+            if "deserialization of the task graph" not in str(error):
+                raise
+            raise _core.InputError(
+                f"the Dask scheduler cannot read our tasks; it needs layerdiff {VERSION} too"
+            ) from None
         except (CancelledError, distributed.comm.CommClosedError):
             raise _core.TargetError("the Dask scheduler went away") from None
     raise _core.TargetError(f"the cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s")
