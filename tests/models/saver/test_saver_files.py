@@ -143,6 +143,18 @@ def test_several_graphs_are_all_checked_unless_one_is_chosen(tmp_path):
         layerdiff.check(file, "sim:fp16", options={"graph": "third"})
 
 
+def test_a_dump_of_several_graphs_is_checked_one_graph_at_a_time(tmp_path):
+    file = small(small(name="first"), "second").write(tmp_path)
+    for graph, y in (("first", Y), ("second", -Y)):
+        (folder := tmp_path / f"output/{graph}/Result_0").mkdir(parents=True)
+        y.tofile(folder / "y.raw")
+    for graph, verdict in (("first", "match"), ("second", "divergent")):
+        result = layerdiff.check(file, tmp_path / "output", options={"graph": graph})
+        assert result.verdict == verdict
+    with pytest.raises(layerdiff.InputError, match="choose one with -O graph=NAME"):
+        layerdiff.check(file, tmp_path / "output")
+
+
 def split_model(link):
     """The second part is run on what lay in memory."""
     script = small(name="QNNExecutionProvider_7_1_0").graph("QNNExecutionProvider_7_2_1")

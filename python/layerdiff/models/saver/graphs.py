@@ -88,7 +88,7 @@ def _links(graphs: Sequence[Graph]) -> dict[Tensor, Tensor]:
     def key(tensor: Tensor) -> object:
         return tensor.name, tensor.dtype, tensor.shape, tensor.encoding
 
-    links = {}
+    links: dict[Tensor, Tensor] = {}
     earlier: dict[object, Tensor] = {}
     for graph in graphs:
         links |= {t: earlier[key(t)] for t in graph.inputs if key(t) in earlier}

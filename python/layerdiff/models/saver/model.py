@@ -9,10 +9,10 @@ from pathlib import Path
 import onnx
 
 from ..._core import InputError
-from ...reports.wording import some
 from ...contracts.backend import Arrays
 from ...contracts.model import CHIP
 from ...contracts.model_format import OutsideEvaluator
+from ...reports.wording import some
 from ..onnx.model import Held, OnnxModel
 from .c_source import SourceError
 from .graphs import Choice
@@ -37,6 +37,11 @@ class SaverModel(OnnxModel):
         held = Held(translation.model(), None, file.name, digest.hexdigest())
         super().__init__(held, role, outside)
         self.path = file
+        self.chosen_graph = graph
+        self.graph_names = [chosen.name for chosen in choice.graphs]
+        names = translation.builder.held | translation.builder.output_names
+        self.tensors = {name: tensor for tensor, name in names.items()}
+        """QNN's own, but for the static ones."""
         self._taps = taps(translation)
         self._runnable = runnable(translation)
         if recording.soc_model is not None:

@@ -56,12 +56,12 @@ def _add_stand_in(step: Step) -> None:
     """In place of an unknown node, its largest operand is repeated, so that the layers below have
     values to work on. Plain integers may be indices, so they are zeros."""
     held = step.builder.held
-    operands = [t for t in step.node.inputs if t in held and math.prod(t.shape)]
-    source = max(operands, key=lambda tensor: math.prod(tensor.shape), default=None)
+    operands = [t for t in step.node.inputs if t in held and t.size]
+    source = max(operands, key=lambda tensor: tensor.size, default=None)
     for result in step.node.outputs:
-        count = math.prod(result.shape)
+        count = result.size
         if source and count and result.is_real:
-            size = math.prod(source.shape)
+            size = source.size
             values = step.inner("Reshape", held[source], step.constant([size]))
             if size < count:
                 values = step.inner("Tile", values, step.constant([math.ceil(count / size)]))

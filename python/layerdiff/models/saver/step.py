@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -246,6 +246,10 @@ class Step:
         """`name` is a result of one of this step's nodes, and becomes QNN's tensor."""
         maker = next(node for node in reversed(self.builder.nodes) if name in node.output)
         maker.output[list(maker.output).index(name)] = self.builder.held[tensor]
+
+
+Rule = Callable[[Step], None]
+"""Expresses one of QNN's operators."""
 
 
 def _axis_after_reshape(axis: int, old: Sequence[int], new: Sequence[int]) -> int:

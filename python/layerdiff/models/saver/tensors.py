@@ -115,27 +115,30 @@ class Tensor:
         return self.use in _READ_BY_APP
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def is_real(self) -> bool:
         return self.encoding is not None or "float" in self.dtype.name
 
     @property
     def lacks_last_value(self) -> bool:
         """Saver writes fp16 numbers in pairs, and drops an odd one."""
-        count = math.prod(self.shape)
-        if self.dtype != np.float16 or self.content is None or count % 2 == 0:
+        if self.dtype != np.float16 or self.content is None or self.size % 2 == 0:
             return False
-        return self.content.size == (count - 1) * self.dtype.itemsize
+        return self.content.size == (self.size - 1) * self.dtype.itemsize
 
     def values(self) -> NDArray[Any]:
         """Codes, if it has an encoding."""
-        count, bits = math.prod(self.shape), bits_of(self.dtype)
+        count, bits = self.size, bits_of(self.dtype)
         needed = math.ceil(count * bits / 8)
         if self.content is None or self.content.size < needed:
             held = 0 if self.content is None else self.content.size
             raise SourceError(f"gives {held} bytes for '{self.name}', which takes {needed}")
         content = self.content[:needed]
         if self.dtype == np.bool_:
-            return (content != 0).reshape(self.shape)
+            return content.astype(np.bool_).reshape(self.shape)
         if bits == _NIBBLE:  # The first of two codes is in the low half of a byte.
             halves = np.stack([content % 16, content // 16], axis=-1)
             return halves.reshape(-1)[:count].view(self.dtype).reshape(self.shape)

@@ -44,6 +44,7 @@ class Lowering:
             *(o for n in graph.node for o in n.output),
         ]
         self._readers = {name: node for node in graph.node for name in node.input[:1]}
+        self._dequantised = {n.output[0] for n in graph.node if n.op_type == "DequantizeLinear"}
         self.outputs = {value.name for value in graph.output}
         self.aligned = (
             self.align(n for n, t in net.tensors.items() if not t.is_static) if net else {}
@@ -75,8 +76,10 @@ class Lowering:
 
     def tap(self, own: str, quantised: bool) -> str:
         """The name, in the graph that the target runs, of the real numbers in a tensor's file."""
+        if own in self.outputs and (own in self._encoded or own in self._dequantised):
+            return own
         if own in self._encoded:
-            return own if own in self.outputs else f"{own}/dequantised"
+            return f"{own}/dequantised"
         name = own
         while quantised and (reader := self._readers.get(name)):
             if reader.op_type not in ("QuantizeLinear", "DequantizeLinear"):

@@ -9,7 +9,7 @@ from ...contracts.backend import Arrays
 from ...contracts.live import Context, Live, Lost, Runner
 from ...contracts.raw_form import laid_out
 from ...inputs.layouts import Orders, choose_orders, is_uniform
-from . import conversion, deployment, feeding, launcher
+from . import conversion, deployment, feeding, launcher, saver_net
 from .deployment import Deployment
 from .feeding import Feeder
 from .launcher import Launcher
@@ -30,7 +30,9 @@ class NetRun(Runner):
         self._context = context
         self.deployment = Deployment(options, context.notes)
         self.profile = "htp" if self.deployment.choice.backend == "htp" else None
-        net = conversion.find(options, context.model.path, context.source.path, notes=context.notes)
+        net = saver_net.net_of(context.model) or conversion.find(
+            options, context.model.path, context.source.path, notes=context.notes
+        )
         self.lowering = Lowering(context.model, net, dict(context.names))
         context.names.clear()
         self._graph = self.lowering.graph or context.model.graph

@@ -18,7 +18,8 @@ from ...contracts.live import Context
 from ...contracts.model import InputSpec
 from ...contracts.raw_form import CHANNEL_LAST_RANK, Order, RawForm, possible_orders
 from ...inputs.raw import has_free_batch
-from . import conversion, graphs, net_json, sdk
+from ...models.saver.model import SaverModel
+from . import conversion, graphs, net_json, saver_net, sdk
 from .graphs import GraphResults
 from .intake import AS_DECLARED, Shapes
 from .lowering import Lowering
@@ -44,16 +45,20 @@ def open_tree(folder: Path, context: Context | None) -> Dump:
         tree = OutputTree(graphs.find(folder, "", None, []), None, [])
         return Dump(name, len(tree), tree.observation)
     options, notes = context.options, context.notes
-    net = conversion.find(options, context.model.path, context.source.path)
-    if net and "net_json" not in options:
-        notes.append(f"names, layouts and encodings are those of {net.file.name}")
+    model, graph = context.model, options.get("graph", "")
+    if isinstance(model, SaverModel):
+        net, graph = saver_net.net_of(model), model.chosen_graph or ""
+    else:
+        net = conversion.find(options, model.path, context.source.path)
+        if net and "net_json" not in options:
+            notes.append(f"names, layouts and encodings are those of {net.file.name}")
     if not net and "model" in options:
         raise _core.InputError(
             f"{options['model']} is no .dlc, and has no _net.json beside it; {_GIVE_JSON}"
         )
-    lowering = Lowering(context.model, net, dict(context.names))
+    lowering = Lowering(model, net, dict(context.names))
     context.names.clear()
-    found = graphs.find(folder, options.get("graph", ""), lowering, notes)
+    found = graphs.find(folder, graph, lowering, notes)
     tree = OutputTree(found, lowering, notes)
     # The folder does not say which backend wrote it, and the HTP is the usual one.
     environment: dict[str, Any] = {"profile": "htp"}

@@ -15,10 +15,13 @@ import onnxruntime as ort
 from ..._core import InputError
 from ...common import extras, system
 from ...contracts.backend import Arrays, Sink
+from ...contracts.model import CHIP
 from ..onnxruntime.backend import OnnxRuntime
-from .chips import emulated_chip, stated_chip
+from .chips import Chip, emulated_chip, stated_chip
 
 _PROVIDER = "QNNExecutionProvider"
+# A clamp is merged into the quantiser, and the optimiser carries quantisers across a move.
+_PART_OF_UNIT = ("Relu", "Clip", "Transpose", "Reshape")
 
 
 class Qnn(OnnxRuntime):
@@ -37,15 +40,14 @@ class Qnn(OnnxRuntime):
         ort.register_execution_provider_library(_PROVIDER, package.get_library_path())
         emulated = variant == "htp" and system.architecture() in ("x86_64", "AMD64")
         self._facts.update(variants="htp gpu", onnxruntime_qnn=package.__version__)
-        self._chip = stated_chip(self._options.get("soc_model"))
-        if self._chip:
-            self._facts["soc_model"] = self._options["soc_model"]
+        self._chip: Chip | None = None
+        stated = stated_chip(options.get("soc_model"))
+        htp_arch = options.get("htp_arch", "0")  # 0 stands for none.
+        self._is_chip_open = emulated and not stated and htp_arch == "0"
+        if stated:
+            self._run_as(stated, options["soc_model"])
         elif emulated:
-            htp_arch = self._options.get("htp_arch", "0")  # 0 stands for none.
-            self._chip = emulated_chip("" if htp_arch == "0" else htp_arch)
-            self._facts["soc_model"] = self._chip.name
-        if self._chip:
-            self._options["soc_model"] = str(self._chip.soc_model)
+            self._run_as(emulated_chip("" if htp_arch == "0" else htp_arch))
         if emulated:
             self._facts["simulated"] = True
         self._options.setdefault("backend_path", getattr(package, f"get_qnn_{variant}_path")())
@@ -57,6 +59,11 @@ class Qnn(OnnxRuntime):
         self._folder = ""
         self._lack_of_fp16: str | None = None
 
+    def _run_as(self, chip: Chip, name: str = "") -> None:
+        self._chip = chip
+        self._facts["soc_model"] = name or chip.name
+        self._options["soc_model"] = str(chip.soc_model)
+
     @staticmethod
     def _provider_named(variant: str) -> str:
         return _PROVIDER
@@ -64,6 +71,9 @@ class Qnn(OnnxRuntime):
     def prepare(self, model: onnx.ModelProto) -> None:
         if not self._is_htp:
             return
+        recorded = next((e.value for e in model.metadata_props if e.key == CHIP), None)
+        if self._is_chip_open and (chip := stated_chip(recorded)):
+            self._run_as(chip)
         if _is_all_quantised(model.graph):
             self.precision = "model"
         elif self._chip is None or self._chip.fp16:
@@ -120,7 +130,7 @@ def _is_all_quantised(graph: onnx.GraphProto) -> bool:
             depth[node.output[0]] = 0
         elif node.op_type not in ("QuantizeLinear", "Shape") and depth.keys() & set(node.input):
             deepest = max(depth.get(name, 0) for name in node.input)
-            if node.op_type not in ("Relu", "Clip"):  # Those are merged into the quantiser.
+            if node.op_type not in _PART_OF_UNIT:
                 deepest += 1
             depth.update(dict.fromkeys(node.output, deepest))
     quantised = any(node.op_type == "QuantizeLinear" for node in graph.node)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from ..step import Step
+from ..step import Rule
 from . import elementwise, movement, normalisations, products, recurrent, windows
 
 PACKAGE = "qti.aisw"
-RULES: dict[str, Callable[[Step], None]] = {
+RULES: dict[str, Rule] = {
     **elementwise.RULES,
     **movement.RULES,
     **normalisations.RULES,

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from onnx import helper
 
 from ..builder import Inexpressible
-from ..step import Step
+from ..step import Rule, Step
 
-Rule = Callable[[Step], None]
+_HARMLESS_THRESHOLD = 20  # Above its threshold, QNN's Softplus is x. Above this, so is any in fp32.
 
 
-def _as(op: str, **attributes: int) -> Rule:
+def _as(op: str, **attributes: Any) -> Rule:
     return lambda step: step.result(op, *step.operands(), **attributes)
 
 
@@ -49,24 +49,23 @@ def _hard_sigmoid(step: Step) -> None:
 
 
 def _softplus(step: Step) -> None:
-    """Above a threshold, QNN returns x itself. From 20 on, so does float32."""
-    least_harmless_threshold = 20
-    threshold = step.number("threshold", least_harmless_threshold)
-    if step.number("beta", 1) != 1 or threshold < least_harmless_threshold:
+    threshold = step.number("threshold", _HARMLESS_THRESHOLD)
+    if step.number("beta", 1) != 1 or threshold < _HARMLESS_THRESHOLD:
         raise Inexpressible("it has its own beta or threshold")
     step.result("Softplus", step.operand(0))
 
 
 def _is_inf(step: Step) -> None:
-    signs = {name: step.integer(name, 1) for name in ("detect_negative", "detect_positive")}
-    step.result("IsInf", step.operand(0), order=None, reshaped=False, **signs)
+    negative, positive = step.integer("detect_negative", 1), step.integer("detect_positive", 1)
+    step.result("IsInf", step.operand(0), detect_negative=negative, detect_positive=positive)
 
 
 def _cast(step: Step) -> None:
     """It takes codes as plain integers."""
     (output,) = step.node.outputs
     to = helper.np_dtype_to_tensor_dtype(output.dtype)
-    step.rename(*step.principal("Cast", [step.codes(0)], 1, to=to), output)
+    (result,) = step.principal("Cast", [step.codes(0)], 1, to=to)
+    step.rename(result, output)
 
 
 def _convert(step: Step) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..builder import Inexpressible
-from ..step import Step
+from ..step import Rule, Step
 
 _REDUCTIONS = ("none", "add", "mul", "max")
 
@@ -131,7 +131,7 @@ def _one_hot(step: Step) -> None:
     step.result("OneHot", step.indices(0), depth, values, axis=step.integer("axis", -1))
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     **dict.fromkeys(("Reshape", "Squeeze", "ExpandDims"), _reshape),
     "Transpose": _transpose,
     "Concat": _concat,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....contracts.raw_form import channel_first
 from ..builder import Inexpressible
-from ..step import Step
+from ..step import Rule, Step
 from .layout import inverse, on_image
 
 
@@ -115,7 +115,7 @@ def _local_response(step: Step) -> None:
     )
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "Softmax": partial(_softmax, "Softmax"),
     "LogSoftmax": partial(_softmax, "LogSoftmax"),
     "LayerNorm": _layer_norm,

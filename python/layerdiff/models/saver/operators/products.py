@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from ..step import Step
+from ..step import Rule, Step
 
 
 def _fully_connected(step: Step) -> None:
@@ -48,7 +48,7 @@ def _cumulative_sum(step: Step) -> None:
     )
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     "FullyConnected": _fully_connected,
     "MatMul": _mat_mul,
     "CumulativeSum": _cumulative_sum,

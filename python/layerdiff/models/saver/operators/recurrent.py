@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from ..builder import Inexpressible
-from ..step import Step
+from ..step import Rule, Step
 
 _SEQUENCE_RANK = 3
 # The positions among QNN's operands, in ONNX's order of gates. An LSTM's are input, output, forget
@@ -88,4 +88,4 @@ def _gru(step: Step) -> None:
     _finish(step, *_run(step, "GRU", weights, _GRU_STATES, units, linear_before_reset=linear))
 
 
-RULES = {"Lstm": _lstm, "Gru": _gru}
+RULES: dict[str, Rule] = {"Lstm": _lstm, "Gru": _gru}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..builder import Inexpressible
-from ..step import Step
+from ..step import Rule, Step
 from .layout import on_image
 
 
@@ -125,7 +125,7 @@ def _space_to_depth(step: Step) -> None:
     on_image(step, "SpaceToDepth", blocksize=_block_size(step))
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     **dict.fromkeys(("Conv1d", "Conv2d", "Conv3d"), _convolution),
     **dict.fromkeys(("DepthWiseConv1d", "DepthWiseConv2d"), partial(_convolution, depthwise=True)),
     **{f"TransposeConv{axes}d": _transposed_convolution for axes in (1, 2, 3)},
