@@ -61,6 +61,17 @@ def qnn_files(folder, monkeypatch):
     return lambda: device.write_tree(folder / "inputs/output", [device.run()])
 
 
+def saver_files(folder):
+    if not importlib.util.find_spec("onnxruntime_qnn"):
+        pytest.skip("Qualcomm's Saver is not installed")
+    from saver_recording import record
+
+    model, inputs = networks.cnn()
+    record(folder, model, inputs)
+    (folder / "output/Result_0").mkdir(parents=True)
+    networks.tapped(model, inputs)["y"].tofile(folder / "output/Result_0/y.raw")
+
+
 def executorch_files(folder):
     pytest.importorskip("executorch")
     import executorch_programs as recorded
@@ -84,6 +95,8 @@ def test_commands(page, cli, tmp_path, monkeypatch):
     run_on_device = qnn_files(tmp_path, monkeypatch) if page.name == "qnn.md" else None
     if page.name == "pytorch.md":
         executorch_files(tmp_path)
+    if page.name == "saver.md":
+        saver_files(tmp_path)
     for line in commands(page):
         done = subprocess.run(line, shell=True, cwd=tmp_path, capture_output=True, text=True)
         expected = re.search(r"# exits (\d)", line)

@@ -66,12 +66,14 @@ def test_what_polygraphy_saved(cli, tmp_path):
 def test_polygraphys_folders_of_iterations(tmp_path, spoilt):
     comparator = pytest.importorskip("polygraphy.comparator")
     model, inputs, tensors = spoilt
+    save_json = pytest.importorskip("polygraphy.json").save_json
     (tmp_path / "outputs").mkdir()
+    (tmp_path / "inputs").mkdir()
     for i in range(2):
+        save_json(inputs, str(tmp_path / "inputs" / f"{i:010}.json"))
         results = comparator.RunResults([("r", [comparator.IterationResult(tensors)])])
         results.save(str(tmp_path / "outputs" / f"{i:010}.json"))
-    pytest.importorskip("polygraphy.json").save_json(inputs, str(tmp_path / "0000000000.json"))
-    result = layerdiff.check(model, tmp_path / "outputs", [tmp_path / "0000000000.json"] * 2)
+    result = layerdiff.check(model, tmp_path / "outputs", tmp_path / "inputs")
     assert (blamed(result), result.to_dict()["coverage"]["samples"]) == ([("C2", "defect")], 2)
     results.save(str(tmp_path / "run.results"))
     assert blamed(layerdiff.check(model, tmp_path / "run.results", inputs)) == [("C2", "defect")]

@@ -30,6 +30,7 @@ from .raw import RawInputs
 Read = Callable[[], Arrays]
 
 _SUFFIXES = (".npz", ".npy", ".pb", ".raw", ".safetensors")
+_POLYGRAPHY_ITERATION = re.compile(r"\d{10}\.json")
 
 
 def read_samples(
@@ -168,7 +169,7 @@ def _files(text: str) -> list[Path]:
         files = [
             file
             for file in path.rglob("*")
-            if file.suffix.lower() in _SUFFIXES
+            if (file.suffix.lower() in _SUFFIXES or _POLYGRAPHY_ITERATION.fullmatch(file.name))
             and not re.fullmatch(r"\..*|output_\d+\.pb", file.name)
         ]
         if not files:
