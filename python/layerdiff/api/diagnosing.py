@@ -156,9 +156,9 @@ def capture(
             del taken
             meter.advance()
         store_session(recorder, setup, Settings(accumulator=accumulator))
-        recorder.commit(
-            setup.model.graph, setup.converted, {**environment(), **setup.environment()}
-        )
+        seeded = {"seed": seed} if setup.samples.is_seeded else {}
+        facts = {**environment(), **setup.environment(), **seeded}
+        recorder.commit(setup.model.graph, setup.converted, facts)
     return Path(output)
 
 

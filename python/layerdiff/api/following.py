@@ -127,6 +127,7 @@ def tune(
     with ExitStack() as stack:
         meter = stack.enter_context(show_progress(progress))
         setup = Setup(stack, model, REFERENCE, inputs, target_model=target_model, dim=dim)
-        samples = generated(setup, dim or {}, seed) if inputs is None else setup.samples
+        has_inputs = inputs is not None or setup.model.samples
+        samples = setup.samples if has_inputs else generated(setup, dim or {}, seed)
         tuner = Tuner(stack, setup, target, _texts(options), precision, budget, samples, meter)
         return Record(tuner.run(Path(output), listing, overrides))

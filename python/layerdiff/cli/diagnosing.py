@@ -13,6 +13,7 @@ from ..api import diagnosing as api
 from ..common.environment import TUNE_COMMAND
 from ..driving import registry
 from ..reports import terminal
+from ..tensor_files.trace import Trace
 from .shared import (
     Accumulator,
     Budget,
@@ -161,7 +162,8 @@ def capture(
         seed=seed,
         progress=True,
     )
-    seeded = "" if inputs else f", on seeded random inputs (seed {seed})"
+    is_seeded = "seed" in Trace(output).environment
+    seeded = f", on seeded random inputs (seed {seed})" if is_seeded else ""
     print(terminal.printable(f"wrote {output}{seeded}"))
 
 

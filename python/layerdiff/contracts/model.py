@@ -64,6 +64,10 @@ class Model(ABC):
     """The same for the nodes that the core cannot compute, unless that is `onnx.reference`."""
     notes: Sequence[str] = ()
     """What the user should know of how it was read."""
+    samples: Sequence[Arrays] = ()
+    """The inputs that its file holds, if any."""
+    notes_on_samples: Sequence[str] = ()
+    """What the user should know if those are used."""
     stands_for: Mapping[str, str] = MappingProxyType({})
     """In a target model: the model's name for each output that has another one here."""
 

@@ -1,10 +1,10 @@
-"""The samples of one run: the given ones, else those that a dump holds, else seeded ones."""
+"""The samples of one run: the given ones, else a dump's, else the model's, else seeded ones."""
 
 from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -75,6 +75,8 @@ class Supply:
         self._seed = seed
         self._notes = notes
         self._dump: Dump | None = None
+        self.is_seeded = False
+        """Known once the samples have been read."""
         self._raw = RawInputs(sizes, notes, {}, lambda: listed_forms(self._model))
 
     @property
@@ -92,7 +94,7 @@ class Supply:
         if self._dump:
             return self._dump.count
         if self._inputs is None:
-            return 1
+            return len(self._model.samples) or 1
         return count_samples(self._inputs, self._model, self._raw)
 
     def follow(self, dump: Dump, interpreter: _core.Interpreter, graph: _core.Graph) -> None:
@@ -145,18 +147,10 @@ class Supply:
     def __iter__(self) -> Iterator[Arrays]:
         dump = self._dump
         if self._inputs is not None:
-            count = 0
-            for count, sample in enumerate(self._given(), 1):
-                if dump and count > dump.count:
-                    raise _core.InputError(
-                        f"there are more input samples than the {dump.count} in {dump.name}"
-                    )
-                # An iterator may fill the same buffers again.
-                yield {name: array.copy() for name, array in sample.items()}
-            if dump and count < dump.count:
-                raise _core.InputError(
-                    f"{dump.name} has {dump.count} samples, but inputs were given for {count}"
-                )
+            yield from self._counted(self._given())
+        elif self._model.samples and not (dump and self._holds_inputs(dump)):
+            self._notes += self._model.notes_on_samples
+            yield from self._counted(self._model.samples)
         elif dump:
             for index in range(dump.count):
                 yield self._recorded(dump, index)
@@ -164,7 +158,27 @@ class Supply:
             sample, note = generate(self._model, self._sizes, self._seed)
             if sample:
                 self._notes.append(note)
+            self.is_seeded = True
             yield sample
+
+    def _counted(self, samples: Iterable[Arrays]) -> Iterator[Arrays]:
+        """A dump must have as many."""
+        dump, count = self._dump, 0
+        for count, sample in enumerate(samples, 1):
+            if dump and count > dump.count:
+                raise _core.InputError(
+                    f"there are more input samples than the {dump.count} in {dump.name}"
+                )
+            # An iterator may fill the same buffers again.
+            yield {name: array.copy() for name, array in sample.items()}
+        if dump and count < dump.count:
+            raise _core.InputError(
+                f"{dump.name} has {dump.count} samples, but inputs were given for {count}"
+            )
+
+    def _holds_inputs(self, dump: Dump) -> bool:
+        names = [spec.name for spec in self._model.inputs]
+        return len(_core.match_names(names, dump.tensors(0).names(), {})) == len(names)
 
     def _recorded(self, dump: Dump, index: int) -> Arrays:
         tensors = dump.tensors(index)

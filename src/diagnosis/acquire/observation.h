@@ -22,9 +22,9 @@ struct Observation {
   NameMap fallen_back;                  ///< Nodes that ran on another device, each with the reason.
   NameMap opaque;  ///< Tensors that the target made in a way that cannot be replayed, and why.
   NameMap files;   ///< Where each tensor was read, if its file does not state a shape.
+  bool verbatim = false;       ///< Though recorded, its inputs and layouts are surely the graph's.
   NameSet maybe_channel_last;  ///< Tensors that the target may hold so, whatever their shapes say.
   NameSet in_own_layout;       ///< Tensors that it surely holds as the graph does.
-  bool verbatim = false;       ///< Though recorded, its inputs and layouts are surely the graph's.
 };
 
 }  // namespace layerdiff

@@ -64,6 +64,16 @@ def test_each_execution_is_a_sample(tmp_path):
     assert layerdiff.check(file, "sim:fp16", {"x": X}).verdict == "match"
 
 
+@pytest.mark.slow
+def test_a_trace_is_checked_on_its_own_inputs(cli, tmp_path):
+    file = small(samples=(X, X)).write(tmp_path)
+    assert cli("capture saver_output.c --target reference -o own.h5").stdout == "wrote own.h5\n"
+    other = layerdiff.capture(file, "reference", {"x": -X}, output=tmp_path / "other.h5")
+    for trace, samples in ((tmp_path / "own.h5", 2), (other, 1)):
+        result = layerdiff.check(file, trace)
+        assert (result.verdict, result.to_dict()["coverage"]["samples"]) == ("match", samples)
+
+
 def test_a_graph_that_was_never_run_gets_seeded_inputs(tmp_path):
     result = layerdiff.check(small(samples=()).write(tmp_path), "reference")
     assert (result.verdict, "seed" in notes(result)) == ("match", True)

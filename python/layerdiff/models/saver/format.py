@@ -28,11 +28,8 @@ def _load(request: ModelRequest) -> tuple[Model, Any]:
 
     file = _source_file(request.source)
     assert file
-    model = SaverModel(file, request.options.pop("graph", None), request.role, request.outside)
-    if request.inputs is not None or request.like or not model.samples:
-        return model, request.inputs
-    model.notes = [*model.notes, *model.notes_on_samples]
-    return model, model.samples
+    graph = request.options.pop("graph", None)
+    return SaverModel(file, graph, request.role, request.outside), request.inputs
 
 
 FORMAT = ModelFormat(

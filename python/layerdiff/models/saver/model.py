@@ -9,7 +9,6 @@ from pathlib import Path
 import onnx
 
 from ..._core import InputError
-from ...contracts.backend import Arrays
 from ...contracts.model import CHIP
 from ...contracts.model_format import OutsideEvaluator
 from ...reports.wording import some
@@ -48,7 +47,7 @@ class SaverModel(OnnxModel):
             for proto in filter(None, (self.proto, self._runnable)):
                 proto.metadata_props.add(key=CHIP, value=str(recording.soc_model))
 
-        self.samples: list[Arrays] = [
+        self.samples = [
             {name: sample[tensor] for tensor, name in translation.inputs.items()}
             for sample in choice.samples()
         ]
