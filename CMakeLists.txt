@@ -61,10 +61,13 @@ function(add_gemm isa)
   target_sources(layerdiff PRIVATE $<TARGET_OBJECTS:gemm_${isa}>)
 endfunction()
 
+# Parsing these is a third of the time that most files take to compile.
+set(common_headers <algorithm> <array> <cmath> <functional> <map> <memory> <numeric> <optional> <set>
+                   <span> <sstream> <string> <variant> <vector>)
+target_precompile_headers(layerdiff PRIVATE ${common_headers})
+
 add_gemm(portable)
-if(LAYERDIFF_SANITIZE)
-  target_precompile_headers(layerdiff PRIVATE <algorithm> <cmath> <functional> <map> <memory> <set> <sstream>)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(NOT LAYERDIFF_SANITIZE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_gemm(avx2 -mavx2 -mfma)
   target_compile_definitions(layerdiff PRIVATE LAYERDIFF_HAS_AVX2)
 endif()
@@ -98,6 +101,7 @@ if(LAYERDIFF_TESTS)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/core/*.cpp)
   add_executable(core_tests ${tests})
   target_include_directories(core_tests PRIVATE tests/core)
+  target_precompile_headers(core_tests PRIVATE ${common_headers} <gtest/gtest.h>)
   target_compile_options(core_tests PRIVATE -O0)  # They build much sooner, and run in seconds anyway.
   target_link_libraries(core_tests PRIVATE layerdiff GTest::gtest_main)
   add_test(NAME core COMMAND core_tests)

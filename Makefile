@@ -46,10 +46,12 @@ lint-python: .venv/test-tools
 	touch build/typed/layerdiff/_core.py
 	PYTHONPATH=build/typed .venv/bin/lint-imports --no-cache
 
+## clang-tidy cannot read GCC's precompiled headers. Without them, it also finds a missing include.
 lint: setup lint-python
 	.venv/bin/mypy build/typed/layerdiff examples benchmarks
 	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(CORES) -n 4 .venv/bin/clang-tidy --quiet -p $(BUILD)
+	@mkdir -p build/tidy && sed 's/ -include [^ ]*cmake_pch.hxx//' $(BUILD)/compile_commands.json > build/tidy/compile_commands.json
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(CORES) -n 4 .venv/bin/clang-tidy --quiet -p build/tidy
 
 format: .venv/test-tools
 	.venv/bin/ruff format .
@@ -65,8 +67,9 @@ clean:
 	$(INSTALL) --group build
 	touch $@
 
+## The tests import only a small part of the runtimes, so their modules are compiled when they are.
 .venv/test-tools: .venv/tools
 	PYTHON="$(PYTHON)" sh scripts/system_packages.sh --browser
 	$(INSTALL) --group test
-	$(INSTALL) --group runtimes
+	$(INSTALL) --no-compile --group runtimes
 	touch $@
