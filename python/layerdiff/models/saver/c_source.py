@@ -119,9 +119,7 @@ class Source:
         match value:
             case ["fopen", "(", file, ",", '"rb"', ")"] if self.data_file is None:
                 self.data_file, self._stream, self._depth = file[1:-1], name, statement.depth
-            case ["{", *_]:
-                self._variables[name] = _Values(value, self._variables).whole()
-            case [_]:
+            case ["{", *_] | [_]:
                 self._variables[name] = _Values(value, self._variables).whole()
             case _:
                 self._variables[name] = Unknown(name)
@@ -183,7 +181,7 @@ def _statements(text: str) -> Iterator[_Statement]:
             tokens = []
             blocks += (token == "{") - (token == "}")
     if tokens:
-        raise SourceError(f"ends inside the statement of line {line}, so it is cut short")
+        raise SourceError(f"line {line} starts a statement that does not end, so it is cut short")
 
 
 class _Values:

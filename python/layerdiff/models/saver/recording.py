@@ -74,7 +74,7 @@ class Recording:
         try:
             source = Source(text, handlers)
         except SourceError as error:
-            raise InputError(f"cannot read {file} as Saver's record: {_as_clause(error)}") from None
+            raise InputError(f"cannot read {file} as Saver's record: {error}") from None
         if source.data_file is None:
             raise InputError(f"{file} is not a saver_output.c: it opens no params.bin")
         # The name may have the folder of another machine.
@@ -172,9 +172,9 @@ class Recording:
         kind, name = fields(value, 2, "a parameter")
         name, body = expect(name, str, "a parameter's name"), union(value, "a parameter")
         if kind != _SCALAR:
-            tensor = read_tensor(body, self.data)
             is_created = isinstance(identity(body), Member)
-            return name, (self._created_as(body) if is_created else tensor).values()
+            tensor = self._created_as(body) if is_created else read_tensor(body, self.data)
+            return name, tensor.values()
         scalar = union(body, f"the parameter '{name}'")
         if isinstance(scalar, Unknown):  # Saver writes a string without quotes.
             return name, scalar.text
@@ -218,7 +218,3 @@ def _arguments(call: Call, count: int) -> list[Any]:
 
 def _counted(array: Any, count: Any, what: str) -> list[Any]:
     return fields(array, expect(count, int, f"the number of {what}"), what)
-
-
-def _as_clause(error: SourceError) -> str:
-    return str(error) if str(error).startswith("line") else f"it {error}"

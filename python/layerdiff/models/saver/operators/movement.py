@@ -83,7 +83,7 @@ def _tile(step: Step) -> None:
 
 
 def _gather(op: str, step: Step) -> None:
-    """ONNX Runtime gives QNN a scalar index as one element, and expects that axis kept or not."""
+    """QNN has no scalars, so a single index may leave an axis that the result lacks."""
     axis = step.integer("axis", 0)
     is_signed = step.tensor(1).dtype in (np.int32, np.int64)
     indices = step.codes(1) if is_signed else step.indices(1)

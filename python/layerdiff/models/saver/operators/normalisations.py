@@ -12,6 +12,8 @@ from ..builder import Inexpressible
 from ..step import Rule, Step
 from .layout import inverse, on_image
 
+_L2_EPSILON = np.float32(1e-12)  # QNN's default.
+
 
 def _softmax(op: str, step: Step) -> None:
     x, beta = step.operand(0), step.number("beta", 1)
@@ -94,9 +96,8 @@ def _batch_norm(step: Step) -> None:
 
 def _l2_norm(step: Step) -> None:
     """QNN's epsilon bounds the norm from below, so the default matters only next to zero."""
-    default_epsilon = float(np.float32(1e-12))
     axes = step.integers("axes", [step.integer("axis", -1)])
-    if len(axes) != 1 or np.float32(step.number("epsilon", default_epsilon)) > default_epsilon:
+    if len(axes) != 1 or np.float32(step.number("epsilon", 0)) > _L2_EPSILON:
         raise Inexpressible("it has several axes, or its own epsilon")
     step.result("LpNormalization", step.operand(0), axis=axes[0], p=2)
 

@@ -53,8 +53,7 @@ RULES: dict[str, Rule] = {
     "MatMul": _mat_mul,
     "CumulativeSum": _cumulative_sum,
     **{
-        op: partial(_reduce, op)
-        for op in ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
+        f"Reduce{kind}": partial(_reduce, f"Reduce{kind}")
+        for kind in ("Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
     },
-    "ReduceSumSquare": partial(_reduce, "ReduceSumSquare"),
 }
