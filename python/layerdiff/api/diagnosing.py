@@ -23,7 +23,7 @@ from ..driving.registry import DEFAULT_TARGET
 from ..inputs import input_list
 from ..runs import folder as run_folder
 from ..runs.result import Result
-from ..runs.settings import Comparator, Settings
+from ..runs.settings import Comparator, Settings, one_budget
 from ..runs.spreading import Cluster
 from ..tensor_files.trace import Recorder, Taken
 
@@ -53,7 +53,9 @@ def check(
     precision: str | None = None,
     accumulator: str | None = None,
     profile: str | None = None,
-    budget: str | None = None,
+    budget: str | Iterable[str] | None = None,
+    output: str | Iterable[str] = (),
+    task: str | None = None,
     threshold: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
     comparators: Iterable[Comparator] = (),
@@ -73,8 +75,10 @@ def check(
     The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
     `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
     """
-    formats = {"precision": precision, "accumulator": accumulator, "budget": budget}
-    settings = Settings.of(threshold, ignore, map, comparators, profile=profile, **formats)
+    formats = {"precision": precision, "accumulator": accumulator, "budget": one_budget(budget)}
+    settings = Settings.of(
+        threshold, ignore, map, comparators, output, profile=profile, task=task, **formats
+    )
     cluster = _cluster(workers, scheduler, client)
     if keep_all and not out:
         raise _core.InputError("--keep-all needs --out, where the tensors go")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from ..contracts.backend import Backend
 from ..contracts.target_spec import REFERENCE
 from ..driving import registry
 from ..runs.result import Record, Result
+from ..runs.settings import Settings, one_budget
 
 if TYPE_CHECKING:
     from ..runs.setup import Inputs, Target
@@ -80,7 +81,7 @@ def replay(
     options: Mapping[str, object] | None = None,
     precision: str | None = None,
     profile: str | None = None,
-    budget: str | None = None,
+    budget: str | Iterable[str] | None = None,
     session: int | None = None,
     out: PathLike | None = None,
     progress: bool = False,
@@ -95,7 +96,7 @@ def replay(
         meter = stack.enter_context(show_progress(progress))
         folder = Path(out) if out else None
         request = replaying.Request(
-            target, _texts(options), precision, budget, session, folder, meter, profile
+            target, _texts(options), precision, one_budget(budget), session, folder, meter, profile
         )
         return replaying.replay(stack, Path(source), request)
 
@@ -109,7 +110,10 @@ def tune(
     options: Mapping[str, object] | None = None,
     target_model: Any = None,
     precision: str | None = None,
-    budget: str | None = None,
+    budget: str | Iterable[str] | None = None,
+    model_output: str | Iterable[str] = (),
+    task: str | None = None,
+    preprocess: Mapping[str, object] | None = None,
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
     progress: bool = False,
@@ -126,8 +130,26 @@ def tune(
     listing, overrides = companions(Path(output), sources)
     with ExitStack() as stack:
         meter = stack.enter_context(show_progress(progress))
-        setup = Setup(stack, model, REFERENCE, inputs, target_model=target_model, dim=dim)
+        setup = Setup(
+            stack,
+            model,
+            REFERENCE,
+            inputs,
+            target_model=target_model,
+            dim=dim,
+            preprocess=preprocess,
+        )
         has_inputs = inputs is not None or setup.model.samples
         samples = setup.samples if has_inputs else generated(setup, dim or {}, seed)
-        tuner = Tuner(stack, setup, target, _texts(options), precision, budget, samples, meter)
+        settings = Settings.of(
+            (),
+            (),
+            None,
+            (),
+            model_output,
+            precision=precision,
+            budget=one_budget(budget),
+            task=task,
+        )
+        tuner = Tuner(stack, setup, target, _texts(options), settings, samples, meter)
         return Record(tuner.run(Path(output), listing, overrides))

@@ -91,7 +91,22 @@ Profile = Annotated[
     Option(metavar="NAME", help="What excuses a layer; a wrong name lists them."),
 ]
 Budget = Annotated[
-    str | None, Option(metavar="CONDITION", help="On the outputs' error: 'sqnr_db>=35'.")
+    list[str] | None,
+    Option(metavar="[OUTPUT:]CONDITION", help="On the outputs' error or the task: 'sqnr_db>=35'."),
+]
+Outputs = Annotated[
+    list[str] | None, Option(metavar="NAME", help="An output that matters. By default all do.")
+]
+Task = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Score classification, embedding, detection, segmentation, generation or audio.",
+    ),
+]
+Preprocess = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="For pictures, sound and text: normalize=imagenet, ..."),
 ]
 TargetModel = Annotated[
     Path | None, Option(metavar="MODEL", help="The converted model that the target runs.")

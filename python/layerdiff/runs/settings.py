@@ -38,6 +38,8 @@ class Settings:
     map: dict[str, str] = field(default_factory=dict)
     comparators: list[Comparator] = field(default_factory=list)
     profile: str | None = None
+    output: list[str] = field(default_factory=list)
+    task: str | None = None
 
     @staticmethod
     def of(
@@ -45,12 +47,14 @@ class Settings:
         ignore: str | Iterable[str],
         names: PathLike | Mapping[str, str] | None,
         comparators: Iterable[Comparator],
+        output: str | Iterable[str] = (),
         **formats: str | None,
     ) -> Settings:
         return Settings(
             **formats,
-            threshold=[threshold] if isinstance(threshold, str) else list(threshold),
-            ignore=[ignore] if isinstance(ignore, str) else list(ignore),
+            threshold=_texts(threshold),
+            ignore=_texts(ignore),
+            output=_texts(output),
             map=_name_map(names),
             comparators=list(comparators),
         )
@@ -99,6 +103,15 @@ class Settings:
                 comparator.name, comparator.higher_is_better, comparator.function
             )
         return options
+
+
+def _texts(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def one_budget(conditions: str | Iterable[str] | None) -> str | None:
+    """The core takes all the conditions as one text."""
+    return ", ".join(_texts(conditions or ())) or None
 
 
 def _name_map(source: PathLike | Mapping[str, str] | None) -> dict[str, str]:

@@ -81,6 +81,7 @@ class Setup:
         names: Mapping[str, str] | None = None,
         steps: int | None = None,
         as_shipped: bool = False,
+        preprocess: Mapping[str, object] | None = None,
     ) -> None:
         """Without `as_shipped`, the target keeps to the model's own graph and names."""
         self._stack = stack

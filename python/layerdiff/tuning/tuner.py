@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -29,7 +28,9 @@ from ..models.onnx.halving import Halving
 from ..models.onnx.model import Held, OnnxModel, require_onnx
 from ..models.onnx.unquantising import Unquantising
 from ..models.onnx.weights import Files, Pack
+from ..runs.settings import Settings
 from ..runs.setup import Setup
+from .judge import Judge
 from .overrides import Lowering, Overrides, checked_overrides
 
 _FORMAT = "layerdiff-tuning"
@@ -59,13 +60,6 @@ class _Question(NamedTuple):
     on_target: bool
 
 
-def _decibels(error: float) -> float | str:
-    """As JSON holds it. `error` is a ratio of energies."""
-    if error == 0:
-        return "Infinity"
-    return -10 * math.log10(error) if math.isfinite(error) else "-Infinity"
-
-
 class Tuner:
     def __init__(
         self,
@@ -73,8 +67,7 @@ class Tuner:
         setup: Setup,
         target: Any,
         options: Mapping[str, str],
-        precision: str | None,
-        budget: str | None,
+        settings: Settings,
         samples: Iterable[Arrays],
         meter: Meter,
     ) -> None:
@@ -91,9 +84,8 @@ class Tuner:
         count = len(self._samples)
         self._held_out = list(range(_HELD_OUT - 1, count, _HELD_OUT)) or list(range(1, count))
         self._search = [i for i in range(count) if i not in self._held_out]
-        self._precision, self._variants, self._lowering = self._prepare(precision)
-        self._budget = budget or _core.default_budget(self._precision)
-        _core.try_outputs({}, {}, self._budget)  # A bad budget fails now, before any run.
+        self._precision, self._variants, self._lowering = self._prepare(settings.precision)
+        self._judge = Judge(self._model, settings, self._precision)
         self._answers: dict[_Question, _core.Trial] = {}
         """The core's search asks many questions again, and remembers none itself."""
         self._built: Recent[OnnxModel] = Recent(1)
@@ -222,7 +214,7 @@ class Tuner:
     def _try(self, backend: _core.Backend, graph: _core.Graph, sample: int) -> _core.Trial:
         given = backend.record(graph, self._samples[sample], self._model.outputs)
         outputs = {name: given.read(name) for name in given.names()}
-        return _core.try_outputs(self._expected[sample], outputs, self._budget)
+        return self._judge.trial(self._samples[sample], self._expected[sample], outputs)
 
     def _start(self, key: frozenset[int]) -> tuple[_core.Backend, OnnxModel]:
         """The target stays up until another variant is asked for."""
@@ -308,11 +300,9 @@ class Tuner:
     def _gain(self, promoted: set[int], samples: list[int]) -> dict[str, Any] | None:
         if not samples:
             return None
-        return {
-            "samples": len(samples),
-            "before_db": _decibels(self._measure((), samples).error),
-            "after_db": _decibels(self._measure(promoted, samples).error),
-        }
+        return self._judge.gain(
+            len(samples), self._measure((), samples), self._measure(promoted, samples)
+        )
 
     def _summary(self, promoted: set[int], outcome: str) -> dict[str, Any]:
         search, held_out = self._gain(promoted, self._search), self._gain(promoted, self._held_out)
@@ -329,7 +319,7 @@ class Tuner:
             "nodes": [] if outcome == "unreachable" else self._names(promoted),
             "candidates": len(self._variants.nodes),
             "precision": self._precision,
-            "budget": self._budget,
+            "budget": self._judge.budget,
             "search": search,
             "held_out": held_out,
             "variants": len(self._fallen_back),
