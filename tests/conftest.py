@@ -19,6 +19,7 @@ SLOW_FILES = {
     "test_field_pytorch.py",
     "test_fuzz.py",
     "test_openvino.py",
+    "test_processors.py",
     "test_pytorch.py",
     "test_pytorch_files.py",
     "test_qnn_emulator.py",

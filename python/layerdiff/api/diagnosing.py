@@ -59,6 +59,7 @@ def check(
     threshold: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
     comparators: Iterable[Comparator] = (),
+    preprocess: Mapping[str, object] | None = None,
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
     steps: int | None = None,
@@ -97,6 +98,7 @@ def check(
             options=options,
             target_model=target_model,
             accumulator=accumulator,
+            preprocess=preprocess,
             dim=dim,
             seed=seed,
             reference=reference,
@@ -126,6 +128,7 @@ def capture(
     output: PathLike,
     options: Mapping[str, object] | None = None,
     accumulator: str | None = None,
+    preprocess: Mapping[str, object] | None = None,
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
     progress: bool = False,
@@ -147,6 +150,7 @@ def capture(
             inputs,
             options=options,
             accumulator=accumulator,
+            preprocess=preprocess,
             dim=dim,
             seed=seed,
         )
@@ -218,6 +222,7 @@ def save_inputs(
     output: PathLike,
     channel_last: bool = False,
     net_json: PathLike | None = None,
+    preprocess: Mapping[str, object] | None = None,
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
 ) -> Path:
@@ -226,7 +231,7 @@ def save_inputs(
 
     options = {"net_json": os.fspath(net_json)} if net_json else {}
     with ExitStack() as stack:
-        setup = Setup(stack, model, REFERENCE, inputs, dim=dim, seed=seed)
+        setup = Setup(stack, model, REFERENCE, inputs, preprocess=preprocess, dim=dim, seed=seed)
         forms = listed_forms(setup.model, options)
         for spec in setup.model.inputs:
             form = forms.get(spec.name, RawForm())

@@ -33,6 +33,7 @@ from .shared import (
     Out,
     Outputs,
     Precision,
+    Preprocess,
     Profile,
     Redact,
     Reports,
@@ -57,6 +58,7 @@ def check(
     model: Model,
     target: Target,
     inputs: Inputs = None,
+    preprocess: Preprocess = None,
     option: Options = None,
     target_model: TargetModel = None,
     reference: Annotated[
@@ -105,6 +107,7 @@ def check(
         "--target": [target],
         "--target-model": [target_model],
         "--inputs": inputs or [],
+        "--preprocess": preprocess or [],
         "-O": option or [],
         "--dim": dim or [],
         "--seed": [seed],
@@ -129,6 +132,7 @@ def check(
         task=task,
         threshold=threshold or (),
         ignore=ignore or (),
+        preprocess=pairs(preprocess, "--preprocess"),
         dim=sizes(dim),
         seed=seed,
         steps=steps,
@@ -153,6 +157,7 @@ def capture(
         Path, Option("-o", "--output", metavar="TRACE.h5", help="The trace to write.")
     ],
     inputs: Inputs = None,
+    preprocess: Preprocess = None,
     option: Options = None,
     accumulator: Accumulator = None,
     dim: Dim = None,
@@ -166,6 +171,7 @@ def capture(
         output=output,
         options=pairs(option, "-O"),
         accumulator=accumulator,
+        preprocess=pairs(preprocess, "--preprocess"),
         dim=sizes(dim),
         seed=seed,
         progress=True,
@@ -225,6 +231,7 @@ def save_inputs(
     model: Model,
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="A new folder.")],
     inputs: Inputs = None,
+    preprocess: Preprocess = None,
     channel_last: Annotated[bool, Option("--channel-last", help="Write images as NHWC.")] = False,
     net_json: Annotated[
         Path | None,
@@ -240,6 +247,7 @@ def save_inputs(
         output=output,
         channel_last=channel_last,
         net_json=net_json,
+        preprocess=pairs(preprocess, "--preprocess"),
         dim=sizes(dim),
         seed=seed,
     )

@@ -45,7 +45,7 @@ Inputs = Annotated[
     list[str] | None,
     Option(
         metavar="[NAME=]PATH",
-        help="A .npz, .npy, .pb or .raw file, a folder, a glob or an input_list.txt.",
+        help="Pictures, WAV, text, .npz, .npy, .pb, .raw or an input list: a file, folder or glob.",
     ),
 ]
 Options = Annotated[

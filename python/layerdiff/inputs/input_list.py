@@ -19,16 +19,38 @@ FILE = "input_list.txt"
 _Entry = tuple[str, str]
 """A label, which may be empty, and a path."""
 
+_RAW_SUFFIXES = (".raw", ".bin", ".dat")
+
+
+def _lines(file: Path, what: str) -> list[tuple[int, str]]:
+    return [
+        (number, line.strip())
+        for number, line in enumerate(read_text(file, what).splitlines(), 1)
+        if line.strip() and not line.lstrip().startswith(("#", "%"))
+    ]
+
+
+def _looks_like_files(line: str) -> bool:
+    words = line.lower().split()
+    if ":=" in words[0][1:-1] or words[-1].endswith(_RAW_SUFFIXES):
+        return True
+    return all(re.search(r"\.[a-z]\w*$", word) and "://" not in word for word in words)
+
+
+def is_one(file: Path) -> bool:
+    """Whether a .txt file is an input list, even one whose files are missing, or else prose."""
+    lines = [line for _, line in _lines(file, "text file")]
+    if file.name == FILE or all(map(_looks_like_files, lines)):
+        return True
+    ways = (_entries(lines[0], counts) for counts in ((1,), (len(lines[0].split()),)))
+    return any(all(find(path, file) for _, path in entries) for entries in ways)
+
 
 def read(
     file: Path, names: list[str], forms: Mapping[str, RawForm], notes: list[str]
 ) -> Iterator[dict[str, Path]]:
     """The file of each of the inputs `names`, line by line. One that the target drops may have none."""
-    lines = [
-        (number, line.strip())
-        for number, line in enumerate(read_text(file, "input list").splitlines(), 1)
-        if line.strip() and not line.lstrip().startswith(("#", "%"))
-    ]
+    lines = _lines(file, "input list")
     if not lines:
         raise _core.InputError(f"the input list {file} names no file")
     taken = in_target_order(names, forms)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -25,6 +25,7 @@ from ..contracts.raw_form import CHANNEL_LAST_RANK
 from ..tensor_files import polygraphy, safetensors_files
 from ..tensor_files.numpy_files import Archive, as_array, read_npy
 from . import input_list
+from .media.reader import Item, Media, files_among
 from .raw import RawInputs
 
 Read = Callable[[], Arrays]
@@ -33,18 +34,27 @@ _SUFFIXES = (".npz", ".npy", ".pb", ".raw", ".safetensors")
 _POLYGRAPHY_ITERATION = re.compile(r"\d{10}\.json")
 
 
+class _Part(NamedTuple):
+    origin: str
+    read: Read
+    is_whole: bool
+    """Whether its arrays must be a whole sample."""
+    item: Item | None = None
+
+
 def read_samples(
-    source: Any, model: Model, raw: RawInputs, optional: Sequence[InputSpec] = ()
+    source: Any, model: Model, raw: RawInputs, media: Media, optional: Sequence[InputSpec] = ()
 ) -> Iterator[Arrays]:
     """Files of one tensor each are gathered, in order, until they make a sample."""
     specs = {spec.name: spec for spec in model.inputs}
     waiting: dict[str, deque[Callable[[], NDArray[Any]]]] = {name: deque() for name in specs}
+    items: dict[str, deque[Item | None]] = {name: deque() for name in specs}
     count = 0
 
     def tensor(origin: str, read: Read, name: str) -> NDArray[Any]:
         return conform(read()[name], specs[name], origin)
 
-    for origin, read, whole in _parts(source, model, raw):
+    for origin, read, whole, item in _parts(source, model, raw, media):
         arrays = read()
         unknown = [name for name in arrays if name not in specs]
         missing = [name for name in specs if name not in arrays]
@@ -58,7 +68,11 @@ def read_samples(
             # A file that must wait behind others is read again in its turn.
             held = read if waiting[name] else partial(dict, arrays)
             waiting[name].append(partial(tensor, origin, held, name))
+            items[name].append(item)
         if all(waiting.values()):
+            made_of = [queue.popleft() for queue in items.values()]
+            if any(made_of):
+                media.items[count] = list(dict.fromkeys(filter(None, made_of)))
             count += 1
             extra = {
                 s.name: conform(arrays[s.name], s, origin) for s in optional if s.name in arrays
@@ -73,7 +87,23 @@ def read_samples(
         raise InputError("the inputs hold no sample")
 
 
-def count_samples(source: Any, model: Model, raw: RawInputs) -> int | None:
+def check_media(source: Any, model: Model, media: Media) -> None:
+    """Finds now what would stop the run at a late picture, sound or line."""
+    parts = source if isinstance(source, list | tuple) else [source]
+    named = [_split_name(os.fspath(x), model) for x in parts if isinstance(x, str | os.PathLike)]
+    files = [(name, file) for name, path in named for file in _files(path)]
+    taken = [(name, file) for name, file in files if media.takes(file)]
+    media.starts_decoder = len(named) == len(parts) and len(taken) == len(files)
+    for _, file in taken:
+        media.check(file)
+    for name, file in taken:
+        next(media.items_in(file, name))
+    for _, file in files:
+        if not os.path.exists(file):
+            readable(file, "input list" if file.suffix.lower() == ".txt" else "input file")
+
+
+def count_samples(source: Any, model: Model, raw: RawInputs, media: Media) -> int | None:
     """An estimate, from the number of files or items."""
     if isinstance(source, Mapping) or hasattr(source, "__array__"):
         return 1
@@ -86,17 +116,22 @@ def count_samples(source: Any, model: Model, raw: RawInputs) -> int | None:
     else:
         return len(source) if isinstance(source, Sized) else None
     count = 0.0
-    for file in (f for path in paths for f in _files(_split_name(os.fspath(path), model)[1])):
+    of_media: Counter[tuple[str | None, bool]] = Counter()
+    named = (_split_name(os.fspath(path), model) for path in paths)
+    for name, file in ((name, file) for name, path in named for file in _files(path)):
         suffix = file.suffix.lower()
         if suffix == ".json":
             return None
-        if suffix == ".txt":
+        if media.takes(file):
+            of_media[name, suffix == ".txt"] += media.count(file)
+        elif suffix == ".txt":
             count += len(list(raw.samples_in(file, model.inputs)))
         elif suffix in (".npz", ".safetensors"):
             count += 1
         else:  # A file of one tensor.
             count += 1 / max(len(model.inputs), 1)
-    return round(count)
+    # A picture and a line, or files for two inputs, make one sample together.
+    return round(count) + max(of_media.values(), default=0)
 
 
 def conform(array: NDArray[Any], spec: InputSpec, origin: str) -> NDArray[Any]:
@@ -121,36 +156,40 @@ def _listing(model: Model) -> str:
     return ", ".join(map(str, model.inputs)) or "none"
 
 
-def _parts(source: Any, model: Model, raw: RawInputs) -> Iterator[tuple[str, Read, bool]]:
-    """Yield where some arrays are, how to read them, and whether they must be a whole sample."""
+def _parts(source: Any, model: Model, raw: RawInputs, media: Media) -> Iterator[_Part]:
     if isinstance(source, Mapping):
         arrays = {name: as_array(x, f"the input '{name}'") for name, x in source.items()}
-        yield "the sample", arrays.copy, True
+        yield _Part("the sample", arrays.copy, True)
     elif isinstance(source, str | os.PathLike):
         name, path = _split_name(os.fspath(source), model)
         for file in _files(path):
-            if file.suffix.lower() == ".txt":
+            if media.takes(file):
+                for item in media.items_in(file, name):
+                    yield _Part(item.origin, item.read, False, item)
+            elif file.suffix.lower() == ".txt":
                 yield from _listed(file, model, raw)
             elif file.suffix.lower() == ".json":
                 for readers in polygraphy.read(file):
-                    yield str(file), {key: read() for key, read in readers.items()}.copy, True
+                    yield _Part(
+                        str(file), {key: read() for key, read in readers.items()}.copy, True
+                    )
             else:
-                yield str(file), partial(_read, file, name, model, raw), False
+                yield _Part(str(file), partial(_read, file, name, model, raw), False)
     elif hasattr(source, "__array__"):
-        yield from _parts({_input_for("the array", "", model).name: source}, model, raw)
+        yield from _parts({_input_for("the array", "", model).name: source}, model, raw, media)
     elif isinstance(source, Iterable):
-        for item in source:
-            yield from _parts(item, model, raw)
+        for part in source:
+            yield from _parts(part, model, raw, media)
     else:
         raise InputError(
             f"inputs must be a dict of arrays, a path, or a list of those, not {type(source).__name__}"
         )
 
 
-def _listed(file: Path, model: Model, raw: RawInputs) -> Iterator[tuple[str, Read, bool]]:
+def _listed(file: Path, model: Model, raw: RawInputs) -> Iterator[_Part]:
     for files in raw.samples_in(file, model.inputs):
         arrays = {spec.name: raw.read_listed(files, spec) for spec in model.inputs}
-        yield ", ".join(str(parts[0]) for parts in files.values()), arrays.copy, True
+        yield _Part(", ".join(str(parts[0]) for parts in files.values()), arrays.copy, True)
 
 
 def _split_name(text: str, model: Model) -> tuple[str | None, str]:
@@ -172,8 +211,11 @@ def _files(text: str) -> list[Path]:
             if (file.suffix.lower() in _SUFFIXES or _POLYGRAPHY_ITERATION.fullmatch(file.name))
             and not re.fullmatch(r"\..*|output_\d+\.pb", file.name)
         ]
+        files = files or files_among(_visible(path), path)
         if not files:
-            raise InputError(f"the folder {path} has no {', '.join(_SUFFIXES)} file")
+            raise InputError(
+                f"the folder {path} has no {', '.join(_SUFFIXES)} file, and no picture, sound or text"
+            )
         return sorted(files, key=natural)
     if path.exists() or not any(c in text for c in "*?["):
         return [path]
@@ -181,6 +223,14 @@ def _files(text: str) -> list[Path]:
     if not matches:
         raise InputError(f"no file matches {text}")
     return [file for match in matches for file in _files(str(match))]
+
+
+def _visible(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in folder.rglob("*")
+        if not file.is_dir() and not any(x.startswith(".") for x in file.relative_to(folder).parts)
+    ]
 
 
 def _input_for(origin: object, label: str, model: Model) -> InputSpec:
@@ -223,7 +273,8 @@ def _read(path: Path, name: str | None, model: Model, raw: RawInputs) -> Arrays:
         return {_input_for(file, file.stem, model).name: array}
     if suffix not in _SUFFIXES:
         raise InputError(
-            f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)}, a .txt list or Polygraphy's .json"
+            f"cannot read inputs from {file}: use {', '.join(_SUFFIXES)}, a picture, a .wav, "
+            "a .txt of sentences or of raw files, or Polygraphy's .json"
         )
     spec = _input_for(file, name or file.stem, model)
     return {spec.name: read_npy(file) if suffix == ".npy" else raw.read([file], spec, listed=False)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -20,8 +20,10 @@ from ..contracts.model import Model
 from ..contracts.raw_form import Order, RawForm, possible_orders
 from .generated import generate
 from .layouts import Orders, choose_orders, is_uniform
+from .media.reader import Media
+from .media.recipe import Recipe
 from .raw import RawInputs
-from .samples import conform, count_samples, read_samples
+from .samples import check_media, conform, count_samples, read_samples
 from .spool import Spool
 
 
@@ -63,6 +65,7 @@ class Supply:
         notes: list[str],
         optional: Collection[str],
         listed_forms: Callable[[Model], Mapping[str, RawForm]],
+        recipe: Recipe,
     ) -> None:
         """A sample may lack the `optional` inputs. `listed_forms` tells how the files of an input
         list hold each input."""
@@ -78,6 +81,29 @@ class Supply:
         self.is_seeded = False
         """Known once the samples have been read."""
         self._raw = RawInputs(sizes, notes, {}, lambda: listed_forms(self._model))
+        self._recipe = recipe
+        self._media = Media(self._model, recipe, is_stepped=bool(optional))
+        check_media(inputs, self._model, self._media)
+        if inputs is None or isinstance(inputs, str | os.PathLike | list | tuple | Mapping):
+            recipe.require_all_used()
+
+    def shown(self, index: int) -> dict[str, Any] | None:
+        """A sample that has been read, for a person: its "name", and its "picture" or "text".
+
+        The picture is a data URI of what the model saw. A sample of tensors gives None.
+        """
+        forms = self._dump.input_forms if self._dump else None
+        if any(form.parts > 1 for form in (forms or {}).values()):
+            return None  # Several files were joined into each sample.
+        return self._media.shown(index)
+
+    def words(self, ids: Sequence[int]) -> list[str] | None:
+        """Each token as text, if the model has a tokenizer."""
+        return self._media.words(ids)
+
+    def labels(self) -> dict[int, str]:
+        """The names of the classes, if the model's config.json has them."""
+        return self._media.labels()
 
     @property
     def reads_once(self) -> bool:
@@ -95,7 +121,7 @@ class Supply:
             return self._dump.count
         if self._inputs is None:
             return len(self._model.samples) or 1
-        return count_samples(self._inputs, self._model, self._raw)
+        return count_samples(self._inputs, self._model, self._raw, self._media)
 
     def follow(self, dump: Dump, interpreter: _core.Interpreter, graph: _core.Graph) -> None:
         """Read the inputs as the target of `dump`, which ran `graph`, read them."""
@@ -139,7 +165,7 @@ class Supply:
         return 0, choices
 
     def _given(self) -> Iterator[Arrays]:
-        samples = read_samples(self._inputs, self._model, self._raw, self._optional)
+        samples = read_samples(self._inputs, self._model, self._raw, self._media, self._optional)
         if self._dump and self._dump.input_forms:
             return _in_batches(samples, self._dump.input_forms)
         return samples
@@ -148,6 +174,7 @@ class Supply:
         dump = self._dump
         if self._inputs is not None:
             yield from self._counted(self._given())
+            self._recipe.require_all_used()
         elif self._model.samples and not (dump and self._holds_inputs(dump)):
             self._notes += self._model.notes_on_samples
             yield from self._counted(self._model.samples)

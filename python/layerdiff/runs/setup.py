@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import onnx
@@ -18,6 +20,7 @@ from ..contracts.model import Model
 from ..contracts.model_format import ModelRequest, OutsideEvaluator
 from ..contracts.raw_form import RawForm
 from ..driving import recorded, registry, starting, trust
+from ..inputs.media.recipe import Recipe
 from ..inputs.supply import Supply
 from ..models import registry as model_formats
 from .decoding import Decoder
@@ -126,6 +129,7 @@ class Setup:
             )
         self.steps = steps or 0
         self.decoder = Decoder(self.model) if steps else None
+        model_file = Path(model) if isinstance(model, str | os.PathLike) else None
         self.samples = Supply(
             self.model,
             adapted,
@@ -134,6 +138,7 @@ class Setup:
             self.notes,
             self.decoder.optional if self.decoder else (),
             lambda listed: listed_forms(listed, self.options),
+            Recipe(preprocess or {}, model_file, self.notes),
         )
 
         self.target = self._start(

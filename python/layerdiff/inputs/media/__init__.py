@@ -1,0 +1,1 @@
+"""Pictures, sound and text, made into a model's inputs."""
