@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 
 from . import wording
@@ -14,6 +15,8 @@ FACTS = (
     *("cpu", "system", "instruction_set"),
 )
 """What a reproducer tells of its environment, besides the versions of runtimes."""
+
+UNITS = {"GB": 1e9, "MB": 1e6, "kB": 1e3}
 
 _MOST_NAMES = 6
 
@@ -66,29 +69,67 @@ def readme(manifest: Json, files: Collection[str], attachments: Mapping[str, str
     return "\n".join(lines) + "\n"
 
 
+def file_size(count: int) -> str:
+    unit = size_unit(count)
+    return f"{count / UNITS[unit]:.3g} {unit}"
+
+
+def size_unit(count: int) -> str:
+    return next((name for name, size in UNITS.items() if count >= size), "kB")
+
+
+def _changes(found: Json) -> str:
+    counts = Counter(found["formats"].values())
+    parts = [
+        (count, "kept in fp32" if name == "fp32" else f"raised to {name}")
+        for name, count in sorted(counts.items())
+    ]
+    (count, first), *others = parts or [(0, "kept in fp32")]
+    opening = f"{count} of {wording.counted(found['candidates'], 'node')} {first}"
+    return ", ".join([opening, *(f"{count} {text}" for count, text in others)])
+
+
+def _gain(part: Json) -> str:
+    before, after = (wording.decibels(part[when]) for when in ("before_db", "after_db"))
+    text = f"{wording.counted(part['samples'], 'sample')}: {before} before, {after} now"
+    if task := part.get("task"):
+        before, after = (f"{float(task[when]):.6g}" for when in ("before", "after"))
+        text += f"; {task['metric']} {before} before, {after} now"
+    return text
+
+
 def tuning(found: Json) -> tuple[str, list[tuple[str, str]]]:
     """A headline, and labelled lines."""
-    kept = f"{len(found['nodes'])} of {wording.counted(found['candidates'], 'node')} kept in fp32"
+    changes = _changes(found)
     headline = {
-        "fixed": f"FIXED  {kept}, the others in {found['precision']}",
+        "fixed": f"FIXED  {changes}, the others in {found['precision']}",
         "unneeded": f"FIXED  {found['precision']} meets the budget as it is",
         "unreachable": "NOT FIXED  the budget is missed with every node in fp32; `layerdiff check` shows why",
-        "overfitted": f"NOT FIXED  with {kept}, the held-out samples miss the budget; give more samples",
+        "overfitted": f"NOT FIXED  with {changes}, the held-out samples miss the budget; give more samples",
     }[found["outcome"]]
-    lines = [("nodes", wording.some(found["nodes"], _MOST_NAMES))] if found["nodes"] else []
+    lines = []
+    for kind in sorted(set(found["formats"].values())):
+        names = [name for name, its in found["formats"].items() if its == kind]
+        lines.append(
+            ("nodes" if kind == "fp32" else f"in {kind}", wording.some(names, _MOST_NAMES))
+        )
     for label, key in (("searched on", "search"), ("held out", "held_out")):
-        if part := found[key]:
-            before, after = (wording.decibels(part[when]) for when in ("before_db", "after_db"))
-            samples = wording.counted(part["samples"], "sample")
-            lines.append((label, f"{samples}: {before} before, {after} now"))
-        else:
-            lines.append((label, "nothing, since there is one sample; give more"))
+        part = found[key]
+        lines.append(
+            (label, _gain(part) if part else "nothing, since there is one sample; give more")
+        )
+    if found["outcome"] == "fixed":
+        chosen = next(point for point in found["points"] if point["chosen"])
+        before, after = (file_size(point["bytes"]) for point in (found["points"][0], chosen))
+        lines.append(("size", f"{before} before, {after} now"))
     runs = wording.counted(found["target_runs"], "run")
     target = wording.runtime(found)
-    return headline, [
-        *lines,
+    lines += [
         ("budget", found["budget"]),
         ("target", f"{target}; {runs} of {wording.counted(found['variants'], 'variant')}"),
-        *(("note", note) for note in found["notes"]),
-        *(("wrote", file) for file in found["files"]),
     ]
+    for i, call in enumerate(found["quantiser"]):
+        label = f"then on its result, for {call['tool']}" if i else f"for {call['tool']}"
+        lines.append((label, call["arguments"]))
+    lines += [("note", note) for note in found["notes"]]
+    return headline, lines + [("wrote", file) for file in found["files"]]

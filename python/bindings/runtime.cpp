@@ -4,6 +4,8 @@
 #include "runtime/simulator.h"
 #include "tensor/parallel.h"
 #include "tensors.h"
+#include "tuning/promotion.h"
+#include "tuning/requantise.h"
 
 namespace py = pybind11;
 
@@ -117,6 +119,8 @@ void bind_runtime(py::module_& m) {
   m.def("quantised", [](const Graph& graph, const Encodings& encodings) {
     return Graph(*quantised(graph, encodings));
   });
+  m.def("quantised_rows", &quantised_rows);
+  m.def("most_harmful", &most_harmful);
 }
 
 }  // namespace layerdiff

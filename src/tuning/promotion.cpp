@@ -93,7 +93,7 @@ Order extend(size_t nodes, const Attempt& ranked, const Attempt& judged, Order o
   for (auto at = std::ssize(order) - 1; at >= 0; --at) {
     Order fewer = order;
     fewer.erase(fewer.begin() + at);
-    if (judged(set_of(fewer)).with_margin) order = fewer;
+    if (judged(set_of(fewer)).with_margin) order = std::move(fewer);
   }
   return order;
 }
@@ -169,6 +169,14 @@ std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runn
     return trial;
   };
   return set_of(propose(nodes, worst_first, lenient, proposal));
+}
+
+Order most_harmful(size_t nodes, size_t count, size_t sample, const Runner& predicted) {
+  const Attempt attempt = on_samples(predicted, {sample});
+  Ranking ranking(nodes, attempt);
+  Order order(std::min(count, nodes));
+  for (size_t& node : order) node = ranking.next();
+  return order;
 }
 
 }  // namespace layerdiff

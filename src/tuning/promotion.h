@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "tuning/trial.h"
 
@@ -21,5 +22,9 @@ using Runner = std::function<Trial(const Promoted&, size_t sample)>;
 /// remember their answers.
 std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runner& predicted,
                                         const Runner& measured);
+
+/// The `count` nodes that do most harm to one sample, the worst first.
+std::vector<size_t> most_harmful(size_t nodes, size_t count, size_t sample,
+                                 const Runner& predicted);
 
 }  // namespace layerdiff

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 import layerdiff
 from layerdiff import _core
 from layerdiff.models.onnx.halving import Halving
-from layerdiff.tuning.tuner import Tuner
+from layerdiff.tuning.bench import Bench
 from networks import Faulty, build, cnn, noise, tapped, transformer, weights
 from paths import DATA
 from trials import quantise
@@ -135,7 +135,7 @@ def test_the_command(cli, tmp_path):
 def test_no_question_is_answered_twice(tmp_path, monkeypatch):
     """The core's search is made to ask each of its questions twice."""
     model, samples = rms_norm()
-    choose, build_variant, try_variant = _core.choose_promoted, Halving.build, Tuner._try
+    choose, build_variant, try_variant = _core.choose_promoted, Halving.build, Bench._try
     built, tried = [], []
 
     def tuned():
@@ -151,7 +151,7 @@ def test_no_question_is_answered_twice(tmp_path, monkeypatch):
 
         return ask
 
-    def building(self, promoted):
+    def building(self, promoted, raised):
         built.append(promoted)
         return build_variant(self, promoted)
 
@@ -160,7 +160,7 @@ def test_no_question_is_answered_twice(tmp_path, monkeypatch):
         return try_variant(self, *arguments)
 
     monkeypatch.setattr(Halving, "build", building)
-    monkeypatch.setattr(Tuner, "_try", trying)
+    monkeypatch.setattr(Bench, "_try", trying)
     once = tuned()
     monkeypatch.setattr(
         _core, "choose_promoted", lambda n, k, p, m: choose(n, k, twice(p), twice(m))

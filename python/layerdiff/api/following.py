@@ -113,6 +113,8 @@ def tune(
     budget: str | Iterable[str] | None = None,
     model_output: str | Iterable[str] = (),
     task: str | None = None,
+    raise_bits: bool = False,
+    svg: PathLike | None = None,
     preprocess: Mapping[str, object] | None = None,
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
@@ -120,14 +122,19 @@ def tune(
 ) -> Mapping[str, Any]:
     """Write a model in low precision, with as few nodes in fp32 as the budget needs.
 
+    With `raise_bits`, a quantised node gets 8 or 16 bits where that is enough. `svg` is a file for
+    a plot of accuracy against size.
+
     Returns the content of the list of nodes, with the `files` written: none if it failed.
     """
+    from ..models.onnx.model import require_onnx
     from ..runs.setup import Setup, as_list
-    from ..tuning.tuner import Tuner, companions, generated
+    from ..tuning.saving import Destination
+    from ..tuning.tuner import Tuner, generated
 
     _require_live(target, "tune")
     sources = [model, target_model, *as_list(inputs), *(options or {}).values()]
-    listing, overrides = companions(Path(output), sources)
+    destination = Destination(Path(output), Path(svg) if svg else None, sources)
     with ExitStack() as stack:
         meter = stack.enter_context(show_progress(progress))
         setup = Setup(
@@ -139,6 +146,7 @@ def tune(
             dim=dim,
             preprocess=preprocess,
         )
+        destination.protect({require_onnx(x, "tune") for x in (setup.model, setup.executed)})
         has_inputs = inputs is not None or setup.model.samples
         samples = setup.samples if has_inputs else generated(setup, dim or {}, seed)
         settings = Settings.of(
@@ -151,5 +159,5 @@ def tune(
             budget=one_budget(budget),
             task=task,
         )
-        tuner = Tuner(stack, setup, target, _texts(options), settings, samples, meter)
-        return Record(tuner.run(Path(output), listing, overrides))
+        tuner = Tuner(stack, setup, target, _texts(options), settings, samples, meter, raise_bits)
+        return Record(tuner.run(destination))

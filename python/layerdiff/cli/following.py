@@ -131,6 +131,10 @@ def tune(
     budget: Budget = None,
     model_output: Outputs = None,
     task: Task = None,
+    raise_bits: Annotated[
+        bool, Option("--raise-bits", help="Give a node 8 or 16 bits where that is enough.")
+    ] = False,
+    svg: Annotated[Path | None, Option(metavar="FILE", help="Plot accuracy against size.")] = None,
     preprocess: Preprocess = None,
     dim: Dim = None,
     seed: Seed = 0,
@@ -147,6 +151,8 @@ def tune(
         budget=budget,
         model_output=model_output or (),
         task=task,
+        raise_bits=raise_bits,
+        svg=svg,
         preprocess=pairs(preprocess, "--preprocess"),
         dim=sizes(dim),
         seed=seed,

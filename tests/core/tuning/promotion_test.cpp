@@ -57,5 +57,12 @@ TEST(Promotion, EachSampleMayNeedNodesOfItsOwnAndCostsNoSearchOnTheTarget) {
   EXPECT_LE(runs.size(), 3U * 4);
 }
 
+TEST(Promotion, NodesAreRankedByTheirHarm) {
+  Questions calls;
+  const Runner predicted = adding({{3, 0.1}, {20, 7}, {41, 2}}, calls);
+  EXPECT_EQ(most_harmful(50, 3, 0, predicted), (std::vector<size_t>{20, 41, 3}));
+  EXPECT_EQ(most_harmful(5, 9, 0, predicted).size(), 5U);
+}
+
 }  // namespace
 }  // namespace layerdiff

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx.version_converter import ConvertError, convert_version
 
 from ... import _core
 from ...contracts.model import CHIP
 from .model import Held, OnnxModel
 from .subgraphs import captures
-from .weights import Files, Pack
+from .weights import Files, Pack, is_external
 
 QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 _LEAST_IR_VERSION = 4  # Before it, every initialiser had to be an input too.
@@ -44,6 +45,40 @@ def named(tensor: onnx.TensorProto, name: str) -> onnx.TensorProto:
     copy.CopyFrom(tensor)
     copy.name = name
     return copy
+
+
+def packed(model: OnnxModel, tensor: onnx.TensorProto, pack: Pack) -> onnx.TensorProto:
+    """One of the model's constants, for a model whose external data is in `pack`."""
+    if model.files and is_external(tensor):
+        return pack.copy(tensor, model.files)
+    return pack.tensor(tensor.name, model.array(tensor))
+
+
+def cast(name: str, result: str, dtype: np.dtype[Any]) -> onnx.NodeProto:
+    to = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    return onnx.helper.make_node("Cast", [name], [result], f"{result}/Cast", to=to)
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+
+
+def in_opset(model: OnnxModel, opset: int, reason: str) -> OnnxModel:
+    """`reason` says who needs that opset."""
+    if opset_of(model.proto) == opset:
+        return model
+    try:
+        return model.rewritten(convert_version(model.proto, opset))
+    except (RuntimeError, ConvertError, onnx.shape_inference.InferenceError) as error:
+        raise _core.InputError(
+            f"{reason} opset {opset}, and {model.name} cannot be converted to it: {error}"
+        ) from None
+
+
+def import_domains(model: onnx.ModelProto) -> None:
+    """Those of its nodes that it lacks."""
+    domains = {node.domain for node in model.graph.node} - {o.domain for o in model.opset_import}
+    model.opset_import.extend(onnx.helper.make_opsetid(x, 1) for x in sorted(domains - {""}))
 
 
 def assemble(
@@ -90,9 +125,7 @@ def from_core(graph: _core.Graph, source: OnnxModel, pack: Pack) -> Held:
     arrays = {name: tensors[key] for name, key in document["constants"].items()}
     weights = {name: pack.tensor(name, x) for name, x in arrays.items() if x is not None}
     originals = {node.name: node for node in source.proto.graph.node}
-    opset = max(
-        (o.version for o in source.proto.opset_import if o.domain in ("", "ai.onnx")), default=0
-    )
+    opset = opset_of(source.proto)
     nodes = []
     for entry in document["nodes"]:
         node = onnx.NodeProto()
@@ -106,23 +139,20 @@ def from_core(graph: _core.Graph, source: OnnxModel, pack: Pack) -> Held:
             node = onnx.helper.make_node(
                 entry["op"], entry["inputs"], entry["outputs"], entry["name"], **attributes
             )
-            if entry["op"] in QUANTISERS and not _is_standard(arrays[entry["inputs"][2]], opset):
-                node.domain = "com.microsoft"
+            zero_point = arrays[entry["inputs"][2]] if entry["op"] in QUANTISERS else None
+            if zero_point is not None:
+                node.domain = quantiser_domain(zero_point.dtype, opset)
         nodes.append(node)
     graph_proto = source.proto.graph
     model = assemble(source.proto, nodes, weights, inputs_of(source), graph_proto.output)
-    domains = {node.domain for node in nodes} - {o.domain for o in model.opset_import} - {""}
-    model.opset_import.extend(onnx.helper.make_opsetid(domain, 1) for domain in domains)
+    import_domains(model)
     return Held(model, Files(pack.file), source.name)
 
 
-def _is_standard(zero_point: Any, opset: int) -> bool:
-    """Whether ONNX's own quantisers take codes of this type. Otherwise com.microsoft's do."""
-    if zero_point is None:
-        return True
-    if zero_point.dtype == np.uint8:
-        return opset >= _OPSET_FOR_8_BITS
-    return opset >= _OPSET_FOR_OTHER_WIDTHS
+def quantiser_domain(codes: np.dtype[Any], opset: int) -> str:
+    """ONNX's own, if its quantisers take codes of this type."""
+    is_standard = opset >= (_OPSET_FOR_8_BITS if codes == np.uint8 else _OPSET_FOR_OTHER_WIDTHS)
+    return "" if is_standard else "com.microsoft"
 
 
 def inputs_of(model: OnnxModel) -> list[onnx.ValueInfoProto]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from ...contracts.model import MIXED_PRECISION
-from .editing import assemble, constants, fresh, inputs_of, producers
+from .editing import assemble, constants, fresh, inputs_of, opset_of, producers
 from .model import OnnxModel
+from .quantiser_calls import Call, blocking
 from .subgraphs import captures, subgraphs
 from .weights import Pack
 
@@ -36,12 +37,12 @@ class Halving:
         self._floats = floats | self._halves.keys()
         self._names = {*arrays, *producers(graph), *floats}
         self._pinned = {*model.outputs, *(name for n in graph.node for name in captures(n))}
-        self._opset = max(
-            o.version for o in model.proto.opset_import if o.domain in ("", "ai.onnx")
-        )
+        self._opset = opset_of(model.proto)
         found = ((node.name, self._operands(node)) for node in graph.node)
         self._narrowed = {name: operands for name, operands in found if operands is not None}
         self.nodes = list(self._narrowed)
+        self.raisable: Mapping[str, int] = {}
+        """No format lies between fp16 and fp32."""
 
     def _operands(self, node: onnx.NodeProto) -> list[int] | None:
         """The inputs that the node takes in fp16, or None if it has no fp16 form."""
@@ -78,7 +79,7 @@ class Halving:
             return operands
         return None
 
-    def build(self, promoted: Collection[str]) -> onnx.ModelProto:
+    def build(self, promoted: Collection[str], raised: Collection[str] = ()) -> onnx.ModelProto:
         nodes: list[onnx.NodeProto] = []
         weights = dict(self._weights)
         forms: dict[tuple[str, bool], str] = {}
@@ -148,3 +149,11 @@ class Halving:
         return [
             name for node in nodes for name in (*node.input, *node.output) if name in self._floats
         ]
+
+    def calls(self, promoted: list[str], raised: list[str]) -> list[Call]:
+        """The converters round a Constant node whoever reads it, unless it is listed too."""
+        nodes = self._model.proto.graph.node
+        read = {name for node in nodes if node.name in promoted for name in node.input}
+        makers = [node for node in nodes if read.intersection(node.output)]
+        held = [n.name for n in makers if n.op_type == "Constant" and n.output[0] in self._floats]
+        return [blocking(promoted + held, bool(held) or any(n.name in promoted for n in makers))]

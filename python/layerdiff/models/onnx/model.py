@@ -94,6 +94,8 @@ class OnnxModel(Model):
                 f"not {type(source).__name__}"
             )
         _require_supported(self.proto.graph, f"the {role} {self.path or self.name}")
+        self.given_names = {node.name for node in self.proto.graph.node}
+        """Those that its nodes have in the user's file."""
         try:
             name_nodes(self.proto.graph)
             if self.proto.functions:
@@ -128,6 +130,12 @@ class OnnxModel(Model):
     def weight_files(self) -> list[Path]:
         external = filter(is_external, tensors_of(self.proto.graph))
         return sorted({self.files.locate(x)[0] for x in external}) if self.files else []
+
+    def size(self) -> int:
+        """In bytes, with its external data."""
+        external = filter(is_external, tensors_of(self.proto.graph))
+        weights = sum(self.files.locate(x)[2] for x in external) if self.files else 0
+        return int(self.proto.ByteSize() + weights)
 
     def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
         if not is_external(tensor):

@@ -1,4 +1,5 @@
-"""A QDQ model in which some nodes have their float weights back, and their results unquantised."""
+"""A QDQ model in which some nodes have their float weights back and their results unquantised, and
+others have more bits."""
 
 from __future__ import annotations
 
@@ -9,10 +10,20 @@ from dataclasses import dataclass, field
 
 import onnx
 
-from ..._core import InputError
-from .editing import QUANTISERS, assemble, constants, fresh, inputs_of, producers
+from . import quantiser_calls as calls
+from .editing import (
+    QUANTISERS,
+    assemble,
+    constants,
+    fresh,
+    import_domains,
+    inputs_of,
+    packed,
+    producers,
+)
 from .model import OnnxModel
 from .weights import Pack
+from .wider_quantisers import Wider, WiderQuantisers
 
 _BEFORE_QUANTISER = re.compile(r"(_QuantizeLinear_Input|/float)$")
 
@@ -34,15 +45,15 @@ class _Unit:
 
 class Unquantising:
     def __init__(self, model: OnnxModel, quantised: OnnxModel, pack: Pack) -> None:
-        self._quantised = quantised
+        self._model, self._quantised = model, quantised
         graph = quantised.proto.graph
-        self._weights = {n: pack.tensor(n, quantised.array(t)) for n, t in constants(graph).items()}
+        self._weights = {n: packed(quantised, t, pack) for n, t in constants(graph).items()}
         self._makers = producers(graph)
         self._originals = constants(model.proto.graph)
         self._names = {*self._weights, *self._makers}
         self._floats = {name: fresh(name, self._names) for name in self._originals}
         for name, tensor in self._originals.items():
-            self._weights[self._floats[name]] = pack.tensor(name, model.array(tensor))
+            self._weights[self._floats[name]] = packed(model, tensor, pack)
         self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         for node in graph.node:
             if node.op_type in QUANTISERS:
@@ -52,11 +63,14 @@ class Unquantising:
         units = (self._unit(i, node, own) for i, node in enumerate(graph.node))
         self._units = {u.own.name: u for u in units if u and (u.operands or u.bypassed)}
         self.nodes = list(self._units)
-        if not self.nodes:
-            raise InputError(
-                f"{quantised.name} has no quantised node that is named like one of the model; "
-                "tune needs the QDQ form, with QuantizeLinear and DequantizeLinear"
+        self._wider = WiderQuantisers(model, quantised, self.quantisers(), pack)
+        self.raisable = {
+            name: min(bits)
+            for name in self.nodes
+            if (
+                bits := [self._wider.bits[x] for x in self.tensors([name]) if x in self._wider.bits]
             )
+        }
 
     def _unit(
         self, position: int, node: onnx.NodeProto, makers: dict[str, onnx.NodeProto]
@@ -87,7 +101,7 @@ class Unquantising:
                 unit.bypassed |= {n.output[0]: name for n in self._readers[quantiser.output[0]]}
         return unit
 
-    def build(self, promoted: Collection[str]) -> onnx.ModelProto:
+    def build(self, promoted: Collection[str], raised: Collection[str] = ()) -> onnx.ModelProto:
         source = self._quantised.proto
         units = {self._units[name].position: self._units[name] for name in promoted}
         bypassed = {k: v for unit in units.values() for k, v in unit.bypassed.items()}
@@ -97,10 +111,13 @@ class Unquantising:
             reads = source.graph.node[reader.position].input
             bypassed |= {reads[i]: x for i, x in reader.operands.items() if x in floats}
         outputs = set(self._quantised.outputs)
+        wider = self.widened(promoted, raised).values()
+        replacements = {node.output[0]: node for each in wider for node in each.nodes}
+        weights = self._weights | {k: v for each in wider for k, v in each.weights.items()}
         nodes = []
         for position, original in enumerate(source.graph.node):
             node = onnx.NodeProto()
-            node.CopyFrom(original)
+            node.CopyFrom(replacements.get(original.output[0], original))
             node.input[:] = [bypassed.get(name, name) for name in node.input]
             if (name := node.output[0]) in bypassed and name in outputs:
                 node = onnx.helper.make_node("Identity", [bypassed[name]], [name], node.name)
@@ -116,9 +133,15 @@ class Unquantising:
                 ]
                 after.output[0] = name
                 nodes.append(after)
-        return assemble(
-            source, nodes, self._weights, inputs_of(self._quantised), source.graph.output
-        )
+        model = assemble(source, nodes, weights, inputs_of(self._quantised), source.graph.output)
+        import_domains(model)
+        return model
+
+    def widened(self, promoted: Collection[str], raised: Collection[str]) -> dict[str, Wider]:
+        """The tensors that get more bits, by the user's names."""
+        floats = set(self.tensors(promoted))
+        names = [x for x in self.tensors(raised) if x in self._wider.bits and x not in floats]
+        return {name: self._wider.of(name) for name in names}
 
     def quantisers(self) -> dict[str, onnx.NodeProto]:
         """The node that first states each tensor's encoding, by the user's name for the tensor."""
@@ -145,3 +168,22 @@ class Unquantising:
             if unit.activation:
                 found += unit.activation.output
         return found
+
+    def calls(self, promoted: list[str], raised: list[str]) -> list[calls.Call]:
+        nodes = self._quantised.proto.graph.node
+        if all(node.op_type != "QuantizeLinear" for node in nodes):
+            return calls.in_blocks(promoted, raised)
+        # That quantiser leaves a tensor in float only if all the nodes that touch it are excluded.
+        floats = set(self.tensors(promoted))
+        touching = [
+            node.name
+            for node in self._model.proto.graph.node
+            if node.op_type not in ("Constant", "Shape")
+            and floats.intersection((*node.input, *node.output))
+        ]
+        wider = {name: each.override for name, each in self.widened(promoted, raised).items()}
+        call = calls.with_overrides(calls.excluding(calls.STATIC, touching), wider)
+        if len(touching) > len(promoted):
+            note = f"the list has the nodes' neighbours too, or {call.tool} would round what they share"
+            call = call._replace(note=note)
+        return [call]

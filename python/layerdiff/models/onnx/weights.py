@@ -201,8 +201,8 @@ class Files:
 class Pack:
     """A scratch file of external data."""
 
-    def __init__(self, folder: Path) -> None:
-        self.file = folder / "weights.bin"
+    def __init__(self, folder: Path, name: str = "weights.bin") -> None:
+        self.file = folder / name
 
     def place(self, tensor: onnx.TensorProto, content: NDArray[Any]) -> None:
         """Makes `content` the data of `tensor`."""
@@ -214,6 +214,16 @@ class Pack:
         tensor.data_location = onnx.TensorProto.EXTERNAL
         for key, value in where.items():
             tensor.external_data.add(key=key, value=str(value))
+
+    def copy(self, tensor: onnx.TensorProto, files: Files) -> onnx.TensorProto:
+        """Of a tensor that is external data of `files`."""
+        copy = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+        content = files.content(tensor)
+        if content.nbytes < _SMALLEST_MAPPED:
+            copy.raw_data = content.tobytes()
+        else:
+            self.place(copy, content)
+        return copy
 
     def tensor(self, name: str, array: NDArray[Any]) -> onnx.TensorProto:
         if array.nbytes < _SMALLEST_MAPPED or array.dtype.name.endswith(_PACKED):

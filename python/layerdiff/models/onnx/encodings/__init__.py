@@ -3,7 +3,7 @@
 from .entries import float_encoding
 from .quantisers import able_to_hold, encodings_of_quantisers
 from .reading import encodings_in, read_encodings
-from .writing import encodings_text, with_floats
+from .writing import encodings_text, with_changes
 
 __all__ = [
     "able_to_hold",
@@ -12,5 +12,5 @@ __all__ = [
     "encodings_text",
     "float_encoding",
     "read_encodings",
-    "with_floats",
+    "with_changes",
 ]

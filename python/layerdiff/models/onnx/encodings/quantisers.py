@@ -6,10 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx
-from onnx.version_converter import ConvertError, convert_version
 
 from .... import _core
-from ..editing import constants
+from ..editing import constants, in_opset, opset_of
 from ..model import OnnxModel
 from .entries import encoding_of
 
@@ -54,14 +53,7 @@ def able_to_hold(encodings: Mapping[str, _core.TensorEncoding], model: OnnxModel
     for name, encoding in encodings.items():
         if not all(zero.is_integer() for zero in encoding.zero_points):
             raise _core.InputError(f"no ONNX model can hold the fractional zero point of '{name}'")
-    opset = max(o.version for o in model.proto.opset_import if o.domain in ("", "ai.onnx"))
     needs_later = any(e.block_size or e.float_type.startswith("float8") for e in encodings.values())
-    if opset >= _OPSET_FOR_BLOCKS or not needs_later:
+    if opset_of(model.proto) >= _OPSET_FOR_BLOCKS or not needs_later:
         return model
-    try:
-        return model.rewritten(convert_version(model.proto, _OPSET_FOR_BLOCKS))
-    except (RuntimeError, ConvertError, onnx.shape_inference.InferenceError) as error:
-        raise _core.InputError(
-            f"blocks and float8 codes need opset {_OPSET_FOR_BLOCKS}, "
-            f"and {model.name} cannot be converted to it: {error}"
-        ) from None
+    return in_opset(model, _OPSET_FOR_BLOCKS, "blocks and float8 codes need")

@@ -31,28 +31,36 @@ def encodings_text(encodings: Mapping[str, _core.TensorEncoding], model: Model) 
     return _text(document)
 
 
-def with_floats(text: str, names: Collection[str], model: Model) -> str:
-    """The same file in the same version, but with these tensors in float32.
+def with_changes(
+    text: str, floats: Collection[str], wider: Mapping[str, _core.TensorEncoding], model: Model
+) -> str:
+    """The same file in the same version, but with some tensors in float32, and others encoded anew.
 
     Version 2 has no entry for a float, and leaves the tensor out.
     """
     document = json.loads(text)
+    changed = {*floats, *wider}
     for key in document.keys() & SECTIONS:
         section = document[key]
         if isinstance(section, dict):
-            document[key] = {name: entry for name, entry in section.items() if name not in names}
+            document[key] = {name: entry for name, entry in section.items() if name not in changed}
         else:
-            document[key] = [entry for entry in section if entry["name"] not in names]
+            document[key] = [entry for entry in section if entry["name"] not in changed]
     if "encodings" in document:
+        document["encodings"] += [{"name": name, **_version_2(e)} for name, e in wider.items()]
         return _text(document)
     listed = any(isinstance(document.get(key), list) for key in SECTIONS)
     weights = model.weights
-    for name in names:
+    for name in (*floats, *wider):
+        e = wider.get(name)
+        if e and not _fits_version_0(name, e, model):
+            raise _core.InputError(f"the wider encoding of '{name}' needs a file of version 2.0")
         section = document.setdefault(_section(name, weights), [] if listed else {})
         if isinstance(section, dict):
-            section[name] = [{"bitwidth": 32, "dtype": "float"}]
+            section[name] = _version_0(e) if e else [{"bitwidth": 32, "dtype": "float"}]
         else:
-            section.append({"name": name, "bw": 32, "dtype": "FLOAT", "enc_type": "PER_TENSOR"})
+            entry = _version_1(e) if e else {"bw": 32, "dtype": "FLOAT", "enc_type": "PER_TENSOR"}
+            section.append({"name": name, **entry})
     return _text(document)
 
 
@@ -71,8 +79,12 @@ def _fits_version_0(name: str, e: _core.TensorEncoding, model: Model) -> bool:
     return count == 1 or e.axis is None or e.axis == _core.implied_axis(model.graph, name, count)
 
 
+def _is_symmetric(e: _core.TensorEncoding) -> bool:
+    return all(zero == 2 ** (e.bits - 1) for zero in e.zero_points)
+
+
 def _version_0(e: _core.TensorEncoding) -> list[dict[str, Any]]:
-    symmetric = all(zero == 2 ** (e.bits - 1) for zero in e.zero_points)
+    symmetric = _is_symmetric(e)
     return [
         {
             "bitwidth": e.bits,
@@ -85,6 +97,17 @@ def _version_0(e: _core.TensorEncoding) -> list[dict[str, Any]]:
         }
         for scale, zero in zip(e.scales, e.zero_points, strict=True)
     ]
+
+
+def _version_1(e: _core.TensorEncoding) -> dict[str, Any]:
+    return {
+        "bw": e.bits,
+        "dtype": "INT",
+        "enc_type": "PER_CHANNEL" if len(e.scales) > 1 else "PER_TENSOR",
+        "is_sym": _is_symmetric(e),
+        "scale": e.scales,
+        "offset": [-int(zero) for zero in e.zero_points],
+    }
 
 
 def _version_2(e: _core.TensorEncoding) -> dict[str, Any]:
