@@ -76,3 +76,12 @@ def test_a_damaged_sound(supply, kept, message):
     file.write_bytes(file.read_bytes()[:kept])
     with pytest.raises(layerdiff.InputError, match=message):
         supply(taking("float[n,t] x"), file, **KEYS)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_tensor_for_another_input_goes_with_every_sound(supply, order):
+    np.save("rate.npy", 16000)
+    files = [wav("a.wav", CLEAN), wav("b.wav", CLEAN), "sr=rate.npy"]
+    samples, _, given = supply(taking("float[n,t] x", "int64 sr"), files[::order], **KEYS)
+    assert [sample["sr"] for sample in samples] == [16000, 16000]
+    assert (given.expected(), given.shown(1)["name"]) == (2, "b.wav" if order == 1 else "a.wav")

@@ -69,7 +69,10 @@ def read_samples(
             held = read if waiting[name] else partial(dict, arrays)
             waiting[name].append(partial(tensor, origin, held, name))
             items[name].append(item)
-        if all(waiting.values()):
+        while all(waiting.values()):
+            for name in media.shared:
+                waiting[name].append(waiting[name][0])
+                items[name].append(None)
             made_of = [queue.popleft() for queue in items.values()]
             if any(made_of):
                 media.items[count] = list(dict.fromkeys(filter(None, made_of)))
@@ -78,7 +81,9 @@ def read_samples(
                 s.name: conform(arrays[s.name], s, origin) for s in optional if s.name in arrays
             }
             yield {name: queue.popleft()() for name, queue in waiting.items()} | extra
-    if any(waiting.values()):
+            if waiting.keys() <= media.shared:
+                break
+    if any(queue for name, queue in waiting.items() if name not in media.shared):
         lacking = next(name for name, queue in waiting.items() if not queue)
         raise InputError(
             f"sample {count + 1} lacks the input {specs[lacking]}; add it with --inputs {lacking}=FILE"
@@ -94,6 +99,10 @@ def check_media(source: Any, model: Model, media: Media) -> None:
     files = [(name, file) for name, path in named for file in _files(path)]
     taken = [(name, file) for name, file in files if media.takes(file)]
     media.starts_decoder = len(named) == len(parts) and len(taken) == len(files)
+    if taken:
+        given = Counter(name for name, _ in files)
+        tensors = {name for name, file in files if file.suffix.lower() in _SUFFIXES}
+        media.shared = {name for name in tensors if name and given[name] == 1}
     for _, file in taken:
         media.check(file)
     for name, file in taken:
@@ -128,7 +137,7 @@ def count_samples(source: Any, model: Model, raw: RawInputs, media: Media) -> in
             count += len(list(raw.samples_in(file, model.inputs)))
         elif suffix in (".npz", ".safetensors"):
             count += 1
-        else:  # A file of one tensor.
+        elif name not in media.shared:  # A file of one tensor.
             count += 1 / max(len(model.inputs), 1)
     # A picture and a line, or files for two inputs, make one sample together.
     return round(count) + max(of_media.values(), default=0)

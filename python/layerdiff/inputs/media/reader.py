@@ -69,6 +69,8 @@ class Media:
         self._texts: dict[str | None, texts.Texts] = {}
         self.starts_decoder = False
         """Set it if no other file gives the first token of an encoder-decoder."""
+        self.shared: set[str] = set()
+        """The inputs that have one file of a tensor, which goes with every picture, sound or line."""
         self.items: dict[int, list[Item]] = {}
         """What each sample that has been read was made of."""
 
@@ -140,7 +142,7 @@ class Media:
         if not isinstance(token, int):
             raise InputError(
                 f"the model also takes {spec}, and no config.json beside it has a "
-                f"decoder_start_token_id; add --inputs {spec.name}=FILE for each sample"
+                f"decoder_start_token_id; add --inputs {spec.name}=FILE"
             )
         self._recipe.say(f"'{spec.name}' is the start token of config.json, {token}")
         shape = (1, fixed_extent(spec, -1) or 1)
