@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from xml.etree import ElementTree
 
-from . import terminal, wording
+from . import baseline, terminal, wording
 from .terminal import printable
 from .wording import Json
+
+_OUTCOMES = {"match": None, "divergent": "failure", "passed": None, "failed": "failure"}
 
 
 def render(result: Json) -> str:
@@ -18,11 +20,19 @@ def render(result: Json) -> str:
         if outcome:
             ElementTree.SubElement(case, outcome, message=printable(message)).text = text
 
-    outcome = {"match": None, "divergent": "failure"}.get(result["verdict"], "error")
-    add("verdict", outcome, wording.headline(result), terminal.render(result))
+    held = result.get("baseline")
+    outcome = _OUTCOMES.get((held or result)["verdict"], "error")
+    headline = (
+        f"against the baseline: {baseline.headline(held)}" if held else wording.headline(result)
+    )
+    add("verdict", outcome, headline, terminal.render(result))
+    known = {entry["tensor"] for entry in held["known"]} if held else set()
     findings = {finding["tensor"]: finding for finding in result["findings"]}
     for layer in result["layers"]:
-        if finding := findings.get(layer["tensor"]):
+        finding = findings.get(layer["tensor"])
+        if finding and layer["tensor"] in known:
+            add(layer["name"], "skipped", f"known from the baseline: {finding['summary']}")
+        elif finding:
             lines = (printable(f"{label}: {text}") for label, text in wording.explanation(finding))
             add(layer["name"], "failure", finding["summary"], "\n".join(lines))
         else:

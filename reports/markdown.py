@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from . import overview, wording
+from . import baseline, overview, wording
 from .terminal import printable
 from .wording import Json
 
@@ -17,7 +17,15 @@ def escaped(value: object) -> str:
 
 def render(result: Json) -> str:
     facts = overview.summary(result)
-    lines = [f"### layerdiff: {result['verdict'].upper()}, {escaped(wording.headline(result))}", ""]
+    lines = []
+    if held := result.get("baseline"):
+        verdict = escaped(held["verdict"].upper())
+        lines += [f"### layerdiff: BASELINE {verdict}, {baseline.headline(held)}", ""]
+        lines += [*(f"- **{label}:** {escaped(text)}" for label, text in baseline.lines(held)), ""]
+    lines += [
+        f"### layerdiff: {result['verdict'].upper()}, {escaped(wording.headline(result))}",
+        "",
+    ]
     lines += [f"- **{label}:** {escaped(text)}" for label, text in facts]
     lines += [f"- **{label}:** {escaped(text)}" for label, text in wording.provenance(result)]
     if result["layers"]:

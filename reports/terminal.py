@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from typing import IO
 
-from . import overview, wording
+from . import baseline, overview, wording
 from .wording import Json
 
 _ROWS = 5
 _NAME_WIDTH = 38
 _OUTPUT_LINES = 12
-_TEXT_COLUMNS = 2  # The others hold numbers, and are aligned on the right.
+TEXT_COLUMNS = 2  # The others hold numbers, and are aligned on the right.
 _ELLIPSIS = "..."
-_STYLES = {"match": "bold green", "divergent": "bold red", "inconclusive": "bold yellow"}
+_STYLES = {
+    "bold green": "MATCH|BASELINE PASSED",
+    "bold red": "DIVERGENT|BASELINE FAILED",
+    "bold yellow": "INCONCLUSIVE|BASELINE INCONCLUSIVE",
+}
 
 
 def printable(text: str) -> str:
@@ -21,16 +25,21 @@ def printable(text: str) -> str:
 
 
 def render(result: Json) -> str:
-    lines = [f"{result['verdict'].upper()}  {wording.headline(result)}"]
+    lines = []
+    if held := result.get("baseline"):
+        lines.append(f"BASELINE {held['verdict'].upper()}  {baseline.headline(held)}")
+        lines += [*(f"  {label}: {text}" for label, text in baseline.lines(held)), ""]
+    lines.append(f"{result['verdict'].upper()}  {wording.headline(result)}")
     lines += [f"  {label}: {text}" for label, text in overview.summary(result)]
     if result["target_output"]:
-        lines += [
-            "  its last output:",
-            *(f"    {line}" for line in result["target_output"].splitlines()[-_OUTPUT_LINES:]),
-        ]
+        lines += ["  its last output:", *(f"    {line}" for line in last_output(result))]
     if result["layers"]:
         lines += ["", *_table(result)]
     return "\n".join(map(printable, lines))
+
+
+def last_output(result: Json) -> list[str]:
+    return str(result["target_output"]).splitlines()[-_OUTPUT_LINES:]
 
 
 def listing(headline: str, lines: list[tuple[str, str]]) -> str:
@@ -46,11 +55,13 @@ def show(result: Json, stream: IO[str], closing: list[str]) -> None:
     from rich.text import Text
 
     styled = Text(text)
-    styled.stylize(_STYLES.get(result["verdict"], ""), 0, len(result["verdict"]))
+    for style, verdicts in _STYLES.items():
+        styled.highlight_regex(f"(?m)^(?:{verdicts})", style)
     Console(file=stream, soft_wrap=True).print(styled)
 
 
-def _table(result: Json) -> list[str]:
+def ranked_rows(result: Json) -> list[list[str]]:
+    """The titles, then the worst layers."""
     with_model = bool(result["budget"])
     own_titles = ["own dB", "x allowed"] if with_model else ["max abs"]
     rows = [["layer", "status", *own_titles, "total dB", "cosine"]]
@@ -65,11 +76,16 @@ def _table(result: Json) -> list[str]:
             row.append(wording.score(layer["total"], "max_abs"))
         row += [wording.score(layer["total"], "sqnr_db"), wording.score(layer["total"], "cosine")]
         rows.append(row)
+    return rows
+
+
+def _table(result: Json) -> list[str]:
+    rows = ranked_rows(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         cells = [
-            cell.ljust(widths[i]) if i < _TEXT_COLUMNS else cell.rjust(widths[i])
+            cell.ljust(widths[i]) if i < TEXT_COLUMNS else cell.rjust(widths[i])
             for i, cell in enumerate(row)
         ]
         lines.append("  " + "  ".join(cells))

@@ -1,3 +1,4 @@
+#include "diagnosis/result/baseline.h"
 #include "graph/json.h"
 #include "tensors.h"
 #include "trace/trace.h"
@@ -22,6 +23,8 @@ class LazyRecording : public Recording {
 }  // namespace
 
 void bind_storage(py::module_& m) {
+  m.def("compare_with_baseline", &compare_with_baseline);
+
   py::classh<Recording>(m, "Recording")
       .def(py::init([](Names names, std::function<Tensor(const std::string&)> read)
                         -> std::unique_ptr<Recording> {

@@ -22,6 +22,7 @@ from ..driving.recorded import open_dump
 from ..driving.registry import DEFAULT_TARGET
 from ..inputs import input_list
 from ..runs import folder as run_folder
+from ..runs.baseline import Baseline
 from ..runs.result import Result
 from ..runs.settings import Comparator, Settings, one_budget
 from ..runs.spreading import Cluster
@@ -58,6 +59,7 @@ def check(
     task: str | None = None,
     threshold: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
+    baseline: PathLike | Result | None = None,
     comparators: Iterable[Comparator] = (),
     preprocess: Mapping[str, object] | None = None,
     dim: Mapping[str, int] | None = None,
@@ -83,6 +85,7 @@ def check(
     cluster = _cluster(workers, scheduler, client)
     if keep_all and not out:
         raise _core.InputError("--keep-all needs --out, where the tensors go")
+    earlier = None if baseline is None else Baseline(baseline)
     with ExitStack() as stack:
         # The target's process imports its runtime while we import onnx.
         stack.enter_context(launcher.ahead(target))
@@ -106,16 +109,21 @@ def check(
             steps=steps,
             as_shipped=True,
         )
-        return diagnose(stack, setup, settings, meter, out, keep_all, cluster)
+        setup.protected += run_folder.files_of(baseline)
+        result = diagnose(stack, setup, settings, meter, out, keep_all, cluster)
+        return Result(earlier.add_to(result.to_dict())) if earlier else result
 
 
 def assert_match(
     model: Any, target: Target = DEFAULT_TARGET, inputs: Inputs = None, **keywords: Any
 ) -> Result:
-    """`check`, for a test: raises AssertionError with the summary unless the verdict is "match"."""
+    """`check`, for a test: raises AssertionError with the summary unless the verdict is "match".
+
+    With a `baseline`, it raises unless the comparison with that has "passed".
+    """
     __tracebackhide__ = True
     result = check(model, target, inputs, **keywords)
-    if result.verdict != "match":
+    if (result.baseline or result).verdict not in ("match", "passed"):
         raise AssertionError(str(result))
     return result
 

@@ -13,6 +13,7 @@ from ..api import diagnosing as api
 from ..common.environment import TUNE_COMMAND
 from ..driving import registry
 from ..reports import terminal
+from ..runs.folder import files_of
 from ..tensor_files.trace import Trace
 from .shared import (
     Accumulator,
@@ -29,6 +30,8 @@ from .shared import (
     Map,
     Markdown,
     Model,
+    ModelExplorer,
+    Netron,
     Options,
     Out,
     Outputs,
@@ -74,6 +77,10 @@ def check(
     threshold: Threshold = None,
     ignore: Ignore = None,
     fail_on: Failing = FailOn.finding,
+    baseline: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="An earlier --json or --out. Only what is new or worse fails."),
+    ] = None,
     dim: Dim = None,
     seed: Seed = 0,
     steps: Annotated[
@@ -95,14 +102,16 @@ def check(
     svg: Svg = None,
     markdown: Markdown = None,
     junit: Junit = None,
+    model_explorer: ModelExplorer = None,
+    netron: Netron = None,
     redact: Redact = False,
 ) -> None:
     """Name the first layer at which a target parts from the reference."""
-    reports = Reports(json, html, csv, svg, markdown, junit, redact)
+    reports = Reports(json, html, csv, svg, markdown, junit, redact, None, model_explorer, netron)
     options = pairs(option, "-O")
-    reports.check(
-        model, target, target_model, reference, names, *(inputs or ()), *options.values(), out=out
-    )
+    keys = pairs(preprocess, "--preprocess")
+    read = [*(inputs or ()), *options.values(), *keys.values(), *files_of(baseline)]
+    reports.check(model, target, target_model, reference, names, *read, out=out)
     shared_with_tune = {
         "--target": [target],
         "--target-model": [target_model],
@@ -132,7 +141,8 @@ def check(
         task=task,
         threshold=threshold or (),
         ignore=ignore or (),
-        preprocess=pairs(preprocess, "--preprocess"),
+        baseline=baseline,
+        preprocess=keys,
         dim=sizes(dim),
         seed=seed,
         steps=steps,
@@ -216,13 +226,15 @@ def report(
     svg: Svg = None,
     markdown: Markdown = None,
     junit: Junit = None,
+    model_explorer: ModelExplorer = None,
+    netron: Netron = None,
     redact: Redact = False,
     repro: Annotated[
         Path | None, Option(metavar="DIR", help="A reproducer to embed in --html.")
     ] = None,
 ) -> None:
     """Show a saved result again, or write it in another form."""
-    reports = Reports(json, html, csv, svg, markdown, junit, redact, repro)
+    reports = Reports(json, html, csv, svg, markdown, junit, redact, repro, model_explorer, netron)
     reports.check(run)
     reports.write(api.load(run), run if (run / "report.html").is_file() else None)
 

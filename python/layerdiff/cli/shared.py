@@ -15,7 +15,7 @@ from ..driving.describing import with_runtimes
 from ..models.registry import formats
 from ..reports import next_step, terminal, wording
 from ..runs.folder import TRACE
-from ..runs.result import Result, as_json
+from ..runs.result import Record, Result, as_json
 
 
 class FailOn(str, Enum):
@@ -78,6 +78,10 @@ Csv = Annotated[Path | None, Option(metavar="FILE", help="Write the layer table.
 Svg = Annotated[Path | None, Option(metavar="FILE", help="Write the graph, coloured by status.")]
 Markdown = Annotated[Path | None, Option(metavar="FILE", help="Write a summary for a ticket.")]
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
+ModelExplorer = Annotated[
+    Path | None, Option(metavar="FILE", help="Write node data for Model Explorer.")
+]
+Netron = Annotated[Path | None, Option(metavar="FILE", help="Write an attachment for Netron.")]
 Redact = Annotated[
     bool, Option("--redact", help="Leave tensor values and local paths out of these files.")
 ]
@@ -124,6 +128,8 @@ class Reports:
     junit: Path | None
     redact: bool
     repro: Path | None = None
+    model_explorer: Path | None = None
+    netron: Path | None = None
 
     def check(self, *sources: object, out: Path | None = None) -> None:
         if self.redact and out:
@@ -133,7 +139,9 @@ class Reports:
         if self.repro and not self.html:
             raise InputError("--repro needs --html, the report that is to hold it")
         given = (self.json, self.html, self.csv, self.svg, self.markdown, self.junit)
-        files = [file for file in given if file and file != "-"]
+        files = [
+            file for file in (*given, self.model_explorer, self.netron) if file and file != "-"
+        ]
         for index, file in enumerate(files):
             check_destination(file, [*sources, *files[:index]])
 
@@ -146,6 +154,8 @@ class Reports:
             (self.svg, result.save_svg),
             (self.markdown, result.save_markdown),
             (self.junit, result.save_junit),
+            (self.model_explorer, result.save_model_explorer),
+            (self.netron, result.save_netron),
         ):
             if file:
                 save(file)
@@ -189,7 +199,20 @@ def _code_by_outputs(result: Result) -> ExitCode:
     return ExitCode.MATCH
 
 
+def _code_by_baseline(baseline: Record, fail_on: FailOn) -> ExitCode:
+    failing, doubts = baseline.worse, baseline.doubts
+    if fail_on is FailOn.output:  # Layers do not count, as without a baseline.
+        doubts = [doubt for doubt in doubts if doubt["tensor"] is None]
+    else:
+        failing += baseline.new
+    if failing or (fail_on is FailOn.remark and baseline.new_remarks):
+        return ExitCode.DIVERGENT
+    return ExitCode.INCONCLUSIVE if doubts else ExitCode.MATCH
+
+
 def finish(result: Result, fail_on: FailOn = FailOn.finding) -> NoReturn:
+    if result.baseline:
+        raise typer.Exit(_code_by_baseline(result.baseline, fail_on))
     if fail_on is FailOn.output:
         raise typer.Exit(_code_by_outputs(result))
     if fail_on is FailOn.remark and result.remarks:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +71,8 @@ class Model(ABC):
     """What the user should know if those are used."""
     stands_for: Mapping[str, str] = MappingProxyType({})
     """In a target model: the model's name for each output that has another one here."""
+    given_names: Collection[str] | None = None
+    """Those that its nodes have in the user's file, if the format lets a node have none."""
 
     @property
     @abstractmethod
@@ -93,6 +96,18 @@ class Model(ABC):
     def computed(self) -> list[str]:
         """The result of every node, in order."""
         return [name for node in self._document["nodes"] for name in node["outputs"] if name]
+
+    @property
+    def unnamed_nodes(self) -> list[str]:
+        """What the graph calls the nodes that the file leaves unnamed, in the file's order."""
+        given = self.given_names or ()
+        places = {}
+        for node in self._document["nodes"] if "" in given else ():
+            name = node["name"].partition("/")[0]  # A function's nodes are named below its call.
+            found = re.fullmatch(r"(.+)_(\d+)", name)
+            if found and name not in given and node["name"] not in given and found[1] not in given:
+                places[name] = int(found[2])
+        return sorted(places, key=places.__getitem__)
 
     @property
     def input_order(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -55,6 +56,15 @@ def _in_batches(samples: Iterator[Arrays], forms: Mapping[str, RawForm]) -> Iter
         yield batch[0] | {name: np.concatenate([s[name] for s in batch]) for name in split}
 
 
+def digest(sample: Arrays, before: str = "") -> str:
+    """The SHA-256 of a sample, and of those that gave `before`."""
+    found = hashlib.sha256(before.encode())
+    for name, array in sorted(sample.items()):
+        found.update(repr((name, array.dtype.name, array.shape)).encode())
+        found.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return found.hexdigest()
+
+
 class Supply:
     def __init__(
         self,
@@ -80,6 +90,8 @@ class Supply:
         self._dump: Dump | None = None
         self.is_seeded = False
         """Known once the samples have been read."""
+        self.sha256: str | None = None
+        """Of all samples. Known once the last has been read."""
         self._raw = RawInputs(sizes, notes, {}, lambda: listed_forms(self._model))
         self._recipe = recipe
         self._media = Media(self._model, recipe, is_stepped=bool(optional))
@@ -171,6 +183,13 @@ class Supply:
         return samples
 
     def __iter__(self) -> Iterator[Arrays]:
+        so_far = ""
+        for sample in self._samples():
+            so_far = digest(sample, so_far)
+            yield sample
+        self.sha256 = so_far
+
+    def _samples(self) -> Iterator[Arrays]:
         dump = self._dump
         if self._inputs is not None:
             yield from self._counted(self._given())

@@ -113,6 +113,11 @@ def claim(path: PathLike, sources: Iterable[object]) -> Iterator[RunFolder]:
                 folder.work.rmdir()
 
 
+def files_of(run: object) -> list[object]:
+    """What reading a saved run, a folder or a JSON file, depends on."""
+    return [run, Path(run) / _RESULT] if isinstance(run, str | os.PathLike) else []
+
+
 def load(path: PathLike) -> Result:
     file = Path(path)
     if file.is_dir():

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import _core
+from ..common import extras
 from ..common.files import PathLike, write_text
 from ..driving.describing import with_runtimes
-from ..reports import graph, junit, markdown, redaction, table, terminal
+from ..reports import graph, junit, markdown, notebook, redaction, table, terminal, viewers
 from .reproducer_folder import zipped
 
 _T = TypeVar("_T")
@@ -94,6 +95,12 @@ class Result:
     def outputs(self) -> list[Record]:
         return [Record(output) for output in self._data["outputs"]]
 
+    @property
+    def baseline(self) -> Record | None:
+        """The comparison with a baseline, if one was given. Its `verdict` then decides a test."""
+        held = self._data.get("baseline")
+        return Record(held) if held else None
+
     def rank(self, metric: str = "sqnr_db", error: str = "total") -> list[Record]:
         """The layers, worst first, by a metric of their "total", "own" or "kernel" error."""
         metrics = self._data["metrics"]
@@ -108,6 +115,10 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The JSON form."""
         return copy.deepcopy(self._data)
+
+    def to_dataframe(self) -> Any:
+        """The layers as a `pandas.DataFrame`, with the columns of the CSV."""
+        return extras.load("pandas", "pandas").DataFrame(self._present(notebook.columns))
 
     def save_json(self, path: PathLike) -> None:
         write_text(path, as_json(self))
@@ -133,12 +144,23 @@ class Result:
     def save_junit(self, path: PathLike) -> None:
         write_text(path, self._report(junit.render))
 
+    def save_model_explorer(self, path: PathLike) -> None:
+        """Node data, which colours the model's graph in Model Explorer."""
+        write_text(path, self._report(viewers.model_explorer))
+
+    def save_netron(self, path: PathLike) -> None:
+        """An attachment, which Netron shows in the sidebar of each node."""
+        write_text(path, self._report(viewers.netron))
+
     def redacted(self) -> Result:
         """A copy without tensor values, weights and local paths."""
         return Result(self._present(redaction.redacted), self._file)
 
     def __str__(self) -> str:
         return self._report(terminal.render)
+
+    def _repr_html_(self) -> str:
+        return self._report(notebook.render)
 
     def __repr__(self) -> str:
         first = self.first_divergent

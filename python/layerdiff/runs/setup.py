@@ -237,6 +237,10 @@ class Setup:
         }
         if trust.needs_steps(self.sources.target):
             found["takes_onnx"] = False
+        if self.samples.sha256:
+            found["inputs_sha256"] = self.samples.sha256
+        if unnamed := self.model.unnamed_nodes:
+            found["unnamed_nodes"] = unnamed
         if self.model.evaluator:
             found["evaluator"] = self.model.evaluator
         if self.executed is not self.model:
