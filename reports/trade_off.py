@@ -86,6 +86,8 @@ def render(found: Json) -> str:
         if point["chosen"]:
             label = f"chosen, {title}"
         is_beyond = not vertical.low <= score <= vertical.high
+        if label and is_beyond and math.isfinite(score):
+            label += ", off the scale"
         marks.append(Mark(horizontal.at(size), vertical.at(score), point, title, label, is_beyond))
 
     samples = found["search"]["samples"] + (found["held_out"] or {}).get("samples", 0)

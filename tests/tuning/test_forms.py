@@ -188,6 +188,23 @@ def test_a_static_model(form, static, tmp_path):
     assert worst_db(model, static(model, samples, quant_format=form, **keywords), samples) >= 20
 
 
+def test_the_runtime_does_not_quantise_a_promoted_node_again(static, tmp_path):
+    """It would do so to a Conv between DequantizeLinear and QuantizeLinear."""
+    text = """g (float[1,8,6,6] x) => (float[1,8,6,6] y) {
+        a = Conv(x, u) b = Conv(a, w) y = Conv(b, v) }"""
+    model = build(
+        text,
+        u=np.diag(wide(8, 0.0))[..., None, None],
+        w=weights(8, 8, 1, 1) * wide(8, 300)[:, None, None],
+        v=np.eye(8)[..., None, None],
+    )
+    samples = [{"x": noise(1, 8, 6, 6, seed=i)} for i in range(3)]
+    quantised = static(model, samples, quant_format=QuantFormat.QOperator)
+    found = tune(model, quantised, samples, tmp_path, 20)
+    assert found["nodes"] == ["B"]
+    assert "WeightBiasQuantization" in found["notes"][0]
+
+
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_a_qdq_model_gets_16_bits_before_float(per_channel, static, tmp_path):
     model, samples = convolutions()

@@ -135,3 +135,15 @@ def test_an_fp16_model_lists_just_its_fp32_tensors(tmp_path):
     assert types["m"] == onnx.TensorProto.FLOAT
     assert written(tmp_path)["activation_encodings"]["m"] == FLOAT32
     assert "miss the budget" in found["notes"][-1]
+
+
+@pytest.mark.parametrize("version", [None, "1.0.0", "2.0.0"])
+def test_overrides_have_the_encodings_of_raised_nodes(version, tmp_path):
+    options = {}
+    if version:
+        (tmp_path / "e.json").write_text(json.dumps(given(version)))
+        options = {"encodings": tmp_path / "e.json"}
+    found = tune(coarse(), tmp_path, options=options, raise_bits=True)
+    assert (found["nodes"], found["formats"]["M"]) == ([], "int16")
+    assert written(tmp_path)["version"] == (version or "0.6.1")
+    assert agreement(coarse(), tmp_path) > 100

@@ -107,7 +107,7 @@ class Tuner:
                 f"here has no name of its own in {self._model.name}; name the nodes, and tune again"
             ]
         listed = [{"tool": x.tool, "arguments": x.arguments, "nodes": x.nodes} for x in calls]
-        return listed, [call.note for call in calls if call.note]
+        return listed, [note for call in calls for note in call.notes]
 
     def _overrides(self, chosen: Choice) -> Overrides:
         bench, lowering = self._bench, self._form.lowering

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import onnx
+
 STATIC, DYNAMIC = "quantize_static", "quantize_dynamic"
 IN_BLOCKS, BNB4 = "MatMulNBitsQuantizer", "MatMulBnb4Quantizer"
 _TO_FP16 = "convert_float_to_float16"
@@ -16,12 +18,23 @@ class Call(NamedTuple):
     """Python, in ASCII."""
     nodes: list[str]
     """Those that the arguments name."""
-    note: str = ""
+    notes: tuple[str, ...] = ()
 
 
 def excluding(tool: str, nodes: Iterable[str]) -> Call:
     names = list(dict.fromkeys(nodes))
     return Call(tool, f"nodes_to_exclude={names!a}", names)
+
+
+def static(nodes: list[str], graph: onnx.GraphProto) -> Call:
+    call = excluding(STATIC, nodes)
+    if any(n.name in nodes and n.op_type in ("Conv", "ConvTranspose", "Gemm") for n in graph.node):
+        note = (
+            f"run what {STATIC} makes with disabled_optimizers=['WeightBiasQuantization'], "
+            "or ONNX Runtime may quantise an excluded Conv or Gemm as it loads the model"
+        )
+        return call._replace(notes=(note,))
+    return call
 
 
 def blocking(names: list[str], are_joined: bool) -> Call:
@@ -30,7 +43,7 @@ def blocking(names: list[str], are_joined: bool) -> Call:
         f"a converter may cast to fp16 and back between listed nodes; OnnxModel.{_TO_FP16} "
         "in onnxruntime.transformers removes those casts"
     )
-    return Call(_TO_FP16, f"node_block_list={names!a}", names, note if are_joined else "")
+    return Call(_TO_FP16, f"node_block_list={names!a}", names, (note,) if are_joined else ())
 
 
 def in_blocks(promoted: list[str], raised: list[str]) -> list[Call]:

@@ -16,10 +16,20 @@ import onnx
 from onnx.helper import make_node
 
 from . import quantiser_calls as calls
-from .editing import assemble, cast, constants, fresh, inputs_of, packed, producers, reads
+from .editing import (
+    assemble,
+    cast,
+    constants,
+    fresh,
+    import_domains,
+    inputs_of,
+    packed,
+    producers,
+    reads,
+)
 from .inlining import rename
 from .model import OnnxModel
-from .sharing import Kinds, shared_tensors
+from .sharing import Codes, Kinds, shared_tensors
 from .subgraphs import sort_nodes
 from .weights import Pack
 from .wider_blocks import PACKED, WIDE_BITS, bits_of, widened, wider_weights_among
@@ -67,6 +77,17 @@ def _above(
     return list(found.values())
 
 
+def _dequantised(codes: Codes, result: str) -> list[onnx.NodeProto]:
+    """Spelled out. Between DequantizeLinear and QuantizeLinear, a runtime quantises a node again."""
+    levels, zero, steps = (f"{result}/{part}" for part in ("levels", "zero", "steps"))
+    return [
+        cast(codes.tensor, levels, np.dtype(np.float32)),
+        cast(codes.zero_point, zero, np.dtype(np.float32)),
+        make_node("Sub", [levels, zero], [steps], f"{steps}/Sub"),
+        make_node("Mul", [steps, codes.scale], [result], f"{result}/Mul"),
+    ]
+
+
 class Restoring:
     def __init__(
         self, model: OnnxModel, quantised: OnnxModel, ours: Kinds, theirs: Kinds, pack: Pack
@@ -89,7 +110,7 @@ class Restoring:
         }
         """The node with 4-bit weights in each unit that has one, and the name of the float ones."""
         self.raisable = dict.fromkeys(self._narrow, WIDE_BITS)
-        bits = [bits_of(node) for node in graph.node if node.op_type in PACKED]
+        bits = [bits_of(node) for node in graph.node if node.op_type in (*PACKED, "MatMulBnb4")]
         self.packed_precision = f"int{min(bits)}" if bits else None
 
     def _find_units(self, theirs: Kinds) -> dict[str, _Unit]:
@@ -153,6 +174,7 @@ class Restoring:
         inputs = inputs_of(self._quantised)
         model = assemble(source, nodes + restored, self._weights, inputs, source.graph.output)
         sort_nodes(model.graph)
+        import_domains(model)
         return model
 
     def _restored(self, units: list[_Unit]) -> tuple[list[onnx.NodeProto], set[str]]:
@@ -185,15 +207,14 @@ class Restoring:
         return nodes + joints, replaced
 
     def _operand(self, name: str) -> tuple[str, list[onnx.NodeProto]]:
-        """The name under which a float node reads this tensor, and the node that makes that."""
+        """The name under which a float node reads this tensor, and the nodes that make that."""
         if name in self._originals:
             return self._float_weights(name), []
         if name not in self._shared:  # An input that the quantised model lacks is refused later.
             return name, []
         (dtype, codes), new = self._shared[name], self._free(name, "float")
-        if dtype is None:
-            assert codes
-            return new, [make_node("DequantizeLinear", codes, [new], f"{name}/DequantizeLinear")]
+        if codes:
+            return new, _dequantised(codes, new)
         if dtype == self._ours[name].dtype:
             return name, []
         return new, [cast(name, new, self._ours[name].dtype)]
@@ -205,10 +226,12 @@ class Restoring:
         wider = [before for name in raised for before in self._units[name].names_before()]
         found = []
         for tool, names in by_tool.items():
-            is_in_blocks = tool == calls.IN_BLOCKS
-            found += (
-                calls.in_blocks(names, wider) if is_in_blocks else [calls.excluding(tool, names)]
-            )
+            if tool == calls.IN_BLOCKS:
+                found += calls.in_blocks(names, wider)
+            elif tool == calls.STATIC:
+                found.append(calls.static(names, self._model.proto.graph))
+            else:
+                found.append(calls.excluding(tool, names))
         return found
 
     def _tool(self, unit: _Unit) -> str:

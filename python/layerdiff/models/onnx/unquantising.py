@@ -182,8 +182,8 @@ class Unquantising:
             and floats.intersection((*node.input, *node.output))
         ]
         wider = {name: each.override for name, each in self.widened(promoted, raised).items()}
-        call = calls.with_overrides(calls.excluding(calls.STATIC, touching), wider)
+        call = calls.with_overrides(calls.static(touching, self._model.proto.graph), wider)
         if len(touching) > len(promoted):
             note = f"the list has the nodes' neighbours too, or {call.tool} would round what they share"
-            call = call._replace(note=note)
+            call = call._replace(notes=(note, *call.notes))
         return [call]
