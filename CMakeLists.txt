@@ -48,7 +48,7 @@ target_include_directories(layerdiff PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}>" $<INSTALL_INTERFACE:include/layerdiff>)
 target_include_directories(layerdiff SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(layerdiff PRIVATE HDF5::HDF5 Threads::Threads
-                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # One copy of the Eigen kernels for an instruction set. Always optimised, so that no inline
 # function of the standard library is left behind with instructions that a CPU may lack.

@@ -1,6 +1,6 @@
 #include "diagnosis/diagnosis.h"
 
-#include "diagnosis/align/budget.h"
+#include "diagnosis/align/default_budget.h"
 #include "diagnosis/align/format_votes.h"
 #include "diagnosis/align/names.h"
 #include "diagnosis/align/unnamed.h"
@@ -26,6 +26,9 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("map", &Options::map)
       .def_readwrite("quantises_blindly", &Options::quantises_blindly)
       .def_readwrite("names_are_counters", &Options::names_are_counters)
+      .def_readwrite("outputs", &Options::outputs)
+      .def_readwrite("task", &Options::task)
+      .def("general_budget", [](const Options& options) { return show(Budget(options).general); })
       .def("for_source",
            [](const Options& options) {
              return Options{.precision = "model",
@@ -60,6 +63,8 @@ void bind_diagnosis(py::module_& m) {
     return observe(probe);
   });
 
+  py::class_<ReferenceRun, std::shared_ptr<ReferenceRun>>(m, "ReferenceRun")
+      .def(py::init<const Interpreter&, const Graph&, const TensorMap&>());
   py::class_<Diagnosis>(m, "Diagnosis")
       .def(py::init<GraphPtr, Interpreter, Options>())
       .def("add_live",
@@ -80,6 +85,7 @@ void bind_diagnosis(py::module_& m) {
       .def("restore", &Diagnosis::restore)
       .def("merge", &Diagnosis::merge)
       .def("set_step", &Diagnosis::set_step)
+      .def("share", &Diagnosis::share)
       .def("doubt", &Diagnosis::doubt)
       .def("json", [](const Diagnosis& diagnosis) { return to_json(diagnosis.result()); });
 
@@ -92,8 +98,25 @@ void bind_diagnosis(py::module_& m) {
       .def(py::init<>())
       .def("merge", &Trial::merge)
       .def_readonly("error", &Trial::error)
-      .def_readonly("within_budget", &Trial::within_budget);
-  m.def("try_outputs", &try_outputs);
+      .def_readonly("within_budget", &Trial::within_budget)
+      .def_property_readonly("task_score", [](const Trial& trial) {
+        return trial.budget ? trial.budget->task->score(trial.plain.tally) : kNaN;
+      });
+  py::class_<Padding>(m, "Padding")
+      .def(py::init<const Interpreter&, const Graph&, const TensorMap&>());
+  py::class_<Job>(m, "Job")
+      .def(py::init<GraphPtr, Interpreter, Options>())
+      .def_property_readonly("budget", [](const Job& job) { return job.budget.text(); })
+      .def_property_readonly(
+          "task_metric",
+          [](const Job& job) { return job.budget.task != nullptr ? job.budget.task->metric : ""; })
+      .def_property_readonly("pools_samples",
+                             [](const Job& job) { return job.budget.pools_samples(); });
+  py::class_<OutputJudge>(m, "OutputJudge").def(py::init(&judge_of)).def("trial", &try_outputs);
+  m.def("are_equal", [](const Tensor& a, const Tensor& b) {
+    const Statistics statistics = compare(a, b);
+    return !statistics.incomparable() && statistics.different == 0;
+  });
   m.def("choose_promoted", &choose_promoted);
   m.def("default_budget", &default_budget);
   m.def("precision_of",

@@ -1,7 +1,6 @@
 #include "remedies.h"
 
 #include "diagnosis/causes/trial.h"
-#include "diagnosis/options.h"
 
 namespace py = pybind11;
 
@@ -14,10 +13,7 @@ void bind_remedies(py::module_& m) {
       .def_readonly("cured", &RemedyTrial::cured)
       .def_readonly("helped", &RemedyTrial::helped);
   py::class_<RemedyJudge>(m, "RemedyJudge")
-      .def(py::init(
-          [](const TensorMap& expected, const std::string& budget, const Options& options) {
-            return RemedyJudge(expected, budget, options.comparators);
-          }))
+      .def(py::init<OutputJudge>())
       .def("within_budget", &RemedyJudge::within_budget)
       .def("judge", &RemedyJudge::judge);
   m.def("run_untapped",

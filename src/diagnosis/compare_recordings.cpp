@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "diagnosis/align/budget.h"
+#include "diagnosis/align/default_budget.h"
 #include "diagnosis/align/format_votes.h"
 #include "diagnosis/align/layouts.h"
 #include "diagnosis/align/names.h"

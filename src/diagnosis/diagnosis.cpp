@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "diagnosis/align/budget.h"
+#include "diagnosis/align/default_budget.h"
 #include "diagnosis/judge/namesakes.h"
 #include "diagnosis/pipeline.h"
 #include "diagnosis/result/checkpoint.h"
 #include "diagnosis/result/nesting.h"
+#include "diagnosis/result/task_result.h"
 
 namespace layerdiff {
 
@@ -19,14 +20,15 @@ Observation Diagnosis::add(const TensorMap& inputs, Backend& backend, const Reco
   Probe probe(backend, job_.executed(), inputs);
   try {
     job_.options.progress("running the target", 0, 1);
-    const Sample sample{inputs, observe(probe), &probe, reference, step_};
-    diagnose_sample(job_, sample, state_);
+    Sample sample{inputs, observe(probe), &probe, reference};
+    diagnose(sample);
     return sample.observation;
   } catch (const TargetError& failure) {
     // If the reference cannot run these inputs either, they are at fault and the target is not.
     Run run(job_.interpreter, *job_.graph, inputs);
     for (const std::string& output : job_.graph->outputs()) run.value_of(output);
     doubt("the target failed", failure.what());
+    shared_ = nullptr;
     state_.result.target_runs += probe.runs;
     return {};
   }
@@ -34,9 +36,21 @@ Observation Diagnosis::add(const TensorMap& inputs, Backend& backend, const Reco
 
 void Diagnosis::add(const TensorMap& inputs, const Observation& recorded,
                     const Recording* reference) {
-  diagnose_sample(
-      job_, {.inputs = inputs, .observation = recorded, .reference = reference, .step = step_},
-      state_);
+  Sample sample{.inputs = inputs, .observation = recorded, .reference = reference};
+  diagnose(sample);
+}
+
+void Diagnosis::diagnose(Sample& sample) {
+  const std::shared_ptr<const ReferenceRun> shared = std::exchange(shared_, nullptr);
+  sample.step = step_;
+  sample.shared = shared.get();
+  sample.padding = shared ? shared->padding : Padding(job_.interpreter, *job_.graph, sample.inputs);
+  diagnose_sample(job_, sample, state_);
+}
+
+const Result& Diagnosis::result() const {
+  if (job_.budget.on_task.empty()) return state_.result;
+  return settled_ = with_task_settled(state_.result, job_.budget);
 }
 
 void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
@@ -44,6 +58,9 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
   Options options = job_.options;
   options.target_graph = unrolled.target_graph;
   options.map.clear();
+  options.outputs.clear();
+  options.task.clear();
+  options.budget = show(job_.budget.general);
   const Job job(unrolled.graph, job_.interpreter, options);
   // The inside is held to the formats and the budget of the whole.
   const Precision& outer = state_.precision;
@@ -90,11 +107,11 @@ void Diagnosis::merge(const std::string& state) { state_.merge(news_of(state_fro
 bool reproduces(const Interpreter& interpreter, const Graph& graph, const TensorMap& inputs,
                 const TensorMap& outputs) {
   const Comparators comparators;
-  const Budget budget(default_budget(precision_of(graph, nullptr, false)), comparators);
+  const Threshold budget(default_budget(precision_of(graph, nullptr, false)), comparators);
   Run run(interpreter, graph, inputs);
   return std::ranges::all_of(outputs, [&](const auto& entry) {
     const Value ours = run.value_of(entry.first);
-    return !ours || budget.met_by(ours.data, entry.second);
+    return !ours || budget.met_by(comparators.compare(ours.data, entry.second), comparators);
   });
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "diagnosis/acquire/probe.h"
+#include "diagnosis/acquire/sample.h"
 #include "diagnosis/aligned_tensors.h"
 #include "diagnosis/result.h"
 #include "diagnosis/result/state.h"
@@ -37,10 +37,12 @@ class Diagnosis {
   void add_inner(const std::string& node, const Unrolled& unrolled);
   /// Says which step of a decoder is added next. The steps from one 0 to the next are one sample.
   void set_step(int64_t step) { step_ = step; }
+  /// Gives the reference's run of the sample that is added next, which then is not computed again.
+  void share(std::shared_ptr<const ReferenceRun> run) { shared_ = std::move(run); }
   /// Notes a reason why the verdict cannot be `match`, such as a target that fell back to the CPU.
   void doubt(const std::string& reason, const std::string& target_output = "");
 
-  [[nodiscard]] const Result& result() const { return state_.result; }
+  [[nodiscard]] const Result& result() const;
   /// The samples whose tensors are worth keeping: those of the findings, or else the one whose
   /// outputs miss the budget most, or else the first.
   [[nodiscard]] std::set<int64_t> notable_samples() const;
@@ -58,9 +60,13 @@ class Diagnosis {
   void merge(const std::string& state);
 
  private:
+  void diagnose(Sample& sample);
+
   Job job_;
   State state_;
   std::optional<int64_t> step_;
+  std::shared_ptr<const ReferenceRun> shared_;
+  mutable Result settled_;  ///< What `result()` returns, if the budget is on a task.
 };
 
 /// Whether the reference gives these outputs, within the default budget of the graph's format.

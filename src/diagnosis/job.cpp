@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace layerdiff {
@@ -12,13 +13,34 @@ bool glob_matches(const std::string& pattern, const std::string& name) {
   return pattern == name || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
 }
 
+/// What the nodes compute that `outputs` depend on.
+NameSet computed_for(const Graph& graph, const Names& outputs) {
+  NameSet needed(outputs.begin(), outputs.end());
+  NameSet computed;
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (std::ranges::none_of(node.outputs,
+                             [&](const auto& x) { return !x.empty() && needed.contains(x); }))
+      continue;
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    computed.insert(node.outputs.begin(), node.outputs.end());
+  }
+  return computed;
+}
+
+void require_output(const std::string& name, const Names& outputs, const char* which) {
+  require(std::ranges::count(outputs, name) > 0, "'", name, "' is none of ", which, ": ",
+          list_of(outputs, ", "));
+}
+
 }  // namespace
 
 Job::Job(GraphPtr graph, Interpreter interpreter, Options options)
     : graph(std::move(graph)),
       interpreter(std::move(interpreter)),
       options(std::move(options)),
-      profile(&profile_named(this->options.profile)) {
+      profile(&profile_named(this->options.profile)),
+      budget(this->options),
+      outputs(this->graph->outputs()) {
   for (const std::string& condition : this->options.thresholds)
     thresholds.emplace_back(condition, this->options.comparators);
   require(!this->graph->outputs().empty(), "the model has no outputs");
@@ -26,6 +48,19 @@ Job::Job(GraphPtr graph, Interpreter interpreter, Options options)
     require(this->graph->is_input(input.name), "the target model has the input '", input.name,
             "', which the model lacks; both need the same input names");
   }
+  const Names& chosen = this->options.outputs;
+  for (const std::string& name : chosen) require_output(name, outputs, "the model's outputs");
+  if (!chosen.empty()) {
+    unread = computed_for(*this->graph, outputs);
+    std::erase_if(outputs, [&](const auto& name) { return std::ranges::count(chosen, name) == 0; });
+    for (const std::string& name : computed_for(*this->graph, outputs)) unread.erase(name);
+  }
+  for (const auto& [name, conditions] : budget.by_name)
+    require_output(name, outputs, "the outputs that the budget can name");
+}
+
+bool Job::ignores(const Place& place) const {
+  return unread.contains(place.tensor) || is_ignored(place, options.ignore);
 }
 
 bool is_ignored(const Place& place, const Names& patterns) {

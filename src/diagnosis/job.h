@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "comparators/threshold.h"
+#include "diagnosis/budget.h"
 #include "diagnosis/options.h"
 #include "diagnosis/profile.h"
 #include "graph/place.h"
@@ -21,12 +22,17 @@ struct Job {
   }
   /// Whether that is another one than the user's.
   [[nodiscard]] bool converted() const { return options.target_graph != nullptr; }
+  /// Whether the layer is never blamed: the user ignores it, or no output that matters reads it.
+  [[nodiscard]] bool ignores(const Place& place) const;
 
   GraphPtr graph;  ///< The user's.
   Interpreter interpreter;
   Options options;
   const Profile* profile;
   std::vector<Threshold> thresholds;
+  Budget budget;
+  Names outputs;   ///< Those that matter, in the graph's order.
+  NameSet unread;  ///< The tensors that only the other outputs read.
 };
 
 /// Whether a pattern matches the layer's name, its tensor or one of its nodes.

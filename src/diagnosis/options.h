@@ -14,7 +14,9 @@ struct Options {
   /// Empty: read from the graph and the values. "model": from the graph alone.
   std::string precision;
   std::string accumulator;  ///< Empty: fp32, with fp16 as a legitimate variant.
-  std::string budget;       ///< Empty: the precision's default.
+  /// Conditions with commas between them, each perhaps after an output's name and a colon. An
+  /// output without one has the precision's default.
+  std::string budget;
   Names thresholds;
   Names ignore;  ///< Patterns for the names of layers, nodes and tensors.
   NameMap map;   ///< From the target's names to the model's.
@@ -30,6 +32,8 @@ struct Options {
   /// The graph's tensors are named by counting, as in `view_3`, so a namesake in another export may
   /// be another tensor.
   bool names_are_counters = false;
+  Names outputs;     ///< Those that matter. Empty: all.
+  std::string task;  ///< One of `all_tasks()`, or empty.
 };
 
 }  // namespace layerdiff

@@ -18,10 +18,9 @@ void diagnose_sample(const Job& job, const Sample& sample, State& state) {
   state.settle(by_name.precision);
 
   // Each layer against its allowance, and each output against its budget. A slight deviation stays
-  // a remark unless the outputs feel it.
+  // a remark unless the outputs feel it, and so does one on padding.
   auto [aligned, judged] = judge_by_values(job, sample, by_name);
-  const Budget budget(aligned.precision.budget, job.options.comparators);
-  const LayerChecks checks = weigh_remarks(budget, std::move(judged));
+  const LayerChecks checks = excuse_padding(job, sample, weigh_remarks(job, std::move(judged)));
 
   // Which layers are to blame, why, and how much it matters. This may run a live target again.
   const Findings found = attribute({.job = job,

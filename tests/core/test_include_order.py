@@ -7,10 +7,11 @@ ROOT = Path(__file__).parents[2]
 
 # Each may include only itself and what stands before it. The longest match counts.
 ORDER = (
-    *("tensor/", "comparators/", "graph/", "trace/", "ops/", "runtime/", "tuning/"),
-    *("diagnosis/options.", "diagnosis/profile.", "diagnosis/job."),
+    *("tensor/", "comparators/", "graph/", "trace/", "ops/", "runtime/", "tasks/"),
+    *("diagnosis/options.", "diagnosis/profile.", "diagnosis/budget.", "diagnosis/job."),
     *("diagnosis/acquire/", "diagnosis/measure/", "diagnosis/align/", "diagnosis/judge/"),
     *("diagnosis/causes/", "diagnosis/attribute/", "diagnosis/result/", "diagnosis/"),
+    "tuning/",
 )
 
 

@@ -95,8 +95,8 @@ class Evidence:
         """The run's settings. What was inferred from the whole model is stated, since a cut
         might give another answer."""
         precision, stored = self._result["precision"], self.session.settings
-        own_budget = stored.budget is None and "sqnr_db" not in self._result["budget"]
-        return replace(
+        own_budget = stored.budget is None and not self._result["budget"].startswith("sqnr_db>=")
+        of_model = replace(
             stored,
             precision="model" if precision["source"] == "model" else precision["format"],
             budget=None if own_budget or self._kernel else self._result["budget"],
@@ -104,6 +104,7 @@ class Evidence:
             ignore=[],
             map={},
         )
+        return of_model.for_any_tensor()
 
     def cuts(self) -> Iterator[Case]:
         """A fault of the target's own kernel needs only the target's model."""

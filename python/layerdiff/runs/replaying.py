@@ -116,7 +116,13 @@ def _run(
         )
     else:  # The stored precision and name map describe the file's target, not this one.
         names = settings.map if session.target_model else {}
-        settings = Settings(threshold=settings.threshold, ignore=settings.ignore, map=names)
+        settings = Settings(
+            threshold=settings.threshold,
+            ignore=settings.ignore,
+            map=names,
+            output=settings.output,
+            task=settings.task,
+        )
     if target is None:
         notes.append("these are recorded tensors; nothing was run on a target")
     settings = replace(

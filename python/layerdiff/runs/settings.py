@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -64,7 +64,7 @@ class Settings:
         own = {comparator.name for comparator in self.comparators}
 
         def usable(condition: str) -> bool:
-            return re.split("[<>]", condition)[0].strip() not in own
+            return own.isdisjoint(re.findall(r"(\w+) *[<>]", condition))
 
         return {
             "precision": self.precision,
@@ -74,18 +74,27 @@ class Settings:
             "threshold": list(filter(usable, self.threshold)),
             "ignore": self.ignore,
             "map": self.map,
+            "output": self.output,
+            "task": self.task,
         }
 
     @staticmethod
     def from_stored(stored: Any) -> Settings:
         """Raises TypeError, AttributeError or KeyError if it is damaged."""
         formats = {
-            key: stored.get(key) for key in ("precision", "accumulator", "profile", "budget")
+            key: stored.get(key)
+            for key in ("precision", "accumulator", "profile", "budget", "task")
         }
         lists = stored.get("threshold", ()), stored.get("ignore", ())
-        settings = Settings.of(*lists, {**stored.get("map", {})}, (), **formats)
+        settings = Settings.of(
+            *lists, {**stored.get("map", {})}, (), stored.get("output", ()), **formats
+        )
         settings.core()
         return settings
+
+    def for_any_tensor(self) -> Settings:
+        """For a cut of the model, which has other outputs and no task."""
+        return replace(self, budget=self.core().general_budget() or None, output=[], task=None)
 
     def core(self) -> _core.Options:
         options = _core.Options()
@@ -93,6 +102,7 @@ class Settings:
         options.accumulator = self.accumulator or ""
         options.profile = self.profile or ""
         options.budget = self.budget or ""
+        options.outputs, options.task = self.output, self.task or ""
         options.thresholds, options.ignore, options.map = self.threshold, self.ignore, self.map
         for comparator in self.comparators:
             if comparator.name == "worst" or not comparator.name.isidentifier():

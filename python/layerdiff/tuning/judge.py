@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
 from typing import Any
 
@@ -18,18 +20,35 @@ def decibels(error: float) -> float | str:
     return -10 * math.log10(error) if math.isfinite(error) else "-Infinity"
 
 
+def _number(score: float) -> float | str:
+    return score if math.isfinite(score) else json.dumps(score)
+
+
 class Judge:
     def __init__(self, model: Model, settings: Settings, precision: str) -> None:
         """A bad budget fails now, before any run."""
-        self.budget = settings.budget or _core.default_budget(precision)
-        _core.try_outputs({}, {}, self.budget)
+        self._graph, self._precision = model.graph, precision
+        self._interpreter = _core.Interpreter(None)
+        self._job = _core.Job(model.graph, self._interpreter, settings.core())
+        self.budget = self._job.budget or _core.default_budget(precision)
+        self.pools_samples = self._job.pools_samples
+        """Whether good samples can make up for a bad one."""
+        self._paddings: dict[bytes, _core.Padding] = {}
 
     def trial(self, inputs: Arrays, expected: Arrays, actual: Arrays) -> _core.Trial:
-        return _core.try_outputs(expected, actual, self.budget)
+        key = hashlib.sha256(b"".join(x.tobytes() for x in inputs.values())).digest()
+        if key not in self._paddings:
+            self._paddings[key] = _core.Padding(self._interpreter, self._graph, inputs)
+        judge = _core.OutputJudge(self._job, self._precision, inputs, expected, self._paddings[key])
+        return judge.trial(actual)
 
     def gain(self, samples: int, before: _core.Trial, after: _core.Trial) -> dict[str, Any]:
-        return {
+        found = {
             "samples": samples,
             "before_db": decibels(before.error),
             "after_db": decibels(after.error),
         }
+        if metric := self._job.task_metric:
+            scores = {"before": _number(before.task_score), "after": _number(after.task_score)}
+            return {**found, "task": {"metric": metric, **scores}}
+        return found

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "diagnosis/acquire/probe.h"
+#include "diagnosis/acquire/reference_run.h"
 
 namespace layerdiff {
 
@@ -14,7 +15,9 @@ struct Sample {
   Probe* probe = nullptr;  ///< Runs the target again. Null for a recorded one.
   /// Replaces the interpreter for the total error and the outputs, if set.
   const Recording* reference = nullptr;
-  std::optional<int64_t> step;  ///< Of a decoder.
+  std::optional<int64_t> step;           ///< Of a decoder.
+  Padding padding;                       ///< In the user's graph.
+  const ReferenceRun* shared = nullptr;  ///< Saves a run of the interpreter, if set.
 
   [[nodiscard]] bool is_live() const { return probe != nullptr; }
   /// Whether it is a later step of the sample before it.

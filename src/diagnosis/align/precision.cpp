@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "diagnosis/align/budget.h"
+#include "diagnosis/align/default_budget.h"
 #include "diagnosis/align/format_votes.h"
 #include "graph/quantisers.h"
 
@@ -21,8 +21,7 @@ bool is_code_format(const std::string& precision) {
 }  // namespace
 
 Precision initial_precision(const Options& options) {
-  // Both throw if they cannot be read, which is better now than after the target's first run.
-  if (!options.budget.empty()) (void)Budget(options.budget, options.comparators);
+  // It throws for an unknown one, which is better now than after the target's first run.
   if (names_a_format(options)) default_budget(options.precision);
   Precision precision;
   if (!options.accumulator.empty()) {
@@ -61,8 +60,7 @@ Precision settle_precision(const Job& job, const Precision& known, const Taps& t
   if (found.formats.storage != nullptr || found.encodings_unknown) found.source = "values";
   if (names_a_format(options)) found.source = "stated";
 
-  const std::string budget = options.budget.empty() ? default_budget(found.name) : options.budget;
-  found.budget = Budget(budget, options.comparators).condition();
+  found.budget = options.budget.empty() ? default_budget(found.name) : job.budget.text();
   return found;
 }
 

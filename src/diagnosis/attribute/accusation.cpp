@@ -60,7 +60,7 @@ Finding accusation(const Job& job, const Suspect& suspect) {
 
 bool is_news(const Evidence& evidence, const Suspect& suspect, FindingKind kind) {
   const Place place = place_of(suspect.replayer.graph, suspect.layer);
-  if (is_ignored(place, evidence.job.options.ignore)) return false;
+  if (evidence.job.ignores(place)) return false;
   const Finding* known = finding_at(evidence.earlier_findings, place.tensor);
   return known == nullptr || known->kind < kind;
 }

@@ -21,9 +21,7 @@ struct Evidence {
       earlier_findings;       ///< Of the samples before. They are not explained again.
   double worst_searched = 0;  ///< The largest squared output error whose sources were looked for.
 
-  [[nodiscard]] Budget budget() const {
-    return {aligned.precision.budget, job.options.comparators};
-  }
+  [[nodiscard]] const OutputJudge& judge() const { return *checks.outputs.judge; }
 
   /// Whether the judging found a wrong input, even an ignored one.
   [[nodiscard]] bool has_input_fault() const {

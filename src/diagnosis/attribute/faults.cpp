@@ -25,10 +25,9 @@ struct Effect {
 /// By the position of the layer.
 using Effects = std::map<size_t, Effect>;
 
-std::map<std::string, Value> exact_outputs(const OutputChecks& outputs) {
-  std::map<std::string, Value> exact;
-  for (const auto& [name, output] : outputs.values) exact[name] = output.exact;
-  return exact;
+Impacts impacts_in(const LayerChecks& checks) {
+  const OutputJudge& judge = *checks.outputs.judge;
+  return {checks.target.source(), checks.cuts, judge, judge.exact()};
 }
 
 /// The faulty layers that are neither ignored nor known from an earlier sample.
@@ -50,9 +49,8 @@ Effects measure_effects(const Evidence& evidence) {
   if (checks.outputs.values.empty() || evidence.has_input_fault()) return {};
   std::vector<size_t> positions = new_faults(evidence);
   if (positions.empty()) return {};
-  const std::map<std::string, Value> exact = exact_outputs(checks.outputs);
-  const double total = worst_error(exact, checks.outputs);
-  const Impacts impacts(checks.target.source(), checks.cuts, exact);
+  const Impacts impacts = impacts_in(checks);
+  const double total = evidence.judge().worst_error(impacts.exact(), checks.outputs.tapped());
   const bool outputs_suffer = !checks.outputs.within_budget();
 
   Effects effects;
@@ -60,7 +58,7 @@ Effects measure_effects(const Evidence& evidence) {
   const size_t count = std::min(positions.size(), kMostImpacts);
   for (const size_t position : std::span(positions).first(count)) {
     evidence.job.options.progress("measuring impact", effects.size(), count);
-    const auto [impact, breaks_budget] = impacts.harm_of(std::array{position}, evidence.budget());
+    const auto [impact, breaks_budget] = impacts.harm_of(std::array{position});
     Effect& effect = effects[position] = {impact};
     if (total > 0) effect.share = share_of(impact, total);
     effect.harmful = breaks_budget || (outputs_suffer && effect.share >= kBlamedShare);
@@ -186,7 +184,7 @@ Names doubts_about_strays(const LayerChecks& checks) {
 /// The output error of a run from the inputs that the target had.
 std::optional<double> impact_of_inputs(const LayerChecks& checks) {
   if (checks.outputs.values.empty()) return std::nullopt;
-  return Impacts(checks.target.source(), checks.cuts, exact_outputs(checks.outputs)).of({});
+  return impacts_in(checks).of({});
 }
 
 }  // namespace
@@ -198,7 +196,7 @@ Findings blame_faults(const Evidence& evidence) {
   for (const auto& [position, finding] : accusations) {
     if (finding.kind != FindingKind::input) {
       found.blame(position, evidence.checks.layers[position], finding);
-    } else if (!is_ignored(finding.place, evidence.job.options.ignore)) {
+    } else if (!evidence.job.ignores(finding.place)) {
       found.findings.push_back(finding);
       if (finding_at(evidence.earlier_findings, finding.place.tensor) == nullptr)
         found.findings.back().impact = impact_of_inputs(evidence.checks);

@@ -1,10 +1,8 @@
 #include "diagnosis/attribute/fused_regions.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
-#include "comparators/metrics.h"
 #include "diagnosis/attribute/accusation.h"
 #include "diagnosis/attribute/fusion_search.h"
 #include "diagnosis/attribute/impact.h"
@@ -41,12 +39,10 @@ Finding accuse_region(const Evidence& evidence, const Suspect& suspect) {
   finding.fused = true;
   double impact = 0;
   double total = 0;
-  const auto squared_error = [](const Tensor& wanted, const Tensor& other) {
-    return std::pow(relative_l2(compare(wanted, other)), 2);
-  };
+  const OutputJudge& judge = evidence.judge();
   for (const auto& [name, output] : evidence.checks.outputs.values) {
-    impact = std::max(impact, squared_error(output.tapped, output.shipped));
-    total = std::max(total, squared_error(output.exact.data, output.shipped));
+    impact = std::max(impact, judge.error_of(name, {output.tapped}, output.shipped));
+    total = std::max(total, judge.error_of(name, {output.exact.data}, output.shipped));
   }
   finding.impact = impact;
   if (total > 0) finding.share = share_of(impact, total);
@@ -79,7 +75,7 @@ std::optional<Region> locate(const Evidence& evidence, const Layer& region) {
 Findings blame_region(const Evidence& evidence, const FusedFault& fault, const Names& passes) {
   const std::optional<Region> region = locate(evidence, fault.layer);
   if (!region) return {.doubts = {doubt_about_stray(fault.layer.tensor)}};
-  if (is_ignored(region->place, evidence.job.options.ignore)) return {};
+  if (evidence.job.ignores(region->place)) return {};
 
   const Tensor actual = fault.replayer->actual(fault.layer);
   Finding finding =

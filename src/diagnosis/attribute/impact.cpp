@@ -3,20 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "comparators/metrics.h"
-#include "diagnosis/measure/excess.h"
 #include "tensor/blocks.h"
 
 namespace layerdiff {
-
-double worst_error(const std::map<std::string, Value>& exact, const OutputChecks& outputs) {
-  double worst = 0;
-  for (const auto& [name, value] : exact) {
-    const auto [ours, theirs] = comparable(value, outputs.values.at(name).tapped);
-    worst = std::max(worst, std::pow(relative_l2(compare(ours, theirs)), 2));
-  }
-  return worst;
-}
 
 Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
   const Tensor actual = replayer_.actual(layer);
@@ -35,10 +24,15 @@ Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
   return result;
 }
 
-Impacts::Impacts(const Replayer& replayer, const std::vector<Layer>& layers)
-    : replayer_(replayer), layers_(layers), outputs_(outputs_with({})) {}
+Impacts::Impacts(const Job& job, const Replayer& replayer, const std::vector<Layer>& layers,
+                 const OutputJudge& judge)
+    : replayer_(replayer), layers_(layers), judge_(judge), outputs_(outputs_with({})) {
+  for (const std::string& name : job.graph->outputs()) {
+    if (std::ranges::count(job.outputs, name) == 0) outputs_.erase(name);
+  }
+}
 
-std::map<std::string, Value> Impacts::outputs_with(std::span<const size_t> chosen) const {
+Outputs Impacts::outputs_with(std::span<const size_t> chosen) const {
   Run run(replayer_.interpreter, replayer_.graph, replayer_.taps.inputs());
   for (size_t index = 0; index < layers_.size(); ++index) {
     const Layer& layer = layers_[index];
@@ -49,7 +43,7 @@ std::map<std::string, Value> Impacts::outputs_with(std::span<const size_t> chose
       run.replace(layer.tensor, with_own_error(layer, exact));
     }
   }
-  std::map<std::string, Value> outputs;
+  Outputs outputs;
   for (const std::string& name : replayer_.graph.outputs()) {
     if (const Value output = run.value_of(name)) outputs[name] = output;
   }
@@ -57,17 +51,14 @@ std::map<std::string, Value> Impacts::outputs_with(std::span<const size_t> chose
 }
 
 double Impacts::of(std::span<const size_t> chosen,
-                   const std::function<void(const Tensor&, const Tensor&)>& see) const {
+                   const std::function<void(const TensorMap&)>& see) const {
   try {
-    double worst = 0;
+    TensorMap moved;
     for (const auto& [name, output] : outputs_with(chosen)) {
-      if (!outputs_.contains(name)) continue;
-      const Value& exact = outputs_.at(name);
-      const auto [reference, target] = comparable(exact, output.data);
-      if (see) see(reference, target);
-      worst = std::max(worst, std::pow(relative_l2(compare(reference, target)), 2));
+      if (outputs_.contains(name)) moved[name] = output.data;
     }
-    return worst;
+    if (see) see(moved);
+    return judge_.worst_error(outputs_, moved);
   } catch (const InputError&) {
     return kInfinity;  // The error, in a shape or an index, stops the model.
   } catch (const Unsupported&) {
@@ -75,10 +66,10 @@ double Impacts::of(std::span<const size_t> chosen,
   }
 }
 
-Impacts::Harm Impacts::harm_of(std::span<const size_t> chosen, const Budget& budget) const {
+Impacts::Harm Impacts::harm_of(std::span<const size_t> chosen) const {
   Harm harm;
-  harm.impact = of(chosen, [&](const Tensor& exact, const Tensor& moved) {
-    harm.breaks_budget |= !budget.met_by(exact, moved);
+  harm.impact = of(chosen, [&](const TensorMap& moved) {
+    harm.breaks_budget = !judge_.missed(outputs_, moved).empty();
   });
   harm.breaks_budget |= harm.impact == kInfinity;
   return harm;

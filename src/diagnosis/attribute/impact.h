@@ -13,9 +13,6 @@ namespace layerdiff {
 /// A layer is blamed for a loss of precision if it holds this share of the squared output error.
 inline constexpr double kBlamedShare = 0.25;
 
-/// Squared error over squared signal, of the worst tapped output among those in `exact`.
-double worst_error(const std::map<std::string, Value>& exact, const OutputChecks& outputs);
-
 /// An impact's share of the whole squared error: at most 1, also if both are infinite.
 inline double share_of(double impact, double total) { return impact >= total ? 1 : impact / total; }
 
@@ -23,23 +20,27 @@ inline double share_of(double impact, double total) { return impact >= total ? 1
 class Impacts {
  public:
   /// `outputs` holds the exact values of the outputs that count.
-  Impacts(const Replayer& replayer, const std::vector<Layer>& layers,
-          std::map<std::string, Value> outputs)
-      : replayer_(replayer), layers_(layers), outputs_(std::move(outputs)) {}
-  /// All of the graph's outputs count. Computing them takes a run.
-  Impacts(const Replayer& replayer, const std::vector<Layer>& layers);
+  Impacts(const Replayer& replayer, const std::vector<Layer>& layers, const OutputJudge& judge,
+          Outputs outputs)
+      : replayer_(replayer), layers_(layers), judge_(judge), outputs_(std::move(outputs)) {}
+  /// For the graph that the target ran, in which all outputs count but those that the job leaves
+  /// out. Computing them takes a run.
+  Impacts(const Job& job, const Replayer& replayer, const std::vector<Layer>& layers,
+          const OutputJudge& judge);
+
+  [[nodiscard]] const Outputs& exact() const { return outputs_; }
 
   /// Squared error over squared signal, of the worst output. `chosen` are positions in the layers.
-  /// `see`, if set, gets each output's exact and resulting values.
+  /// `see`, if set, gets the resulting values of the outputs that count.
   [[nodiscard]] double of(std::span<const size_t> chosen,
-                          const std::function<void(const Tensor&, const Tensor&)>& see = {}) const;
+                          const std::function<void(const TensorMap&)>& see = {}) const;
 
   struct Harm {
     double impact = 0;
     bool breaks_budget = false;
   };
 
-  [[nodiscard]] Harm harm_of(std::span<const size_t> chosen, const Budget& budget) const;
+  [[nodiscard]] Harm harm_of(std::span<const size_t> chosen) const;
 
   struct Share {
     size_t layer;
@@ -57,13 +58,14 @@ class Impacts {
     std::vector<Share> found;
   };
 
-  [[nodiscard]] std::map<std::string, Value> outputs_with(std::span<const size_t> chosen) const;
+  [[nodiscard]] Outputs outputs_with(std::span<const size_t> chosen) const;
   [[nodiscard]] Value with_own_error(const Layer& layer, const Value& exact) const;
   void search(std::span<const size_t> candidates, Search& state) const;
 
   const Replayer& replayer_;
   const std::vector<Layer>& layers_;
-  std::map<std::string, Value> outputs_;
+  const OutputJudge& judge_;
+  Outputs outputs_;
 };
 
 }  // namespace layerdiff

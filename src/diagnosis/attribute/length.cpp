@@ -49,7 +49,7 @@ Findings blame_length(const Evidence& evidence, const Findings& earlier) {
   Findings found;
   for (const OutputResult& output : checks.outputs.results) {
     const std::optional<size_t> position = deciding_layer(checks, output.name);
-    if (!position) continue;
+    if (!position || output.within_budget) continue;
     const LayerResult& layer = checks.layers[*position];
     if (earlier.blamed_layers.contains(*position) || layer.status >= Status::unchecked) continue;
     if (explained) {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "comparators/metrics.h"
-#include "diagnosis/align/budget.h"
+#include "diagnosis/align/default_budget.h"
 #include "diagnosis/attribute/location.h"
 #include "diagnosis/judge/variants/attempt.h"
 #include "graph/quantisers.h"
@@ -54,8 +54,10 @@ Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, doub
   const Replayer& source = checks.target.source();
   const LayerResult& layer = checks.layers[heavy.layer];
   const Layer& cut = checks.cuts[heavy.layer];
-  const Tensor actual = source.actual(cut);
-  Judgement judgement = judge_layer(source, cut, source.replay(cut, source.arithmetic), actual);
+  const Value expected = source.replay(cut, source.arithmetic);
+  const Tensor actual =
+      checks.outputs.judge->padding().mended(cut.tensor, expected.data, source.actual(cut));
+  Judgement judgement = judge_layer(source, cut, expected, source.actual(cut));
   if (layer.status == Status::overflow || layer.status == Status::underflow) {
     judgement.status = layer.status;
     judgement.note = layer.note;
@@ -69,7 +71,7 @@ Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, doub
     return {.kind = FindingKind::defect,
             .summary = text("it is ", std::lround(worse), " dB worse than the same layer in ",
                             source.arithmetic.formats.of(judgement.expected.type).name),
-            .cause = explain_fault({source, cut, judgement, actual}),
+            .cause = explain_fault({source, cut, judgement, source.actual(cut)}),
             .where = locate_error(judgement.expected, actual, source.arithmetic),
             .impact = heavy.impact,
             .share = share,
@@ -77,7 +79,8 @@ Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, doub
   }
   return {.kind = FindingKind::precision,
           .summary = summarise(layer, share),
-          .cause = explain_loss({source, cut, judgement, actual}, layer.loss, &checks.target),
+          .cause = explain_loss({source, cut, judgement, layer.loss ? actual : source.actual(cut)},
+                                layer.loss, &checks.target),
           .where = locate_error(judgement.expected, actual, source.arithmetic),
           .impact = heavy.impact,
           .share = share,

@@ -12,18 +12,16 @@
 namespace layerdiff {
 namespace {
 
-using Outputs = std::map<std::string, Value>;
-
 /// The reference's values of the outputs that miss the budget, both as shipped and as tapped. What
 /// only the untapped run has is a fused region's doing.
 Outputs failing_outputs(const Evidence& evidence) {
   const OutputChecks& outputs = evidence.checks.outputs;
+  if (outputs.within_budget()) return {};
+  const NameSet when_tapped = outputs.missed_when_tapped();
   Outputs failing;
   for (const OutputResult& output : outputs.results) {
-    if (output.within_budget) continue;
-    const OutputValues& values = outputs.values.at(output.name);
-    const auto [ours, theirs] = comparable(values.exact, values.tapped);
-    if (!evidence.budget().met_by(ours, theirs)) failing[output.name] = values.exact;
+    if (!output.within_budget && when_tapped.contains(output.name))
+      failing[output.name] = outputs.values.at(output.name).exact;
   }
   return failing;
 }
@@ -45,7 +43,7 @@ std::vector<size_t> candidates_for(const Evidence& evidence, double total) {
   const Graph& graph = *evidence.job.graph;
   // Nor can a change of length be shared out: the smallest error may be the one that tips it.
   const auto has_other_shape = [](const OutputResult& output) {
-    return output.reference_shape != output.target_shape;
+    return output.reference_shape != output.target_shape && !output.within_budget;
   };
   const bool drowned = std::ranges::any_of(evidence.checks.outputs.results, has_other_shape) ||
                        (total < kReferenceNoise && evidence.aligned.precision.name != "fp64") ||
@@ -81,7 +79,7 @@ std::vector<size_t> undisturbed(const Evidence& evidence, const Impacts& impacts
       return suspect_nodes.contains(id) && evidence.job.graph->node(id).op != "Constant";
     });
   });
-  if (!impacts.harm_of(faulty, evidence.budget()).breaks_budget) return candidates;
+  if (!impacts.harm_of(faulty).breaks_budget) return candidates;
   const NameSet below = downstream_of(*evidence.job.graph, wrong);
   NameSet disturbed;
   for (const LayerResult& layer : checks.layers) {
@@ -101,13 +99,12 @@ std::optional<Impacts::Share> first_harmful_overflow(const Evidence& evidence,
                                                      const Impacts& impacts,
                                                      const std::vector<size_t>& candidates,
                                                      size_t end) {
-  const Budget budget = evidence.budget();
   int tried = 0;
   for (const size_t position : candidates) {
     if (position >= end) break;
     if (evidence.checks.layers[position].status != Status::overflow) continue;
     if (++tried > kMostExplained) break;
-    const Impacts::Harm harm = impacts.harm_of(std::array{position}, budget);
+    const Impacts::Harm harm = impacts.harm_of(std::array{position});
     if (harm.breaks_budget) return Impacts::Share{position, harm.impact};
   }
   return std::nullopt;
@@ -139,7 +136,7 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
     // Own errors are measured against the interpreter, so their shares must be too. With less than
     // the blamed share left, no layer could hold enough to be blamed.
     failing = by_interpreter(evidence, failing);
-    if (worst_error(failing, checks.outputs) < kBlamedShare * total) {
+    if (evidence.judge().worst_error(failing, checks.outputs.tapped()) < kBlamedShare * total) {
       if (evidence.sample.step)
         return {.notes = {"most of the error has built up in the cache, over earlier steps"},
                 .spread = true};
@@ -150,11 +147,11 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
 
   evidence.job.options.progress("measuring impact", 0, 1);
   std::vector<size_t> candidates = candidates_for(evidence, total);
-  const Impacts impacts(checks.target.source(), checks.cuts, failing);
+  const Impacts impacts(checks.target.source(), checks.cuts, evidence.judge(), failing);
   double left = total;  // Once the faults are put right.
   if (evidence.has_fault()) {
     candidates = undisturbed(evidence, impacts, candidates);
-    const Impacts::Harm rest = impacts.harm_of(candidates, evidence.budget());
+    const Impacts::Harm rest = impacts.harm_of(candidates);
     if (!rest.breaks_budget) return {};
     left = rest.impact;
   }
@@ -177,7 +174,7 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
 
 Findings blame_precision_loss(const Evidence& evidence) {
   const Outputs failing = failing_outputs(evidence);
-  const double total = worst_error(failing, evidence.checks.outputs);
+  const double total = evidence.judge().worst_error(failing, evidence.checks.outputs.tapped());
   if (total <= evidence.worst_searched) return {};
   Findings found = find_sources(evidence, failing, total);
   found.searched_error = total;

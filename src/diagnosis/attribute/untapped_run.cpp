@@ -7,7 +7,8 @@
 namespace layerdiff {
 namespace {
 
-bool differs_beyond_rounding(const Evidence& evidence, const OutputValues& output) {
+bool differs_beyond_rounding(const Evidence& evidence, const std::string& name,
+                             const OutputValues& output) {
   // Two correct runs are about as far from each other as each is from the reference. Chosen: they
   // may be this many times as far, and twice that in a single element.
   constexpr double kBeyondRounding = 3;
@@ -15,14 +16,15 @@ bool differs_beyond_rounding(const Evidence& evidence, const OutputValues& outpu
   // Chosen: with a fault, the distance from the reference is no measure, and this many stand in.
   constexpr double kUsualRoundings = 8;
   const auto [ours, tapped] = comparable(output.exact, output.tapped);
-  const Statistics between = compare(tapped, comparable(output.exact, output.shipped).second);
+  const Tensor shipped = comparable(output.exact, output.shipped).second;
+  const Statistics between = evidence.judge().compare(name, {tapped}, shipped).statistics;
   const double least =
       2 * evidence.checks.target.source().arithmetic.formats.of(output.exact.type).unit;
   const auto is_far = [&](double usual) {
     return !(relative_l2(between) <= kBeyondRounding * usual);
   };
   if (evidence.has_fault()) return is_far(kUsualRoundings * least);
-  const Statistics rounding = compare(ours, tapped);
+  const Statistics rounding = evidence.judge().compare(name, {ours}, tapped).statistics;
   const bool has_peak =
       max_abs(between) > kPeakBeyondRounding * max_abs(rounding) && relative_l2(between) > least;
   return has_peak || is_far(std::max(relative_l2(rounding), least));
@@ -37,13 +39,13 @@ UntappedRun compare_untapped_run(const Evidence& evidence) {
     if (!result.error) continue;
     const OutputValues& output = checks.outputs.values.at(result.name);
     if (identical(output.tapped, output.shipped)) continue;
-    const auto [ours, tapped] = comparable(output.exact, output.tapped);
-    if (result.within_budget && !evidence.budget().met_by(ours, tapped)) {
+    if (result.within_budget && !evidence.judge().meets(result.name, output.exact, output.tapped)) {
       found.notes.push_back(text("the output '", result.name,
                                  "' misses the budget only with taps, ",
                                  "so the table's total errors are not those of what you ship"));
     }
-    found.differs |= !result.within_budget || differs_beyond_rounding(evidence, output);
+    found.differs |=
+        !result.within_budget || differs_beyond_rounding(evidence, result.name, output);
   }
 
   const std::shared_ptr<Recording> again = evidence.sample.probe->run({});
@@ -53,7 +55,7 @@ UntappedRun compare_untapped_run(const Evidence& evidence) {
     if (!second) found.doubts.push_back(text("a second run did not give the output '", name, "'"));
     if (!second || identical(output.shipped, second)) continue;
     const std::string unsteady = text("the target is not deterministic: two runs of '", name, "' ");
-    if (!evidence.budget().met_by(output.shipped, second)) {
+    if (!evidence.judge().is_close(name, {output.shipped}, second)) {
       return {.differs = false,
               .notes = found.notes,
               .doubts = {unsteady + "differ by more than the budget"}};
@@ -65,10 +67,7 @@ UntappedRun compare_untapped_run(const Evidence& evidence) {
 
 bool only_untapped_fails(const Evidence& evidence) {
   const OutputChecks& outputs = evidence.checks.outputs;
-  return !outputs.within_budget() && std::ranges::all_of(outputs.values, [&](const auto& entry) {
-    const auto [ours, theirs] = comparable(entry.second.exact, entry.second.tapped);
-    return evidence.budget().met_by(ours, theirs);
-  });
+  return !outputs.within_budget() && outputs.missed_when_tapped().empty();
 }
 
 }  // namespace layerdiff

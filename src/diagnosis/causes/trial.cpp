@@ -2,40 +2,32 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
-#include "comparators/metrics.h"
 #include "diagnosis/acquire/halving.h"
 
 namespace layerdiff {
 
-RemedyJudge::RemedyJudge(TensorMap expected, std::string budget, Comparators comparators)
-    : expected_(std::move(expected)),
-      budget_(std::move(budget)),
-      comparators_(std::move(comparators)) {}
+std::optional<TensorMap> RemedyJudge::outputs_of(const Recording& run) const {
+  if (judge_.exact().empty()) return std::nullopt;
+  const Names given = run.names();
+  TensorMap outputs;
+  for (const auto& [name, ours] : judge_.exact()) {
+    if (std::ranges::count(given, name) == 0) return std::nullopt;
+    outputs[name] = run.read(name);
+    if (is_float(ours.type) != is_float(outputs[name].type())) return std::nullopt;
+  }
+  return outputs;
+}
 
 std::optional<bool> RemedyJudge::within_budget(const Recording& run) const {
-  if (expected_.empty()) return std::nullopt;
-  const Budget budget(budget_, comparators_);
-  const Names given = run.names();
-  bool within = true;
-  for (const auto& [name, ours] : expected_) {
-    if (std::ranges::count(given, name) == 0) return std::nullopt;
-    const Tensor theirs = run.read(name);
-    if (is_float(ours.type()) != is_float(theirs.type())) return std::nullopt;
-    within &= budget.met_by(ours, theirs);
-  }
-  return within;
+  const std::optional<TensorMap> outputs = outputs_of(run);
+  if (!outputs) return std::nullopt;
+  return judge_.missed(judge_.exact(), *outputs).empty();
 }
 
 double RemedyJudge::worst_sqnr_db(const Recording& run) const {
-  if (!within_budget(run).has_value()) return -kInfinity;
-  double worst = 0;
-  for (const auto& [name, ours] : expected_) {
-    const double error = relative_l2(compare(ours, run.read(name)));
-    worst = std::isnan(error) ? kInfinity : std::max(worst, error);
-  }
-  return -20 * std::log10(worst);
+  const std::optional<TensorMap> outputs = outputs_of(run);
+  return outputs ? -10 * std::log10(judge_.worst_error(judge_.exact(), *outputs)) : -kInfinity;
 }
 
 RemedyTrial RemedyJudge::judge(const Recording& before, const Recording& after) const {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <string>
+#include <utility>
 
 #include "diagnosis/acquire/probe.h"
-#include "diagnosis/align/budget.h"
+#include "diagnosis/judge/output_judge.h"
 
 namespace layerdiff {
 
@@ -20,18 +20,17 @@ struct RemedyTrial {
 /// Holds untapped runs of one sample against the reference's outputs.
 class RemedyJudge {
  public:
-  RemedyJudge(TensorMap expected, std::string budget, Comparators comparators);
+  explicit RemedyJudge(OutputJudge judge) : judge_(std::move(judge)) {}
 
   /// Nothing if the run does not have each output in the reference's terms.
   [[nodiscard]] std::optional<bool> within_budget(const Recording& run) const;
   [[nodiscard]] RemedyTrial judge(const Recording& before, const Recording& after) const;
 
  private:
+  [[nodiscard]] std::optional<TensorMap> outputs_of(const Recording& run) const;
   [[nodiscard]] double worst_sqnr_db(const Recording& run) const;
 
-  TensorMap expected_;
-  std::string budget_;
-  Comparators comparators_;
+  OutputJudge judge_;
 };
 
 /// For a model that the target fails on: the fewest passes without which it runs. Empty if there

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "diagnosis/align/budget.h"
 #include "diagnosis/align/coding.h"
+#include "diagnosis/align/default_budget.h"
 #include "diagnosis/align/likeness.h"
 #include "diagnosis/judge/changed_constant.h"
 #include "diagnosis/judge/variants/variants.h"
@@ -248,12 +248,13 @@ Judgement Conversion::described(const Layer& layer, Judgement judgement) const {
   return judgement;
 }
 
-std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected) const {
+std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected,
+                                     const Padding& padding) const {
   const auto quantises = [&](size_t id) { return computes_with_codes(kernels_.graph.node(id)); };
   if (std::ranges::none_of(stretch(layer).nodes, quantises)) return std::nullopt;
   const auto with = [&](Quantisers quantisers) { return compute(layer, quantisers, false).data; };
   const auto energy = [&](const Tensor& a, const Tensor& b) {
-    return error_beside_masks(source_, layer.tensor, a, b);
+    return error_beside_masks(source_, layer.tensor, a, padding.mended(layer.tensor, a, b));
   };
   const Tensor clipped = with(Quantisers::clip_only);
   const double unrounded = energy(expected, clipped);

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "diagnosis/acquire/padding.h"
 #include "diagnosis/align/anchors.h"
 #include "diagnosis/judge/judgement.h"
 #include "diagnosis/judge/layer_result.h"
@@ -39,7 +40,8 @@ class Conversion {
   /// The stretch of the target's model that stands for `layer`.
   [[nodiscard]] Layer stretch(const Layer& layer) const;
   /// Splits what a quantised layer loses against `expected`. Nothing for other layers.
-  [[nodiscard]] std::optional<Loss> loss(const Layer& layer, const Tensor& expected) const;
+  [[nodiscard]] std::optional<Loss> loss(const Layer& layer, const Tensor& expected,
+                                         const Padding& padding) const;
 
  private:
   /// The stretch computed from the layer's inputs, as real numbers.

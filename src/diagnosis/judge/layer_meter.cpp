@@ -5,15 +5,21 @@
 namespace layerdiff {
 
 LayerMeter::LayerMeter(const Job& job, const Sample& sample)
-    : job_(job), run_(job.interpreter, *job.graph, sample.inputs), chosen_(sample.reference) {
-  if (chosen_ == nullptr) return;
-  for (const std::string& name : chosen_->names()) chosen_names_.insert(name);
+    : job_(job), sample_(sample), run_(job.interpreter, *job.graph, sample.inputs) {
+  if (sample.reference == nullptr) return;
+  for (const std::string& name : sample.reference->names()) chosen_names_.insert(name);
 }
 
 Value LayerMeter::reference(const std::string& tensor) {
-  Value value = run_.value_of(tensor);
-  if (value && chosen_names_.contains(tensor)) value.data = chosen_->read(tensor);
+  const bool is_shared = sample_.shared != nullptr && sample_.shared->values.contains(tensor);
+  Value value = is_shared ? sample_.shared->values.at(tensor) : run_.value_of(tensor);
+  if (value && chosen_names_.contains(tensor)) value.data = sample_.reference->read(tensor);
   return value;
+}
+
+Comparison LayerMeter::compare(const std::string& tensor, const Tensor& expected,
+                               const Tensor& actual) const {
+  return sample_.padding.compare(job_.options.comparators, tensor, expected, actual);
 }
 
 LayerResult LayerMeter::measure(const Replayer& source, const Layer& layer, const Tensor& actual,
@@ -23,10 +29,10 @@ LayerResult LayerMeter::measure(const Replayer& source, const Layer& layer, cons
                      .note = judgement.note,
                      .shape = actual.shape(),
                      .variant = std::string(judgement.variant)};
-  result.ignored = is_ignored(result.place, job_.options.ignore);
+  result.ignored = job_.ignores(result.place);
   if (judgement.status != Status::unchecked) result.excess = judgement.excess;
   if (const Value exact = reference(layer.tensor)) {
-    result.total = job_.options.comparators.compare(exact.data, actual);
+    result.total = compare(layer.tensor, exact.data, actual);
   } else {
     // Only the target can compute it, so the reference goes on from the target's value.
     run_.replace(layer.tensor, source.input(layer, layer.tensor, {}));
@@ -43,7 +49,9 @@ std::optional<Detail> LayerMeter::detail(const LayerResult& layer, const Tensor&
   const bool suspect = layer.status != Status::ok || (layer.excess && !layer.excess->passes());
   int& drawn = suspect ? suspect_details_ : healthy_details_;
   if (++drawn > kMostDetailed) return std::nullopt;
-  Detail detail = detail_of(expected, actual, suspect);
+  Detail detail = detail_of(
+      expected, suspect ? actual : sample_.padding.mended(layer.place.tensor, expected, actual),
+      suspect);
   if (coding) detail.encoding = coding.summary(expected);
   return detail;
 }

@@ -17,6 +17,9 @@ class LayerMeter {
   /// The next layer, with its total error. `source` replays the user's model.
   LayerResult measure(const Replayer& source, const Layer& layer, const Tensor& actual,
                       const Judgement& judgement);
+  /// Over the elements that are no padding.
+  [[nodiscard]] Comparison compare(const std::string& tensor, const Tensor& expected,
+                                   const Tensor& actual) const;
   /// What the report draws of it. Nothing once enough layers of its kind have that.
   std::optional<Detail> detail(const LayerResult& layer, const Tensor& expected,
                                const Tensor& actual, const Coding& coding);
@@ -25,9 +28,9 @@ class LayerMeter {
 
  private:
   const Job& job_;
+  const Sample& sample_;
   Run run_;
-  const Recording* chosen_;  ///< The user's own reference, or null.
-  NameSet chosen_names_;
+  NameSet chosen_names_;  ///< What the user's own reference has.
   int healthy_details_ = 0;
   int suspect_details_ = 0;
 };

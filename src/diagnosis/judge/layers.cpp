@@ -18,6 +18,8 @@ LayerChecks judge_as_written(const Job& job, const Sample& sample, const Aligned
                              const Tensor& expected, const Tensor& actual) {
     LayerResult layer = meter.measure(replayer, kernel.layer, actual, kernel.judgement);
     layer.own = kernel.error;
+    if (layer.own && !sample.padding.empty())
+      layer.own = meter.compare(kernel.layer.tensor, expected, actual);
     layer.kernel = kernel.error;
     layer.detail =
         meter.detail(layer, expected, actual, Coding(replayer.graph, kernel.layer.tensor));
@@ -32,15 +34,16 @@ LayerChecks judge_as_written(const Job& job, const Sample& sample, const Aligned
 }
 
 /// A layer of the user's graph against the stretch that stands for it, before any kernel counts.
-LayerResult measure_meaning(const Job& job, const Conversion& conversion, const Layer& cut,
-                            const Tensor& actual, const Judgement& meaning, LayerMeter& meter) {
+LayerResult measure_meaning(const Job& job, const Sample& sample, const Conversion& conversion,
+                            const Layer& cut, const Tensor& actual, const Judgement& meaning,
+                            LayerMeter& meter) {
   const Replayer& source = conversion.replayer();
   LayerResult layer = meter.measure(source, cut, actual, meaning);
   layer.excess.reset();
   if (meaning.status == Status::unchecked) return layer;
   const Tensor expected = source.replay(cut, source.arithmetic.untracked()).data;
-  layer.own = job.options.comparators.compare(expected, actual);
-  layer.loss = conversion.loss(cut, expected);
+  layer.own = meter.compare(cut.tensor, expected, actual);
+  layer.loss = conversion.loss(cut, expected, sample.padding);
   layer.detail = meter.detail(layer, expected, actual,
                               Coding(job.executed(), conversion.anchors().at(cut.tensor).tap));
   return layer;
@@ -144,7 +147,7 @@ LayerChecks judge_converted(const Job& job, const Sample& sample, const AlignedS
     const Tensor actual = conversion->replayer().actual(cut);
     const Judgement meaning = inheritance.review(cut, actual, conversion->status_of(cut));
     if (meaning.status == Status::conversion) checks.mistranslated.push_back(position);
-    LayerResult layer = measure_meaning(job, *conversion, cut, actual, meaning, meter);
+    LayerResult layer = measure_meaning(job, sample, *conversion, cut, actual, meaning, meter);
     // Each kernel counts towards the first layer whose stretch holds it.
     for (const size_t id : conversion->stretch(cut).nodes) {
       for (const std::string& tensor : job.executed().node(id).outputs) {
@@ -165,8 +168,8 @@ LayerChecks judge(const Job& job, const Sample& sample, const AlignedSample& ali
   LayerMeter meter(job, sample);
   LayerChecks checks = job.converted() ? judge_converted(job, sample, aligned, meter)
                                        : judge_as_written(job, sample, aligned, meter);
-  const Budget budget(aligned.precision.budget, job.options.comparators);
-  checks.outputs = judge_outputs(*job.graph, sample, budget, checks.target, checks.layers, meter);
+  checks.outputs =
+      judge_outputs(job, sample, aligned.precision.name, checks.target, checks.layers, meter);
   return checks;
 }
 

@@ -6,6 +6,7 @@
 
 #include "comparators/agreement.h"
 #include "comparators/comparator.h"
+#include "tasks/task.h"
 
 namespace layerdiff {
 
@@ -18,6 +19,24 @@ struct OutputResult {
   int64_t worst_sample = 0;
   Shape reference_shape;  ///< These two are set only if they differ, on the first such sample.
   Shape target_shape;
+  std::string budget;               ///< The conditions that hold for it.
+  bool within_but_for_task = true;  ///< `within_budget` without the conditions on a task.
+};
+
+struct TaskResult {
+  const Task* task = nullptr;
+  Names outputs;        ///< Those that it read. Empty if there was no sample to score.
+  std::string reading;  ///< How it read them.
+  Tally tally;
+  std::string budget;  ///< Empty if there is no condition on it.
+  bool within_budget = true;
+};
+
+/// A sample that the report may show.
+struct Example {
+  int64_t sample = 0;
+  double error = 0;  ///< Squared error over squared signal, of its worst output.
+  Scored scored;
 };
 
 }  // namespace layerdiff

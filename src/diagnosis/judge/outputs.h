@@ -4,8 +4,8 @@
 #include <map>
 #include <vector>
 
-#include "diagnosis/align/budget.h"
 #include "diagnosis/judge/layer_meter.h"
+#include "diagnosis/judge/output_judge.h"
 #include "diagnosis/judge/output_result.h"
 #include "diagnosis/judge/target_run.h"
 
@@ -20,17 +20,23 @@ struct OutputValues {
 };
 
 struct OutputChecks {
-  std::vector<OutputResult> results;           ///< For all of the graph's outputs.
+  std::vector<OutputResult> results;           ///< For all the outputs that matter.
   std::map<std::string, OutputValues> values;  ///< For those that both sides have.
   std::vector<Agreement> steps;  ///< Up to this step of a decoder; only the last is filled.
   Names notes;
   Names doubts;
+  std::shared_ptr<const OutputJudge> judge;
+  Example example;
 
   [[nodiscard]] bool within_budget() const;
+  [[nodiscard]] TensorMap tapped() const;
+  [[nodiscard]] TensorMap shipped() const;
+  /// Those that miss the budget in the tapped run.
+  [[nodiscard]] NameSet missed_when_tapped() const;
 };
 
 /// `layers` are all that `meter` has measured.
-OutputChecks judge_outputs(const Graph& graph, const Sample& sample, const Budget& budget,
+OutputChecks judge_outputs(const Job& job, const Sample& sample, const std::string& precision,
                            const TargetRun& target, const std::vector<LayerResult>& layers,
                            LayerMeter& meter);
 

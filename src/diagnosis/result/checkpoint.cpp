@@ -73,10 +73,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerResult, place, status, note, shape, tota
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, place, kind, summary, cause, where, impact, share,
                                    fused, in_export, passes, sample, step, kernel, harmful)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputResult, name, error, within_budget, agreement, worst_error,
-                                   worst_sample, reference_shape, target_shape)
+                                   worst_sample, reference_shape, target_shape, budget,
+                                   within_but_for_task)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, hits, cases, lowest, highest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, kind, rows, shape, pixels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scored, tally, reference, target)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Example, sample, error, scored)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TaskResult, outputs, reading, tally)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, samples, target_runs, layers, findings, outputs, steps,
                                    first_non_finite, spread, unaligned, layouts, fallen_back, notes,
-                                   doubts, target_output)
+                                   doubts, target_output, task, examples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedState, settled, storage, encodings_unknown, unreadable,
                                    precision, precision_source, budget, worst_searched,
                                    searched_sample, result)

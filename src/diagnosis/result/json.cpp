@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <ranges>
+
+#include "diagnosis/result/task_result.h"
 
 namespace layerdiff {
 namespace {
@@ -175,6 +179,46 @@ Json shapes_json(const OutputResult& output) {
   return {{"reference", output.reference_shape}, {"target", output.target_shape}};
 }
 
+Json task_json(const Result& result) {
+  const auto& [task, outputs, reading, tally, budget, within_budget] = result.task;
+  if (task == nullptr || outputs.empty()) return nullptr;
+  const auto sum = [](const std::vector<double>& x) { return std::reduce(x.begin(), x.end()); };
+  return {{"name", task->name},
+          {"outputs", outputs},
+          {"reading", reading},
+          {"samples", result.samples},
+          {"metric", task->metric},
+          {"higher_is_better", task->higher_is_better},
+          {"score", number(task->score(tally))},
+          {"mean", number(tally.mean())},
+          {"cases", std::llround(sum(tally.cases))},
+          {"budget", text_or_null(budget)},
+          {"within_budget", budget.empty() || tally.empty() ? Json() : Json(within_budget)}};
+}
+
+Json view_json(const View& view) {
+  if (view.kind.empty()) return nullptr;
+  if (!view.shape.empty())
+    return {{"kind", view.kind}, {"shape", view.shape}, {"pixels", view.pixels}};
+  Json rows = Json::array();
+  for (const std::vector<double>& row : view.rows) rows.push_back(briefly(row));
+  return {{"kind", view.kind}, {"rows", rows}};
+}
+
+Json examples_json(const Result& result) {
+  const Task* task = result.task.task;
+  Json json = Json::array();
+  for (const Example& example : result.examples | std::views::take(kMostExamples)) {
+    json.push_back({{"sample", example.sample},
+                    {"sqnr_db", number(-10 * std::log10(example.error))},
+                    {"score", task != nullptr ? number(task->score(example.scored.tally)) : Json()},
+                    {"input", nullptr},
+                    {"reference", view_json(example.scored.reference)},
+                    {"target", view_json(example.scored.target)}});
+  }
+  return json;
+}
+
 Json coverage_json(const Result& result) {
   NameSet checked;
   Names unchecked;
@@ -218,6 +262,7 @@ std::string to_json(const Result& result) {
   for (const OutputResult& output : result.outputs) {
     outputs.push_back({{"name", output.name},
                        {"within_budget", output.error ? Json(output.within_budget) : Json()},
+                       {"budget", output.budget},
                        {"total", scores(result.comparators, output.error)},
                        {"worst_sample", output.worst_sample},
                        {"shapes", shapes_json(output)},
@@ -246,6 +291,8 @@ std::string to_json(const Result& result) {
       {"first_non_finite", result.first_non_finite ? Json(result.first_non_finite->name) : Json()},
       {"outputs", outputs},
       {"steps", steps},
+      {"task", task_json(result)},
+      {"worst_samples", examples_json(result)},
       {"precision", result.precision.empty()
                         ? Json()
                         : Json{{"format", result.precision}, {"source", result.precision_source}}},

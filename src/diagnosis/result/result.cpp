@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "comparators/metrics.h"
+#include "diagnosis/result/task_result.h"
 
 namespace layerdiff {
 namespace {
@@ -77,6 +78,9 @@ Names Result::all_doubts() const {
       all.push_back(text("the output '", output.name,
                          "' is all NaN on the reference, so no number ", "of it was compared"));
   }
+  if (samples > 0 && !task.budget.empty() && task.tally.empty())
+    all.push_back(text("neither side found anything to score, so the budget ", task.budget,
+                       " was not tested; give other inputs"));
   const bool says_why = !all.empty() || std::ranges::any_of(layers, is_open);
   if (!outputs.empty() && !any_number && !says_why)
     all.emplace_back("no number of any output was compared: they are empty, infinite or missing");
@@ -145,6 +149,7 @@ void Result::merge(const Result& other) {
       comparators.merge(outputs[i].error, other.outputs[i].error);
       outputs[i].agreement.merge(other.outputs[i].agreement);
       outputs[i].within_budget &= other.outputs[i].within_budget;
+      outputs[i].within_but_for_task &= other.outputs[i].within_but_for_task;
     }
   }
   steps.resize(std::max(steps.size(), other.steps.size()));
@@ -159,6 +164,7 @@ void Result::merge(const Result& other) {
   fallen_back.insert(other.fallen_back.begin(), other.fallen_back.end());
   add_new(notes, other.notes);
   add_new(doubts, other.doubts);
+  merge_task(*this, other);
   samples += other.samples;
   target_runs += other.target_runs;
 }

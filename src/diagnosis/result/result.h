@@ -33,6 +33,9 @@ struct Result {
   Names notes;
   Names doubts;               ///< Reasons, other than unchecked layers, why there can be no match.
   std::string target_output;  ///< What a failed target said last.
+  TaskResult task;
+  /// The worst samples, worst first, and the latest, to which a decoder may add further steps.
+  std::vector<Example> examples;
 
   /// "match", "divergent" or "inconclusive".
   [[nodiscard]] std::string verdict() const;

@@ -12,13 +12,13 @@ namespace {
 std::vector<LayerResult> missing_outputs(const Job& job, const NameSet& tapped) {
   const Graph& graph = *job.graph;
   std::vector<LayerResult> layers;
-  for (const std::string& name : graph.outputs()) {
+  for (const std::string& name : job.outputs) {
     if (!graph.producer(name) || tapped.contains(name)) continue;
     const Place place = place_of(graph, layer_above(graph, name, tapped));
     layers.push_back({.place = place,
                       .status = Status::unchecked,
                       .note = "the target did not give this output",
-                      .ignored = is_ignored(place, job.options.ignore)});
+                      .ignored = job.ignores(place)});
   }
   return layers;
 }
@@ -88,6 +88,8 @@ Result result_of(const Job& job, const Sample& sample, const AlignedSample& alig
   all.append({.notes = checks.outputs.notes, .doubts = checks.outputs.doubts});
   all.append({.notes = notes_on_rough_layers(checks.layers)});
   all.append(found);
+  if (!job.unread.empty())
+    all.notes.emplace_back("the layers that only other outputs read are ignored");
   Result result{.comparators = job.options.comparators,
                 .samples = sample.continues() ? 0 : 1,
                 .target_runs = sample.is_live() ? sample.probe->runs : 0,
@@ -101,7 +103,11 @@ Result result_of(const Job& job, const Sample& sample, const AlignedSample& alig
                 .layouts = layouts_of(checks.target.kernels->taps),
                 .fallen_back = sample.observation.fallen_back,
                 .notes = all.notes,
-                .doubts = all.doubts};
+                .doubts = all.doubts,
+                .task = {.outputs = checks.outputs.judge->reading().outputs,
+                         .reading = checks.outputs.judge->reading().text,
+                         .tally = checks.outputs.example.scored.tally},
+                .examples = {checks.outputs.example}};
   for (const LayerResult& layer : missing_outputs(job, checks.target.source().taps.tensors()))
     result.layers.push_back(layer);
 
@@ -113,6 +119,7 @@ Result result_of(const Job& job, const Sample& sample, const AlignedSample& alig
   }
   for (LayerResult& layer : result.layers) layer.worst_sample = number;
   for (OutputResult& output : result.outputs) output.worst_sample = number;
+  result.examples[0].sample = number;
   return result;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "diagnosis/align/budget.h"
+#include "diagnosis/align/default_budget.h"
 
 namespace layerdiff {
 
@@ -13,7 +13,8 @@ State State::initial(const Job& job) {
       .result = {.comparators = job.options.comparators,
                  .thresholds = job.options.thresholds,
                  .nodes = static_cast<size_t>(std::ranges::count_if(job.graph->nodes(), computes)),
-                 .profile = std::string(job.profile->name)}};
+                 .profile = std::string(job.profile->name),
+                 .task = {.task = job.budget.task, .budget = show(job.budget.on_task)}}};
 }
 
 void State::settle(const Precision& found) {
@@ -34,9 +35,8 @@ void State::merge(const State& later) {
   if (!precision.settled) {
     Precision found = later.precision;
     found.formats.accumulator =
-        precision.formats.accumulator;  // It is an option, and is not saved.
-    if (!found.budget.empty())
-      (void)Budget(found.budget, result.comparators);  // Throws if it is damaged.
+        precision.formats.accumulator;                    // It is an option, and is not saved.
+    if (found.settled) (void)default_budget(found.name);  // Throws if it is damaged.
     settle(found);
   }
   if (later.worst_searched > worst_searched) {

@@ -77,7 +77,8 @@ TEST(Remedies, AConversionIsNotToldToWorkAroundAKernel) {
 
 TEST(Remedies, OneHelpsOnlyIfItCuresOrRemovesARealPartOfTheError) {
   const Tensor y = noise({300}, 1);
-  const RemedyJudge judge({{"y", y}}, "sqnr_db>=80", {});
+  const Job job(graph_of({node("y", "Neg", {"x"})}), Interpreter(), {});
+  const RemedyJudge judge(judge_of(job, "fp32", {}, {{"y", y}}, {}));
   const auto run = [&](double error) { return recording_of({{"y", scaled(y, 1 + error)}}); };
   const RemedyTrial worse = judge.judge(*run(0.1), *run(0.11));
   EXPECT_NEAR(worse.sqnr_db_before, 20, 0.01);

@@ -25,12 +25,15 @@ _TARGET_FAILED = "the target failed"
 
 
 class FollowUp:
-    def __init__(self, setup: Setup, settings: Settings, meter: Meter, done: int) -> None:
+    def __init__(
+        self, setup: Setup, settings: Settings, meter: Meter, done: int, tries_remedies: bool = True
+    ) -> None:
         """`done` counts the samples of an interrupted run."""
         self._indices = itertools.count(done)
         self._setup = setup
         self._settings = settings
         self._meter = meter
+        self._tries_remedies = tries_remedies
         self._samples: dict[int, Arrays] = {}
         self._last: Arrays | None = None
         # A decoder's later steps need the cache that the target had built.
@@ -79,7 +82,7 @@ class FollowUp:
                 data["doubts"].insert(data["doubts"].index(_TARGET_FAILED) + 1, way)
 
     def _try_remedies(self, data: Json, positions: list[int]) -> None:
-        if not self._backend or not data["budget"]:
+        if not (self._tries_remedies and self._backend and data["budget"]):
             return
         options = core_options(self._setup, self._settings)
         trials: dict[int, Trials] = {}

@@ -144,7 +144,10 @@ class Trials:
             expected = {name: trusted.read(name) for name in outputs if name in trusted.names()}
         else:
             expected = setup.model.evaluate(setup.interpreter, sample, outputs)
-        return _core.RemedyJudge(expected, self._data["budget"], self._options)
+        graph, precision = setup.model.graph, self._data["precision"]["format"]
+        job = _core.Job(graph, setup.interpreter, self._options)
+        padding = _core.Padding(setup.interpreter, graph, sample)
+        return _core.RemedyJudge(_core.OutputJudge(job, precision, sample, expected, padding))
 
     @cached_property
     def _before(self) -> _core.Recording | None:

@@ -1,4 +1,4 @@
-#include "diagnosis/align/budget.h"
+#include "diagnosis/align/default_budget.h"
 
 #include <algorithm>
 #include <array>
