@@ -9,14 +9,14 @@ from typing import Any
 
 import jinja2
 
-from . import chart, markdown, overview, wording
+from . import chart, markdown, overview, task, wording
 from .wording import Json
 
 _ERRORS = ("own", "total", "kernel")
 _COPIED = ("name", "op", "tensor", "status", "note", "shape", "loss", "attributes", "detail")
 
 
-def render(result: Json, reproducer: bytes | None = None) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -25,11 +25,15 @@ def render(result: Json, reproducer: bytes | None = None) -> str:
         undefined=jinja2.StrictUndefined,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    template = environment.get_template("report.html.j2")
-    return template.render(
+    return environment.get_template(name)
+
+
+def render(result: Json, reproducer: bytes | None = None) -> str:
+    return template("report.html.j2").render(
         result=result,
         wording=wording,
         overview=overview,
+        task=task,
         frame=chart,
         chart=chart.draw(result),
         data=_data(result),

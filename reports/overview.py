@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 
+from . import task
 from .next_step import next_step
 from .wording import (
     KINDS,
@@ -51,7 +53,8 @@ def context(result: Json) -> list[tuple[str, str]]:
     return [
         *lines,
         *_worst_output(result),
-        *_agreement(result),
+        *([] if result.get("task") else _agreement(result)),
+        *task.lines(result),
         ("target", target(result)),
         *_profile(result),
         *_coverage(result),
@@ -133,16 +136,31 @@ def _remarks_in_brief(result: Json) -> list[tuple[str, str]]:
     return [("remarks", f"{counts}; first {first['layer']}: {first['summary']}")]
 
 
+def _measured(result: Json) -> list[Json]:
+    return [output for output in result["outputs"] if output["total"]]
+
+
+def worst_output(result: Json) -> Json | None:
+    def standing(output: Json) -> tuple[bool, float]:
+        return output["within_budget"], float(output["total"]["sqnr_db"])
+
+    return min(_measured(result), key=standing, default=None)
+
+
 def _worst_output(result: Json) -> list[tuple[str, str]]:
-    measured = [output for output in result["outputs"] if output["total"]]
-    if not measured:
+    output = worst_output(result)
+    if not output:
         return []
-    output = min(measured, key=lambda o: (o["within_budget"], float(o["total"]["sqnr_db"])))
-    label = "output" if len(measured) == 1 else "worst output"
+    label = "output" if len(_measured(result)) == 1 else "worst output"
     if output.get("shapes"):
         return [(label, f"{output['name']} has {other_shape(output)}")]
     text = f"{output['name']}: {decibels(output['total']['sqnr_db'])}"
-    budget = f"{'within' if output['within_budget'] else 'over'} the budget {result['budget']}"
+    conditions = output.get("budget") or result["budget"]  # The first results had one for all.
+    budget = f"{'within' if output['within_budget'] else 'over'} the budget {conditions}"
+    if conditions == (result.get("task") or {}).get("budget") and math.isfinite(
+        float(output["total"]["max_abs"])
+    ):
+        return [(label, text)]  # The task's line has the budget.
     if result["coverage"]["samples"] > 1 and "worst_sample" in output:
         text += f" overall, {budget}; worst on sample {output['worst_sample']}"
     else:

@@ -22,6 +22,8 @@ def redacted(result: Json) -> Json:
         data["target_output"] = "redacted"
     # Only a note can name a file, and its path may hold spaces.
     data["notes"] = [note for note in data["notes"] if "/" not in note]
+    for entry in data.get("worst_samples", ()):
+        entry.update(input=None, reference=None, target=None)
     findings = [*data["findings"], *filter(None, (data["first_divergent"], data["most_harmful"]))]
     for entry in (*data["layers"], *data["outputs"], *findings):
         for error in ("total", "own", "kernel"):

@@ -13,7 +13,7 @@ from .._core import InputError, TargetError
 from ..common import system
 from ..common.environment import COMMAND, VERSION
 from ..reports import terminal
-from . import diagnosing, following, self_test
+from . import diagnosing, following, self_test, side_by_side
 from .helping import InputsCommand, TargetCommand
 from .shared import ExitCode
 
@@ -28,6 +28,7 @@ app = typer.Typer(
 
 
 app.command(cls=TargetCommand)(diagnosing.check)
+app.command(cls=TargetCommand)(side_by_side.matrix)
 app.command(cls=TargetCommand)(diagnosing.capture)
 app.command()(diagnosing.compare)
 app.command()(diagnosing.report)

@@ -15,6 +15,7 @@ from ..tensor_files.trace import Taken
 from .control_flow import Inside, has_control_flow
 from .settings import Settings
 from .setup import Setup
+from .shared_reference import SharedReference
 
 
 def core_options(setup: Setup, settings: Settings) -> _core.Options:
@@ -30,7 +31,15 @@ def core_options(setup: Setup, settings: Settings) -> _core.Options:
 
 
 class Checker:
-    def __init__(self, setup: Setup, settings: Settings, meter: Meter, keeps_all: bool) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        settings: Settings,
+        meter: Meter,
+        keeps_all: bool,
+        shared: SharedReference | None = None,
+    ) -> None:
+        self._shared = shared
         self.setup = setup
         self.settings = settings
         self.keeps_all = keeps_all
@@ -51,7 +60,7 @@ class Checker:
             self.diagnosis = faulty_export
             return []
         try:
-            trusted = self.setup.reference_run(index, sample)
+            trusted = self._reference(index, sample)
         except _core.TargetError as failure:
             self.diagnosis.doubt("the reference target failed", str(failure))
             return []
@@ -64,6 +73,14 @@ class Checker:
             return []
         self.stopped = not observation.tapped
         return [] if self.stopped else [Taken(sample, observation, index)]
+
+    def _reference(self, index: int, sample: Arrays) -> _core.Recording | None:
+        """The run of the user's own reference, if there is one."""
+        if not self._shared:
+            return self.setup.reference_run(index, sample)
+        run, trusted = self._shared.of(self.setup, index, sample)
+        self.diagnosis.share(run)
+        return trusted
 
     def _examine(
         self, index: int, sample: Arrays, trusted: _core.Recording | None

@@ -18,6 +18,7 @@ from ..contracts.backend import Backend
 from ..contracts.live import Live
 from ..tensor_files.trace import Recorder
 from . import folder as run_folder
+from . import worst_samples
 from .checker import Checker
 from .journal import Journal
 from .remedies.following_up import FollowUp
@@ -73,9 +74,7 @@ def diagnose(
         del tensors
         meter.advance()
 
-    data = checker.result()
-    follow_up.complete(data)
-    data["environment"] = {**environment(), **setup.environment()}
+    data = conclude(checker, follow_up)
     result = Result(data)
     if folder and journal:
         with Recorder(folder.stage / run_folder.TRACE) as recorder:
@@ -85,6 +84,15 @@ def diagnose(
             recorder.commit(setup.model.graph, setup.converted, data["environment"])
         folder.publish(result)
     return result
+
+
+def conclude(checker: Checker, follow_up: FollowUp) -> dict[str, Any]:
+    """The result's JSON, once the samples have been through."""
+    data = checker.result()
+    follow_up.complete(data)
+    worst_samples.describe(data["worst_samples"], checker.setup.samples)
+    data["environment"] = {**environment(), **checker.setup.environment()}
+    return data
 
 
 def _identity(setup: Setup, settings: Settings, keep_all: bool) -> str:
