@@ -88,9 +88,10 @@ Columns companion(const TaskSample& sample, const Shape& boxes, bool is_label) {
 std::optional<Form> separate_outputs(const TaskSample& sample, const std::string& name) {
   const Shape& shape = sample.outputs.at(name).shape();
   if (shape.back() != kCoordinates) return std::nullopt;
-  Form form{{name, kCoordinates, 0, kCoordinates},
-            companion(sample, shape, false),
-            companion(sample, shape, true)};
+  Form form;
+  form.coordinates = {name, kCoordinates, 0, kCoordinates};
+  form.score = companion(sample, shape, false);
+  form.label = companion(sample, shape, true);
   if (form.score) return form;
   const Names scores = sample.pick([&](const std::string& other, const Tensor& x) {
     return other != name && is_float(x.type()) && x.rank() == std::ssize(shape) && x.dim(-1) > 0 &&
@@ -130,9 +131,11 @@ std::optional<Form> anchor_head(const TaskSample& sample, const std::string& nam
   // A reader of text has probabilities of that shape too, which are a softmax over the last axis.
   if (std::ranges::all_of(Columns{name, shape[2], 0, shape[2]}.of(sample.outputs), sums_to_one))
     return std::nullopt;
-  return Form{.coordinates = row.part(0, kCoordinates),
-              .score = is_later ? Columns() : row.part(kCoordinates, first_class),
-              .class_scores = row.part(first_class, row.width)};
+  Form form;
+  form.coordinates = row.part(0, kCoordinates);
+  if (!is_later) form.score = row.part(kCoordinates, first_class);
+  form.class_scores = row.part(first_class, row.width);
+  return form;
 }
 
 /// Adds what only the reference's values tell.
@@ -140,7 +143,7 @@ Form with_conventions(Form form, const TensorMap& outputs) {
   form.centred = std::ranges::any_of(form.coordinates.of(outputs),
                                      [](const auto& c) { return c[2] < c[0] || c[3] < c[1]; });
   const Rows scores = form.class_scores.of(outputs);
-  if (scores.empty()) return form;
+  if (scores.empty() || form.score) return form;
   const auto classes = std::ssize(scores[0]);
   const auto mostly_wins = [&](int64_t label) {
     const auto wins = [&](const auto& row) { return row[label] == std::ranges::max(row); };

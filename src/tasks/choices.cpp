@@ -109,7 +109,8 @@ Reading read_classification(const TaskSample& sample) {
 
 Reading read_generation(const TaskSample& sample) {
   const bool reads_tokens = std::ranges::any_of(sample.inputs, [](const auto& input) {
-    return !is_float(input.second.type()) && input.second.rank() < kWithTokenAxis;
+    return !is_float(input.second.type()) && input.second.rank() > 0 &&
+           input.second.rank() < kWithTokenAxis;
   });
   const auto fits = [&](const std::string& name, const Tensor& output) {
     // Without tokens to read, [batch,scores] is a classifier's.
