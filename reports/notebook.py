@@ -65,7 +65,7 @@ def columns(result: Json) -> dict[str, list[Any]]:
     layers = result["layers"]
     found = {key: [x[key] for x in layers] for key in ("name", "op", "tensor", "status", "note")}
     found["source"] = [wording.source(layer) for layer in layers]
-    groups = dict.fromkeys(("total", "own", "kernel"), result["metrics"])
+    groups = dict.fromkeys(("total", "own", "kernel"), tuple(result["metrics"]))
     for group, metrics in {**groups, "allowance": ("relative_l2", "used")}.items():
         for metric in metrics:
             scores = [(layer[group] or {}).get(metric, math.nan) for layer in layers]

@@ -24,7 +24,7 @@ def _by_node(result: Json) -> dict[str, Json]:
     blamed = {finding["tensor"]: finding["nodes"] for finding in result["findings"]}
     found: dict[str, Json] = {}
     for layer in wording.ranked(result):
-        for node in blamed.get(layer["tensor"], layer["nodes"]):
+        for node in blamed.get(layer["tensor"]) or layer["nodes"]:
             found.setdefault(node, layer)
     return found
 

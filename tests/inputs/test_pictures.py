@@ -156,9 +156,8 @@ def test_two_inputs_take_a_picture_each(supply):
         supply(model, "cat.png")
 
 
-def test_the_command_passes_the_keys_on(supply, cli):
-    model = taking("float[1,3,6,8] x")
-    assert (
-        cli(f"inputs {model} --inputs {picture()} --preprocess normalize=none -o raw").stderr == ""
-    )
+def test_commands_that_write_samples_say_what_was_applied(supply, cli):
+    given = f"{taking('float[1,3,6,8] x')} --inputs {picture()} --preprocess normalize=none"
+    for line in (f"inputs {given} -o raw", f"capture {given} --target reference -o trace.h5"):
+        assert "note: pictures became 'x': stretched to 8x6" in cli(line).stdout
     np.testing.assert_array_equal(np.fromfile("raw/sample0_input0.raw", np.float32), FIRST.ravel())

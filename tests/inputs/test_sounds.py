@@ -85,3 +85,12 @@ def test_one_tensor_for_another_input_goes_with_every_sound(supply, order):
     samples, _, given = supply(taking("float[n,t] x", "int64 sr"), files[::order], **KEYS)
     assert [sample["sr"] for sample in samples] == [16000, 16000]
     assert (given.expected(), given.shown(1)["name"]) == (2, "b.wav" if order == 1 else "a.wav")
+
+
+def test_a_sound_that_is_cut_off_is_said(supply):
+    file = Path(wav("a.wav", CLEAN))
+    assert "cut off" not in supply(taking("float[n,t] x"), file, **KEYS)[1]
+    file.write_bytes(file.read_bytes()[:-200])
+    (sample,), notes, _ = supply(taking("float[n,t] x"), file, **KEYS)
+    assert sample["x"].shape == (1, 1500)
+    assert "a.wav is shorter than its header says" in notes

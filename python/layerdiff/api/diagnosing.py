@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _core
 from ..common.environment import environment
-from ..common.files import PathLike, check_destination, empty_folder, require_room
+from ..common.files import PathLike, check_destination, empty_folder, require_room, write_text
 from ..common.progress import show_progress
 from ..contracts.dump import Dump
 from ..contracts.raw_form import RawForm, channel_first
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 _MOST_WORKERS = 1024
+PREPROCESSING_FILE = "preprocessing.txt"
 
 
 def _cluster(workers: int | None, scheduler: str | None, client: Any) -> Cluster | None:
@@ -174,6 +175,8 @@ def capture(
         store_session(recorder, setup, Settings(accumulator=accumulator))
         seeded = {"seed": seed} if setup.samples.is_seeded else {}
         facts = {**environment(), **setup.environment(), **seeded}
+        if setup.samples.preprocessing:
+            facts["preprocessing"] = setup.samples.preprocessing
         recorder.commit(setup.model.graph, setup.converted, facts)
     return Path(output)
 
@@ -245,7 +248,11 @@ def save_inputs(
             form = forms.get(spec.name, RawForm())
             if channel_last and form.order is None:
                 forms[spec.name] = replace(form, order=channel_first(len(spec.shape or ())))
-        return input_list.write(empty_folder(output), setup.samples, forms)
+        file = input_list.write(empty_folder(output), setup.samples, forms)
+        if setup.samples.preprocessing:
+            lines = (f"{note}\n" for note in setup.samples.preprocessing)
+            write_text(file.with_name(PREPROCESSING_FILE), "".join(lines))
+        return file
 
 
 def load(run: PathLike) -> Result:

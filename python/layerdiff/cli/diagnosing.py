@@ -186,9 +186,10 @@ def capture(
         seed=seed,
         progress=True,
     )
-    is_seeded = "seed" in Trace(output).environment
-    seeded = f", on seeded random inputs (seed {seed})" if is_seeded else ""
-    print(terminal.printable(f"wrote {output}{seeded}"))
+    facts = Trace(output).environment
+    seeded = f", on seeded random inputs (seed {seed})" if "seed" in facts else ""
+    notes = [("note", note) for note in facts.get("preprocessing", ())]
+    print(terminal.listing(f"wrote {output}{seeded}", notes))
 
 
 def compare(
@@ -263,7 +264,9 @@ def save_inputs(
         dim=sizes(dim),
         seed=seed,
     )
-    print(terminal.printable(f"wrote {file}"))
+    applied = file.with_name(api.PREPROCESSING_FILE)
+    notes = applied.read_text("utf-8").splitlines() if applied.exists() else []
+    print(terminal.listing(f"wrote {file}", [("note", note) for note in notes]))
 
 
 def list_backends() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -71,7 +71,7 @@ class Model(ABC):
     """What the user should know if those are used."""
     stands_for: Mapping[str, str] = MappingProxyType({})
     """In a target model: the model's name for each output that has another one here."""
-    given_names: Collection[str] | None = None
+    given_names: Set[str] = frozenset()
     """Those that its nodes have in the user's file, if the format lets a node have none."""
 
     @property
@@ -100,7 +100,7 @@ class Model(ABC):
     @property
     def unnamed_nodes(self) -> list[str]:
         """What the graph calls the nodes that the file leaves unnamed, in the file's order."""
-        given = self.given_names or ()
+        given = self.given_names
         places = {}
         for node in self._document["nodes"] if "" in given else ():
             name = node["name"].partition("/")[0]  # A function's nodes are named below its call.

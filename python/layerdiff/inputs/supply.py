@@ -99,6 +99,11 @@ class Supply:
         if inputs is None or isinstance(inputs, str | os.PathLike | list | tuple | Mapping):
             recipe.require_all_used()
 
+    @property
+    def preprocessing(self) -> list[str]:
+        """What has been done to pictures, sound and text, in words."""
+        return self._recipe.said
+
     def shown(self, index: int) -> dict[str, Any] | None:
         """A sample that has been read, for a person: its "name", and its "picture" or "text".
 

@@ -31,6 +31,8 @@ class Recipe:
         self._keys = {key: str(value) for key, value in keys.items()}
         self._unused = set(keys)
         self._notes = notes
+        self.said: list[str] = []
+        """Those of the notes that are about preprocessing."""
         self._folders: list[Path] = []
         self._named: Path | None = None
         if model_file:
@@ -60,7 +62,8 @@ class Recipe:
             )
 
     def say(self, note: str) -> None:
-        if note not in self._notes:
+        if note not in self.said:
+            self.said.append(note)
             self._notes.append(note)
 
     def find(self, *names: str) -> Path | None:

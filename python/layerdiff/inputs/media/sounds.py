@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,18 +31,19 @@ _NORMALISATIONS = {
 _CHOICES = "; ".join(f"{name} ({meaning})" for name, meaning in _NORMALISATIONS.items())
 
 
-def decode(path: Path) -> tuple[NDArray[np.float32], int]:
-    """The mean of the channels, from -1 to 1, and the rate."""
+def decode(path: Path) -> tuple[NDArray[np.float32], int, bool]:
+    """The mean of the channels, from -1 to 1; the rate; and whether the header promises more."""
     file = readable(path, "sound")
     try:
-        with file.open("rb") as stream:
-            frames, rate = soundfile.read(stream, dtype="float32", always_2d=True)
+        with file.open("rb") as stream, soundfile.SoundFile(stream) as sound:
+            frames = sound.read(sound.frames, dtype="float32", always_2d=True)
+            rate, log = sound.samplerate, sound.extra_info
     except soundfile.LibsndfileError as error:
         reason = error.error_string.rstrip(".")
         raise InputError(f"the sound {file} does not decode: {reason}; save it as WAV") from None
     if not frames.size or not np.isfinite(frames).all():
         raise InputError(f"the sound {file} has no samples, or some that are no numbers")
-    return frames.mean(axis=1), rate
+    return frames.mean(axis=1), rate, bool(re.search(r"data : \d+ \(should be", log))
 
 
 def _time_axis(spec: InputSpec) -> int | None:
@@ -106,7 +108,9 @@ class Sounds:
         recipe.say(f"sound became '{spec.name}': mono at {rate} Hz, {values}{length}")
 
     def read(self, file: Path) -> dict[str, NDArray[Any]]:
-        wave, rate = decode(file)
+        wave, rate, ends_early = decode(file)
+        if ends_early:  # No error, since a WAV that was written to a pipe looks the same.
+            self._recipe.say(f"{file.name} is shorter than its header says, and may be cut off")
         if rate != self._rate:
             wave = soxr.resample(wave, rate, self._rate)
         kept = self._length or (self._processor and self._processor.settings.get("n_samples"))
