@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 import layerdiff
+from layerdiff.cli import app
 from media_files import picture, pixels, taking
 
 FIRST = pixels().transpose(2, 0, 1)[None]
@@ -156,8 +158,8 @@ def test_two_inputs_take_a_picture_each(supply):
         supply(model, "cat.png")
 
 
-def test_commands_that_write_samples_say_what_was_applied(supply, cli):
+def test_commands_that_write_samples_say_what_was_applied(supply):
     given = f"{taking('float[1,3,6,8] x')} --inputs {picture()} --preprocess normalize=none"
     for line in (f"inputs {given} -o raw", f"capture {given} --target reference -o trace.h5"):
-        assert "note: pictures became 'x': stretched to 8x6" in cli(line).stdout
+        assert "note: pictures became 'x': stretched to 8x6" in CliRunner().invoke(app, line).stdout
     np.testing.assert_array_equal(np.fromfile("raw/sample0_input0.raw", np.float32), FIRST.ravel())

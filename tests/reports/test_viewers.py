@@ -6,8 +6,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import layerdiff
+from layerdiff.cli import app
 from networks import build, noise, tapped
 
 NAME = "<b>$x$</b>"
@@ -52,9 +54,11 @@ def test_netron_gets_nodes_and_tensors(result, tmp_path):
     assert values["model", "", "layerdiff"].startswith("DIVERGENT")
 
 
-def test_the_command_writes_both(result, cli, tmp_path):
+def test_the_command_writes_both(result, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     result.save_json(tmp_path / "r.json")
-    assert cli("report r.json --netron n.json --model-explorer m.json").returncode == 0
+    line = "report r.json --netron n.json --model-explorer m.json"
+    assert CliRunner().invoke(app, line).exit_code == 0
     for file, save in (("n.json", result.save_netron), ("m.json", result.save_model_explorer)):
         assert json.loads((tmp_path / file).read_text()) == saved(save, tmp_path)
 
