@@ -35,6 +35,7 @@ def ours(title: str, model: onnx.ModelProto, target: Any, samples: Any, **keywor
         )
     print(
         f"{title}, layerdiff: {found['outcome']}, {len(found['nodes'])} of {found['candidates']} nodes, "
+        f"{len(found['formats']) - len(found['nodes'])} raised, "
         f"{found['variants']} variants, {found['target_runs']} runs, {time.monotonic() - start:.0f} s; "
         f"search {found['search']}; held out {found['held_out']}",
         flush=True,
@@ -109,14 +110,9 @@ def main(folder: Path) -> None:
         ours(f"t5 fp16 on {title}, one sample", model, target, samples[:1])
         theirs(f"t5 fp16 on {title}", model, samples[0], isinstance(target, Fp16))
     model, samples = onnx.load(folder / "resnet50/model.onnx"), samples_of(folder / "resnet50")
-    ours(
-        "resnet50 int8",
-        model,
-        "onnxruntime",
-        samples,
-        target_model=quantise(model, samples[:2]),
-        budget="sqnr_db>=26",
-    )
+    keywords = {"target_model": quantise(model, samples[:2]), "budget": "sqnr_db>=26"}
+    ours("resnet50 int8", model, "onnxruntime", samples, **keywords)
+    ours("resnet50 int8, raised", model, "onnxruntime", samples, raise_bits=True, **keywords)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
 from . import wording
+from .html import template
 from .ticket import UNITS, file_size, size_unit
 from .wording import Json
 
@@ -91,14 +89,7 @@ def render(found: Json) -> str:
         marks.append(Mark(horizontal.at(size), vertical.at(score), point, title, label, is_beyond))
 
     samples = found["search"]["samples"] + (found["held_out"] or {}).get("samples", 0)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return environment.get_template("trade_off.svg.j2").render(
+    return template("trade_off.svg.j2").render(
         frame={
             "width": WIDTH,
             "height": HEIGHT,

@@ -120,6 +120,7 @@ void bind_runtime(py::module_& m) {
     return Graph(*quantised(graph, encodings));
   });
   m.def("quantised_rows", &quantised_rows);
+  m.def("choose_raised", &choose_raised);
   m.def("most_harmful", &most_harmful);
 }
 

@@ -135,12 +135,17 @@ Promoted spare_on_target(const Order& order, const Attempt& measured) {
   return kept;
 }
 
+Order first_numbers(size_t count) {
+  Order order(count);
+  for (size_t i = 0; i < count; ++i) order[i] = i;
+  return order;
+}
+
 }  // namespace
 
 std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runner& predicted,
                                         const Runner& measured) {
-  Order worst_first(samples);
-  for (size_t i = 0; i < samples; ++i) worst_first[i] = i;
+  Order worst_first = first_numbers(samples);
   const Attempt on_target = [&](const Promoted& promoted) {
     return on_samples(measured, worst_first)(promoted);
   };
@@ -169,6 +174,16 @@ std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runn
     return trial;
   };
   return set_of(propose(nodes, worst_first, lenient, proposal));
+}
+
+std::optional<Promoted> choose_raised(size_t nodes, size_t samples, const Runner& predicted,
+                                      const Runner& measured) {
+  const Order all = first_numbers(samples);
+  const Attempt on_target = on_samples(measured, all);
+  if (on_target({}).within_budget) return Promoted();
+  const Promoted proposal = set_of(propose(nodes, all, predicted, {}));
+  if (on_target(proposal).within_budget) return proposal;
+  return choose_promoted(nodes, samples, predicted, measured);
 }
 
 Order most_harmful(size_t nodes, size_t count, size_t sample, const Runner& predicted) {

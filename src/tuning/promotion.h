@@ -23,6 +23,11 @@ using Runner = std::function<Trial(const Promoted&, size_t sample)>;
 std::optional<Promoted> choose_promoted(size_t nodes, size_t samples, const Runner& predicted,
                                         const Runner& measured);
 
+/// The same for nodes that only get more bits. What the raised nodes still lose may leave the
+/// target no margin, so the reference's proposal stands if the target meets the budget with it.
+std::optional<Promoted> choose_raised(size_t nodes, size_t samples, const Runner& predicted,
+                                      const Runner& measured);
+
 /// The `count` nodes that do most harm to one sample, the worst first.
 std::vector<size_t> most_harmful(size_t nodes, size_t count, size_t sample,
                                  const Runner& predicted);

@@ -50,18 +50,25 @@ class Search:
         others that need the bits."""
         if self._raisable and self._bench.measured(Choice(), self.samples).within_budget:
             return Choice()
-        with_floats = self._few(self._nodes, lambda few: Choice(few, self._raisable - few))
+        with_floats = self._few(
+            _core.choose_promoted, self._nodes, lambda few: Choice(few, self._raisable - few)
+        )
         if with_floats is None or not with_floats.raised:
             return with_floats
         others = [name for name in self._nodes if name in with_floats.raised]
-        return self._few(others, lambda few: Choice(with_floats.promoted, few)) or with_floats
+        return self._few(_core.choose_raised, others, lambda few: Choice(with_floats.promoted, few))
 
-    def _few(self, nodes: list[str], variant: Callable[[frozenset[str]], Choice]) -> Choice | None:
+    def _few(
+        self,
+        choose: Callable[..., set[int] | None],
+        nodes: list[str],
+        variant: Callable[[frozenset[str]], Choice],
+    ) -> Choice | None:
         def choice(positions: set[int]) -> Choice:
             return variant(frozenset(nodes[i] for i in positions))
 
         groups = [self.samples] if self._pools else [[sample] for sample in self.samples]
-        found = _core.choose_promoted(
+        found = choose(
             len(nodes),
             len(groups),
             lambda positions, i: self._bench.predicted(choice(positions), groups[i]),

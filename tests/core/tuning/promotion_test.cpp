@@ -57,6 +57,15 @@ TEST(Promotion, EachSampleMayNeedNodesOfItsOwnAndCostsNoSearchOnTheTarget) {
   EXPECT_LE(runs.size(), 3U * 4);
 }
 
+TEST(Promotion, RaisedNodesNeedNoMarginOnTheTarget) {
+  Questions calls;
+  Questions runs;
+  const Runner predicted = adding({{7, 9}}, calls);
+  EXPECT_EQ(choose_raised(50, 1, predicted, adding({{7, 9}, {30, 0.8}}, runs)), (Promoted{7}));
+  EXPECT_EQ(runs.size(), 2U);
+  EXPECT_EQ(choose_raised(50, 1, predicted, adding({{7, 9}, {30, 9}}, runs)), (Promoted{7, 30}));
+}
+
 TEST(Promotion, NodesAreRankedByTheirHarm) {
   Questions calls;
   const Runner predicted = adding({{3, 0.1}, {20, 7}, {41, 2}}, calls);
