@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from . import chart, markdown, overview, task, wording
+from . import baseline, chart, markdown, overview, task, wording
 from .wording import Json
 
 _ERRORS = ("own", "total", "kernel")
@@ -34,6 +34,7 @@ def render(result: Json, reproducer: bytes | None = None) -> str:
         wording=wording,
         overview=overview,
         task=task,
+        baseline=baseline,
         frame=chart,
         chart=chart.draw(result),
         data=_data(result),

@@ -16,7 +16,8 @@ def score(metric: str, value: float | str) -> str:
         return "nothing to score"
     if metric == "spectral_distance_db":
         return f"{number:.2f} dB"
-    return f"{number:.5f}" if metric == "embedding_cosine" else f"{number:.4g}"
+    is_count = metric not in ("embedding_cosine", "iou")
+    return f"{100 * number:.4g}%" if is_count else f"{number:.5f}"
 
 
 def _meaning(task: Json) -> str:

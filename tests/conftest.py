@@ -28,6 +28,7 @@ SLOW_FILES = {
     "test_released_targets.py",
     "test_torch_compile.py",
     "test_torch_modules.py",
+    "test_trained.py",
 }
 
 

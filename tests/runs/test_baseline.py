@@ -279,3 +279,11 @@ def test_a_run_does_not_replace_its_baseline(command, flags, tmp_path, capsys):
     assert command({2: 2}, f"--baseline {flags}") == 2
     assert "this run uses that file already" in capsys.readouterr().err
     assert [file.read_bytes() for file in sorted(tmp_path.rglob("*.json"))] == before
+
+
+def test_the_comparison_is_in_the_run_folder_and_its_page(tmp_path):
+    model = chain()
+    healthy = layerdiff.check(model, dumped({}, model, X), X)
+    layerdiff.check(model, dumped({1: 2}, model, X), X, baseline=healthy, out=tmp_path)
+    assert layerdiff.load(tmp_path).baseline.verdict == "failed"
+    assert "<strong>BASELINE FAILED</strong> 1 new" in (tmp_path / "report.html").read_text()

@@ -24,7 +24,7 @@ def check(inputs=ONE_IN_FIVE, target="sim:fp16", task="classification", **keywor
 def test_without_a_budget_of_its_own_the_task_only_reports():
     result = check([CLEAR, CLEAR])
     assert result.verdict == "divergent"
-    assert "classification: top1_flips 0 over 2 samples" in str(result)
+    assert "classification: top1_flips 0% over 2 samples" in str(result)
 
 
 def test_the_budget_is_on_all_samples_together():

@@ -111,8 +111,7 @@ def check(
             as_shipped=True,
         )
         setup.protected += run_folder.files_of(baseline)
-        result = diagnose(stack, setup, settings, meter, out, keep_all, cluster)
-        return Result(earlier.add_to(result.to_dict())) if earlier else result
+        return diagnose(stack, setup, settings, meter, out, keep_all, cluster, earlier)
 
 
 def assert_match(

@@ -93,5 +93,5 @@ def matrix(
     print(found)
     if html:
         found.save_html(html)
-        print(terminal.printable(f"\nreport: {html}"))
+        print("\n" + terminal.printable(f"report: {html}"))
     raise typer.Exit(max(map(_exit_code, found.variants), key=_FROM_BEST_TO_WORST.index))

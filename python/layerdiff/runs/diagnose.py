@@ -19,6 +19,7 @@ from ..contracts.live import Live
 from ..tensor_files.trace import Recorder
 from . import folder as run_folder
 from . import worst_samples
+from .baseline import Baseline
 from .checker import Checker
 from .journal import Journal
 from .remedies.following_up import FollowUp
@@ -37,6 +38,7 @@ def diagnose(
     out: PathLike | None = None,
     keep_all: bool = False,
     cluster: Cluster | None = None,
+    baseline: Baseline | None = None,
 ) -> Result:
     checker = Checker(setup, settings, meter, keep_all)
     folder = stack.enter_context(run_folder.claim(out, setup.protected)) if out else None
@@ -75,7 +77,7 @@ def diagnose(
         meter.advance()
 
     data = conclude(checker, follow_up)
-    result = Result(data)
+    result = Result(baseline.add_to(data) if baseline else data)
     if folder and journal:
         with Recorder(folder.stage / run_folder.TRACE) as recorder:
             journal.write(recorder, checker.diagnosis)

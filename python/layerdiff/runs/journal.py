@@ -10,23 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from .. import _core
 from ..common.files import read_json, require_room, write_bytes, write_text
 from ..contracts.backend import Arrays
-from ..inputs.supply import Supply
+from ..inputs.supply import Supply, digest
 from ..tensor_files.trace import Recorder, Taken
 
 _WORK_PER_CHECKPOINT = 20  # The time between checkpoints is this multiple of what one takes.
-
-
-def _digest(sample: Arrays, before: str = "") -> str:
-    digest = hashlib.sha256(before.encode())
-    for name, array in sorted(sample.items()):
-        digest.update(repr((name, array.dtype.name, array.shape)).encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
 
 
 def write_piece(path: Path, runs: list[Taken]) -> None:
@@ -63,11 +53,11 @@ class Journal:
             usable = False
         # The first sample is read ahead. If it differs, even an iterator can still start afresh.
         head = list(itertools.islice(samples, 1)) if usable else []
-        if head and _digest(head[0]) == first:
-            digest = first
+        if head and digest(head[0]) == first:
+            so_far = first
             for sample in itertools.islice(samples, done - 1):
-                digest = _digest(sample, digest)
-            if digest == every:
+                so_far = digest(sample, so_far)
+            if so_far == every:
                 diagnosis.restore(state)
                 self.done, self._first, self._all = done, first, every
                 self._remove(lambda index: index >= done)
@@ -85,7 +75,7 @@ class Journal:
 
     def add(self, sample: Arrays, tensors: list[Taken] | bytes, diagnosis: _core.Diagnosis) -> None:
         """`tensors` may be the content of a piece that was written elsewhere."""
-        self._all = _digest(sample, self._all)
+        self._all = digest(sample, self._all)
         self._first = self._first or self._all
         index, self.done = self.done, self.done + 1
         if not tensors or not (self._keeps_all or index in diagnosis.notable_samples()):
