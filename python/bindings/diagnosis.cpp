@@ -113,10 +113,7 @@ void bind_diagnosis(py::module_& m) {
       .def_property_readonly("pools_samples",
                              [](const Job& job) { return job.budget.pools_samples(); });
   py::class_<OutputJudge>(m, "OutputJudge").def(py::init(&judge_of)).def("trial", &try_outputs);
-  m.def("are_equal", [](const Tensor& a, const Tensor& b) {
-    const Statistics statistics = compare(a, b);
-    return !statistics.incomparable() && statistics.different == 0;
-  });
+  m.def("all_meet", &all_meet);
   m.def("choose_promoted", &choose_promoted);
   m.def("default_budget", &default_budget);
   m.def("precision_of",

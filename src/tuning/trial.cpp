@@ -61,4 +61,14 @@ Trial try_outputs(const OutputJudge& judge, const TensorMap& actual) {
   return trial;
 }
 
+bool all_meet(const TensorMap& expected, const TensorMap& actual, const std::string& condition) {
+  const Comparators comparators;
+  const Threshold threshold(condition, comparators);
+  return std::ranges::all_of(expected, [&](const auto& entry) {
+    const auto& [name, ours] = entry;
+    return actual.contains(name) &&
+           threshold.met_by(comparators.compare(ours, actual.at(name)), comparators);
+  });
+}
+
 }  // namespace layerdiff

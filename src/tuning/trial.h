@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "diagnosis/judge/output_judge.h"
 
@@ -25,5 +26,8 @@ struct Trial {
 };
 
 Trial try_outputs(const OutputJudge& judge, const TensorMap& actual);
+
+/// Whether `actual` has each of the `expected` tensors, and meets the condition on it.
+bool all_meet(const TensorMap& expected, const TensorMap& actual, const std::string& condition);
 
 }  // namespace layerdiff

@@ -290,12 +290,23 @@ def test_the_list_for_fp16_has_names_as_they_are(tmp_path):
     assert worst_db(model, remade.model, samples) >= 35
 
 
-def test_no_list_is_printed_for_nodes_without_names(tmp_path):
+def test_nodes_without_names_are_listed_with_the_line_that_names_them(tmp_path):
     model, samples = overflowing()
-    model.graph.node[2].name = ""
+    model.graph.node[0].name = model.graph.node[2].name = ""
+    found = layerdiff.tune(model, "sim:fp16", samples, output=tmp_path / "f.onnx")
+    ((_, keywords),) = printed(found)
+    remade = OnnxModel(copy.deepcopy(model))
+    exec(found["notes"][0].partition("first run: ")[2], {"model": remade.model})
+    remade.convert_float_to_float16(use_symbolic_shape_infer=False, **keywords)
+    assert worst_db(model, remade.model, samples) >= 35
+
+
+def test_no_list_is_printed_for_nodes_that_share_a_name(tmp_path):
+    model, samples = overflowing()
+    model.graph.node[2].name = model.graph.node[1].name
     found = layerdiff.tune(model, "sim:fp16", samples, output=tmp_path / "f.onnx")
     assert (found["outcome"], printed(found)) == ("fixed", [])
-    assert "'Mul_2' here has no name of its own" in found["notes"][0]
+    assert "here has no name of its own" in found["notes"][0]
 
 
 def test_a_target_model_without_quantised_nodes_is_refused(tmp_path):

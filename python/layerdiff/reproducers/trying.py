@@ -108,7 +108,7 @@ class Trier:
                 case = replace(case, actual={name: outputs.read(name) for name in outputs.names()})
             if not case.expected.keys() <= case.actual.keys():
                 return None
-            if all(_core.are_equal(x, case.actual[name]) for name, x in case.expected.items()):
+            if _core.all_meet(case.expected, case.actual, "different<=0"):
                 return None
             self.finding, self.cause = found, found["cause"]["id"]
             self.environment = setup.environment()

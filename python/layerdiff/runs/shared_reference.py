@@ -10,7 +10,7 @@ from .setup import Setup
 
 
 class _Kept(NamedTuple):
-    index: int
+    position: int
     tensors: list[str]
     """Those of the graph. A format may give each kind of target another one."""
     sample: Arrays
@@ -41,4 +41,4 @@ class SharedReference:
 
 def _are_equal(a: Arrays, b: Arrays) -> bool:
     """A dump may bring other inputs than the rest have."""
-    return a.keys() == b.keys() and all(_core.are_equal(a[name], b[name]) for name in a)
+    return _core.all_meet(a, b, "different<=0")

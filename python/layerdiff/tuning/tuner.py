@@ -28,6 +28,8 @@ from .search import Search, split
 
 _GENERATED = 6
 
+_NAMING = 'for i, n in enumerate(model.graph.node): n.name = n.name or f"{n.op_type}_{i}"'
+
 
 class Tuner:
     def __init__(
@@ -100,14 +102,20 @@ class Tuner:
         if not promoted and not raised:
             return [], []
         calls = self._variants.calls(promoted, raised)
-        ours = {node.name for node in self._model.proto.graph.node} - self._model.given_names
-        if unnamed := [name for call in calls for name in call.nodes if name in ours]:
+        notes = [note for call in calls for note in call.notes]
+        nodes = self._model.proto.graph.node
+        ours = {node.name for node in nodes} - self._model.given_names
+        unnamed = [name for call in calls for name in call.nodes if name in ours]
+        by_position = {x.name for i, x in enumerate(nodes) if x.name == f"{x.op_type}_{i}"}
+        if strays := [name for name in unnamed if name not in by_position]:
             return [], [
-                f"no list can be given to {calls[0].tool}: the node that is called '{unnamed[0]}' "
+                f"no list can be given to {calls[0].tool}: the node that is called '{strays[0]}' "
                 f"here has no name of its own in {self._model.name}; name the nodes, and tune again"
             ]
+        if unnamed:
+            notes.insert(0, f"the list has nodes that lack a name, so first run: {_NAMING}")
         listed = [{"tool": x.tool, "arguments": x.arguments, "nodes": x.nodes} for x in calls]
-        return listed, [note for call in calls for note in call.notes]
+        return listed, notes
 
     def _overrides(self, chosen: Choice) -> Overrides:
         bench, lowering = self._bench, self._form.lowering

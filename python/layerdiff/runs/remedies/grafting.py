@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from ..._core import InputError
-from ...models.onnx.editing import assemble, constants, inputs_of, reads
+from ...models.onnx.editing import assemble, cast, constants, inputs_of, reads
 from ...models.onnx.functions import opsets_of
 from ...models.onnx.model import OnnxModel
 from ...models.onnx.subgraphs import subgraphs
@@ -42,14 +42,14 @@ def grafted(
         if name in own_weights:
             weights[name + _SUFFIX] = onnx.numpy_helper.from_array(source.array(own_weights[name]))
         elif name in theirs:
-            nodes.append(_cast(name, name + _SUFFIX, ours[name]))
+            nodes.append(cast(name, name + _SUFFIX, ours[name]))
         else:
             raise InputError(f"{converted.name} has no tensor '{name}'")
     nodes += [_renamed(node) for node in own]
 
     replaced = {name: name for name in made if name in theirs}
     replaced |= _dequantised_again(converted.proto.graph, replaced)
-    nodes += [_cast(name + _SUFFIX, to, theirs[name]) for to, name in replaced.items()]
+    nodes += [cast(name + _SUFFIX, to, theirs[name]) for to, name in replaced.items()]
     for original in converted.proto.graph.node:
         node = onnx.NodeProto()
         node.CopyFrom(original)
@@ -85,11 +85,6 @@ def _dequantised_again(graph: onnx.GraphProto, tensors: Collection[str]) -> dict
         for node in graph.node
         if node.op_type == "DequantizeLinear" and node.input[0] in codes
     }
-
-
-def _cast(name: str, result: str, dtype: np.dtype[Any]) -> onnx.NodeProto:
-    to = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    return onnx.helper.make_node("Cast", [name], [result], f"{result}/Cast", to=to)
 
 
 def _renamed(original: onnx.NodeProto) -> onnx.NodeProto:

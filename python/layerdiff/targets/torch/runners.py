@@ -108,7 +108,7 @@ class Copied(Runner):
     def _is_like(self, shipped: Hooked, inputs: Arrays) -> bool:
         outputs = shipped.run(inputs, ())
         copied = self._run(inputs, list(outputs))
-        return _core.try_outputs(outputs, copied, _core.default_budget("fp32")).within_budget
+        return _core.all_meet(outputs, copied, _core.default_budget("fp32"))
 
     def _run(self, inputs: Arrays, taps: Sequence[str]) -> Tensors:
         program = self._program
