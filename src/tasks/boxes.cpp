@@ -138,10 +138,18 @@ std::optional<Form> anchor_head(const TaskSample& sample, const std::string& nam
   return form;
 }
 
+bool has_corners(const std::vector<double>& c) { return !(c[2] < c[0] || c[3] < c[1]); }
+
+/// Offsets from an anchor, as YOLOX and the raw heads of SSD give, are neither corners nor sizes.
+bool is_decoded(const Rows& coordinates) {
+  const auto has_size = [](const auto& c) { return !(c[2] < 0 || c[3] < 0); };
+  return std::ranges::all_of(coordinates, has_corners) ||
+         std::ranges::all_of(coordinates, has_size);
+}
+
 /// Adds what only the reference's values tell.
 Form with_conventions(Form form, const TensorMap& outputs) {
-  form.centred = std::ranges::any_of(form.coordinates.of(outputs),
-                                     [](const auto& c) { return c[2] < c[0] || c[3] < c[1]; });
+  form.centred = !std::ranges::all_of(form.coordinates.of(outputs), has_corners);
   const Rows scores = form.class_scores.of(outputs);
   if (scores.empty() || form.score) return form;
   const auto classes = std::ssize(scores[0]);
@@ -245,7 +253,8 @@ std::optional<BoxReader> listed_boxes(const TaskSample& sample) {
     for (const std::string& name : names) {
       const Tensor& output = sample.outputs.at(name);
       if (!is_float(output.type()) || output.rank() < 2 || output.rank() > kWithBatchAxis) continue;
-      if (const std::optional<Form> form = form_of(sample, name))
+      const std::optional<Form> form = form_of(sample, name);
+      if (form && is_decoded(form->coordinates.of(sample.outputs)))
         return reader_of(with_conventions(*form, sample.outputs));
     }
   }

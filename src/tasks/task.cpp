@@ -80,7 +80,7 @@ const std::vector<Task>& all_tasks() {
       {"embedding", "embedding_cosine", true, worst, "[batch,features] or [batch,tokens,features]",
        read_embedding},
       {"detection", "matched_boxes", true, share,
-       "boxes with their scores, or a map of probabilities such as [batch,1,height,width]",
+       "decoded boxes with their scores, or a map of probabilities such as [batch,1,height,width]",
        read_detection},
       {"segmentation", "iou", true, share,
        "[batch,classes,height,width], or a map of labels or probabilities", read_segmentation},

@@ -214,6 +214,12 @@ def test_matched_boxes(form):
     assert (task["cases"], task["score"]) == (6, pytest.approx(2 / 6))
 
 
+def test_offsets_from_anchors_are_not_taken_for_boxes():
+    raw = [{"y": np.hstack([noise(100, 4), sigmoid(noise(100, 2))])[None]}]
+    with pytest.raises(layerdiff.InputError, match="it needs decoded boxes"):
+        scored("detection", raw, raw)
+
+
 def test_a_list_of_another_length_can_meet_a_budget_on_the_boxes():
     ours, theirs = ([finished(np.array(x, np.float32))] for x in (OURS, OURS + DOUBTFUL))
     assert scored("detection", ours, theirs, budget="matched_boxes>=1").verdict == "match"
