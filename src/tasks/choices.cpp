@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "tasks/task.h"
 #include "tensor/error.h"
@@ -10,7 +11,7 @@ namespace layerdiff {
 namespace {
 
 /// Of a row with a NaN. It agrees with no choice, not even with itself.
-constexpr int64_t kNoChoice = -1;
+constexpr int64_t kNoChoice = std::numeric_limits<int64_t>::min();
 constexpr int64_t kWithTokenAxis = 3;
 
 /// How many values make one choice. A whole number is a choice already.

@@ -109,3 +109,10 @@ def test_tune_does_not_promote_nodes_for_the_padding(tmp_path):
     model, inputs = with_loud_padding()
     found = layerdiff.tune(model, "sim:fp16", inputs, output=tmp_path / "tuned.onnx")
     assert found["outcome"] == "unneeded"
+
+
+def test_an_encoders_mask_does_not_hide_the_decoders_tokens():
+    model, inputs = with_loud_padding()
+    model.graph.input[1].name = "encoder_attention_mask"
+    inputs["encoder_attention_mask"] = inputs.pop("attention_mask")
+    assert layerdiff.check(model, "sim:fp16", inputs).verdict == "divergent"

@@ -114,7 +114,7 @@ def test_minilm_against_its_quantised_file(tmp_path):
         )
         signal, noise = signal + np.sum(a**2), noise + np.sum((a - b) ** 2)
     result = layerdiff.load(tmp_path / "minilm.json")
-    assert result.to_dict()["task"]["score"] == pytest.approx(min(cosines), abs=1e-5)
+    assert result.task.score == pytest.approx(min(cosines), abs=1e-5)
     assert result.outputs[0].total.sqnr_db == pytest.approx(10 * np.log10(signal / noise), abs=0.01)
 
 
@@ -149,6 +149,6 @@ def test_paddleocrs_detector_is_mended_by_tune(tmp_path, downloads):
     broken = layerdiff.load(tmp_path / "broken")
     assert [(f.op, f.cause.id) for f in broken.findings] == [("BatchNormalization", "overflow")]
     expected = matched_share(ours, traced_outputs(tmp_path / "broken"))
-    assert 0.9 > broken.to_dict()["task"]["score"] == pytest.approx(expected)
-    after = layerdiff.load(tmp_path / "mended.json").to_dict()["task"]["score"]
+    assert 0.9 > broken.task.score == pytest.approx(expected)
+    after = layerdiff.load(tmp_path / "mended.json").task.score
     assert after == matched_share(ours, mended) == 1

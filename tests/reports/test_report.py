@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import layerdiff
 from networks import build, cnn, noise, planted
@@ -160,3 +161,24 @@ def test_a_redacted_report_has_no_values_and_no_paths(cli, tmp_path):
     for secret in ("1234.5", "8765", str(tmp_path)):
         assert secret in texts[0] and secret not in texts[1]
     assert json.loads((tmp_path / "a.json").read_text())["first_divergent"]["layer"] == "Y"
+
+
+def test_the_worst_samples_are_shown_side_by_side_unless_redacted(visit, tmp_path):
+    model = build("g (float[1,3,40,40] x) => (float[1,3,40,40] y) { y = Neg(x) }")
+    pixels = np.zeros((40, 40, 3), np.uint8)
+    pixels[:, 20:, 0] = 255
+    file = tmp_path / "<b>half red.png"
+    Image.fromarray(pixels).save(file)
+    given = np.moveaxis(pixels, -1, 0)[None] / np.float32(255)
+    result = layerdiff.check(model, {"y": given - 1}, file, preprocess={"normalize": "0..1"})
+    result.save_html(tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    assert page.locator(".sample h3").inner_text().startswith(file.name)
+    assert page.locator(".sample img").evaluate("image => image.naturalWidth") == 40
+    right_edge = "all => all.map(x => [...x.getContext('2d').getImageData(39, 0, 1, 1).data])"
+    colours = page.locator(".sample canvas").evaluate_all(right_edge)
+    assert colours == [[0, 255, 255, 255], [255, 0, 0, 255]]
+
+    result.redacted().save_html(tmp_path / "public.html")
+    public = (tmp_path / "public.html").read_text()
+    assert not any(private in public for private in ("half red", "data:image", "data-pixels="))

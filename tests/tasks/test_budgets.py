@@ -56,7 +56,7 @@ def test_a_flip_is_no_evidence_against_a_healthy_kernel():
         model, "onnxruntime", inputs, task="classification", budget="top1_flips<=0"
     )
     assert {finding.kind for finding in result.findings} <= {"precision"}
-    assert result.to_dict()["task"]["cases"] == 64
+    assert result.task.cases == 64
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,13 @@ def test_tune_meets_it(tmp_path, most, outcome):
     assert found["outcome"] == outcome
     assert found["search"]["task"]["before"] == 0.25
     assert check(target="onnxruntime", target_model=file, **keywords).verdict == "match"
+
+
+def test_a_baseline_accepts_known_flips_but_not_far_more():
+    accepted = check(budget="top1_flips<=0")
+    assert check(budget="top1_flips<=0", baseline=accepted).baseline.verdict == "passed"
+    worse = check([TIED] * 3 + [CLEAR] * 2, budget="top1_flips<=0", baseline=accepted).baseline
+    assert [entry["name"] for entry in worse.worse] == ["classification"]
 
 
 def test_an_interrupted_run_keeps_its_scores(tmp_path):

@@ -49,7 +49,7 @@ def scored(task, ours, theirs, inputs=PICTURE, **keywords):
 def score(task, ours, theirs, inputs=PICTURE):
     """Of one output, given for each sample."""
     result = scored(task, [{"y": x} for x in ours], [{"y": x} for x in theirs], inputs)
-    return float(result.to_dict()["task"]["score"])
+    return float(result.task.score)
 
 
 def pair(*shape, samples=3, error=0.5):
@@ -97,7 +97,7 @@ def test_embeddings_are_pooled_over_the_real_tokens():
 )
 def test_the_embedding_is_the_output_that_users_take(names, read):
     outputs = [dict(zip(names, (noise(1, 6, 16), noise(1, 16)), strict=True))]
-    assert scored("embedding", outputs, outputs, TOKENS).to_dict()["task"]["outputs"] == [read]
+    assert scored("embedding", outputs, outputs, TOKENS).task.outputs == [read]
 
 
 def test_iou_of_classes_in_either_layout_and_of_labels():
@@ -224,6 +224,8 @@ def test_a_list_of_another_length_can_meet_a_budget_on_the_boxes():
     ours, theirs = ([finished(np.array(x, np.float32))] for x in (OURS, OURS + DOUBTFUL))
     assert scored("detection", ours, theirs, budget="matched_boxes>=1").verdict == "match"
     assert scored("detection", ours, theirs).verdict == "divergent"
+    keywords = {"budget": "matched_boxes>=1", "baseline": scored("detection", ours, ours)}
+    assert scored("detection", ours, theirs, **keywords).baseline.verdict == "passed"
 
 
 def test_the_regions_of_a_map_are_boxes():

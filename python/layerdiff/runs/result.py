@@ -101,6 +101,12 @@ class Result:
         held = self._data.get("baseline")
         return Record(held) if held else None
 
+    @property
+    def task(self) -> Record | None:
+        """The task's score, if one was asked for and a sample was scored."""
+        task = self._data.get("task")
+        return task and Record({**task, "score": float(task["score"]), "mean": float(task["mean"])})
+
     def rank(self, metric: str = "sqnr_db", error: str = "total") -> list[Record]:
         """The layers, worst first, by a metric of their "total", "own" or "kernel" error."""
         metrics = self._data["metrics"]

@@ -1,6 +1,7 @@
 #include "diagnosis/acquire/padding.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "tasks/task.h"
@@ -19,6 +20,11 @@ bool is_attention_mask(const std::string& name, const Tensor& input) {
                         mentions(name, "input_mask");
   return named_so && input.rank() == 2 &&
          std::ranges::all_of(input.doubles(), [](double x) { return x == 0 || x == 1; });
+}
+
+/// An encoder's mask says nothing of the decoder's tokens, even if they are as many.
+std::pair<bool, bool> side_of(const std::string& input) {
+  return {mentions(input, "encoder"), mentions(input, "decoder")};
 }
 
 /// Each masked token becomes a copy of a real one, since those are surely valid.
@@ -41,7 +47,7 @@ Tensor with_other_padding(const Tensor& input, const Tensor& mask) {
 TensorMap with_other_padding(TensorMap inputs, const std::string& mask_name) {
   const Tensor mask = inputs.at(mask_name);
   for (auto& [name, input] : inputs) {
-    const bool same_side = mentions(name, "decoder") == mentions(mask_name, "decoder");
+    const bool same_side = side_of(name) == side_of(mask_name);
     if (same_side && !is_attention_mask(name, input) && input.rank() >= 2 &&
         Shape{input.dim(0), input.dim(1)} == mask.shape())
       input = with_other_padding(input, mask);

@@ -21,7 +21,8 @@ constexpr double kClearlyWorseDb = 3;
 /// Above this, only fp32 rounds. The order of its sums, and so the machine, then moves the error by
 /// any factor, up to that from none to some.
 constexpr double kOnlyRoundingDb = 80;
-/// How many times as many NaNs and infinities are clearly more. Chosen, like twice the error.
+/// How many times as many NaNs, infinities or mistakes in a task are clearly more. Chosen, like
+/// twice the error.
 constexpr double kClearlyMore = 2;
 
 /// Null if the key is absent, as it may be in a result of an earlier release.
@@ -53,6 +54,12 @@ std::string in_words(double decibels) {
 
 bool clearly_falls(const Json& from, const Json& to) {
   return sqnr(to) < std::min(sqnr(from), kOnlyRoundingDb) - kClearlyWorseDb;
+}
+
+/// How far a task's score is from that of a perfect target.
+double shortfall(const Json& task) {
+  const double score = number(task.at("score"));
+  return task.at("higher_is_better") == true ? 1 - score : score;
 }
 
 /// -1 for a kind of a later release.
@@ -271,6 +278,8 @@ class Comparing {
     const bool missed = old.at("within_budget") == false;
     const bool is_broken = sqnr(total) == -kInfinity;
     const Json& shapes = member(current, "shapes");
+    // Only a task's budget lets an output have another length, and then the task's score speaks.
+    if (!shapes.is_null() && !misses) return;
     if (!shapes.is_null() && shapes != member(old, "shapes")) {
       say("worse", text("the output has the shape ", shapes.at("target").dump(), " for ",
                         shapes.at("reference").dump()));
@@ -308,6 +317,8 @@ class Comparing {
     const bool missed = member(old, "within_budget") == false;
     if (misses && !missed) {
       add("worse", current.at("name"), nullptr, text("it now misses its budget: ", change));
+    } else if (misses && shortfall(current) > kClearlyMore * shortfall(old)) {
+      add("worse", current.at("name"), nullptr, text("it is far over its budget: ", change));
     } else if (missed && current.at("within_budget") == true && !is_cut_short_) {
       add("mended", current.at("name"), nullptr, text("it now meets its budget: ", change));
     } else {
