@@ -13,7 +13,7 @@ constexpr int64_t kWithTokenAxis = 3;
 
 /// As [items, tokens, features].
 Shape tokens_shape(const Tensor& output) {
-  const Shape shape = without_trailing_ones(output.shape());
+  Shape shape = without_trailing_ones(output.shape());
   if (std::ssize(shape) == kWithTokenAxis) return shape;
   return {output.size() / shape.back(), 1, shape.back()};
 }

@@ -181,7 +181,7 @@ std::optional<Promoted> choose_raised(size_t nodes, size_t samples, const Runner
   const Order all = first_numbers(samples);
   const Attempt on_target = on_samples(measured, all);
   if (on_target({}).within_budget) return Promoted();
-  const Promoted proposal = set_of(propose(nodes, all, predicted, {}));
+  Promoted proposal = set_of(propose(nodes, all, predicted, {}));
   if (on_target(proposal).within_budget) return proposal;
   return choose_promoted(nodes, samples, predicted, measured);
 }
