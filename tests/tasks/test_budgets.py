@@ -91,6 +91,15 @@ def test_tune_meets_it(tmp_path, most, outcome):
     assert check(target="onnxruntime", target_model=file, **keywords).verdict == "match"
 
 
+def test_tune_refuses_a_budget_that_nothing_tests(tmp_path):
+    model = build("g (float[1,1,8,8] x) => (float[1,1,8,8] y) { y = Sigmoid(x) }")
+    blank, file = {"x": np.full((1, 1, 8, 8), -5, np.float32)}, tmp_path / "tuned.onnx"
+    with pytest.raises(layerdiff.InputError, match="neither side found anything to score"):
+        layerdiff.tune(
+            model, "sim:fp16", blank, output=file, task="segmentation", budget="iou>=0.9"
+        )
+
+
 def test_a_baseline_accepts_known_flips_but_not_far_more():
     accepted = check(budget="top1_flips<=0")
     assert check(budget="top1_flips<=0", baseline=accepted).baseline.verdict == "passed"

@@ -42,6 +42,15 @@ class Judge:
         judge = _core.OutputJudge(self._job, self._precision, inputs, expected, self._paddings[key])
         return judge.trial(actual)
 
+    def require_tested(self, trial: _core.Trial) -> None:
+        """A budget on a task would pass any model on samples with nothing to score."""
+        metric = self._job.task_metric
+        if metric and self.budget.startswith(metric) and math.isnan(trial.task_score):
+            raise _core.InputError(
+                f"neither side found anything to score, so the budget {self.budget} "
+                "cannot be tested; give other inputs"
+            )
+
     def gain(self, samples: int, before: _core.Trial, after: _core.Trial) -> dict[str, Any]:
         found = {
             "samples": samples,

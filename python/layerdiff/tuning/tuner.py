@@ -76,6 +76,7 @@ class Tuner:
         return outputs
 
     def run(self, destination: Destination) -> dict[str, Any]:
+        self._judge.require_tested(self._bench.measured(Choice(), self._samples))
         chosen = self._search.run()
         if chosen is None:
             everything = Choice(frozenset(self._variants.nodes))
