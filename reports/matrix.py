@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from . import overview, task, wording
-from .terminal import printable
+from .terminal import aligned, printable
 from .wording import Json
 
 _MEGABYTE = 1e6
@@ -95,15 +95,8 @@ def _shared_notes(matrix: Json) -> list[str]:
 
 def table(matrix: Json) -> str:
     cells = [[printable(cell) for cell in row] for row in rows(matrix)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    first_number = cells[0].index("output")
     lines = [f"{matrix['verdict'].upper()}  {headline(matrix)}", ""]
-    for row in cells:
-        padded = (
-            cell.ljust(widths[i]) if i < first_number else cell.rjust(widths[i])
-            for i, cell in enumerate(row)
-        )
-        lines.append("  " + "  ".join(padded))
+    lines += aligned(cells, text_columns=cells[0].index("output"))
     remarks = [f"  {v['name']}: {reason(v)}" for v in matrix["variants"] if v["verdict"] != "match"]
     remarks += [f"  note: {note}" for note in _shared_notes(matrix)]
     return "\n".join([*lines, *([""] if remarks else []), *map(printable, remarks)])

@@ -1,11 +1,9 @@
-"""A result inside someone else's page, and its layers as columns."""
+"""A result inside someone else's page."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from html import escape
-from typing import Any
 
 from . import baseline, overview, terminal, wording
 from .wording import Json
@@ -58,16 +56,3 @@ def render(result: Json) -> str:
         head = _row(titles, (f"{style};font-weight:bold" for style in styles))
         parts.append(_table([head, *(_row(row, styles) for row in rows)]))
     return f'<div class="{_NO_FORMULAS}">{"".join(parts)}</div>'
-
-
-def columns(result: Json) -> dict[str, list[Any]]:
-    """Those of the CSV. A score that was not measured is NaN."""
-    layers = result["layers"]
-    found = {key: [x[key] for x in layers] for key in ("name", "op", "tensor", "status", "note")}
-    found["source"] = [wording.source(layer) for layer in layers]
-    groups = dict.fromkeys(("total", "own", "kernel"), tuple(result["metrics"]))
-    for group, metrics in {**groups, "allowance": ("relative_l2", "used")}.items():
-        for metric in metrics:
-            scores = [(layer[group] or {}).get(metric, math.nan) for layer in layers]
-            found[f"{group}_{metric}"] = list(map(float, scores))
-    return found

@@ -1,9 +1,11 @@
-"""The layers as CSV."""
+"""The layers as columns: for a CSV file, and for a data frame."""
 
 from __future__ import annotations
 
 import csv
 import io
+import math
+from typing import Any
 
 from .wording import Json, source
 
@@ -16,20 +18,32 @@ def _text(value: str) -> str:
     return "'" + value if risky else value
 
 
-def render(result: Json) -> str:
+def _texts(result: Json) -> dict[str, list[str]]:
+    layers = result["layers"]
+    found = {key: [layer[key] for layer in layers] for key in _TEXTS}
+    return {**found, "source": list(map(source, layers))}
+
+
+def _scores(result: Json, absent: object) -> dict[str, list[Any]]:
     scores = [
         (error, metric) for error in ("total", "own", "kernel") for metric in result["metrics"]
     ]
     scores += [("allowance", "relative_l2"), ("allowance", "used")]
+    return {
+        f"{group}_{metric}": [(x[group] or {}).get(metric, absent) for x in result["layers"]]
+        for group, metric in scores
+    }
+
+
+def columns(result: Json) -> dict[str, list[Any]]:
+    """A score that was not measured is NaN."""
+    scores = _scores(result, math.nan)
+    return {**_texts(result), **{key: list(map(float, x)) for key, x in scores.items()}}
+
+
+def render(result: Json) -> str:
+    texts = {key: list(map(_text, column)) for key, column in _texts(result).items()}
+    found = {**texts, **_scores(result, "")}
     out = io.StringIO()
-    writer = csv.writer(out)
-    writer.writerow([*_TEXTS, "source", *(f"{group}_{metric}" for group, metric in scores)])
-    for layer in result["layers"]:
-        writer.writerow(
-            [
-                *(_text(layer[key]) for key in _TEXTS),
-                _text(source(layer)),
-                *((layer[group] or {}).get(metric, "") for group, metric in scores),
-            ]
-        )
+    csv.writer(out).writerows([list(found), *zip(*found.values(), strict=True)])
     return out.getvalue()

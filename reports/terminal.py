@@ -34,7 +34,7 @@ def render(result: Json) -> str:
     if result["target_output"]:
         lines += ["  its last output:", *(f"    {line}" for line in last_output(result))]
     if result["layers"]:
-        lines += ["", *_table(result)]
+        lines += ["", *aligned(ranked_rows(result), TEXT_COLUMNS)]
     return "\n".join(map(printable, lines))
 
 
@@ -79,13 +79,13 @@ def ranked_rows(result: Json) -> list[list[str]]:
     return rows
 
 
-def _table(result: Json) -> list[str]:
-    rows = ranked_rows(result)
+def aligned(rows: list[list[str]], text_columns: int) -> list[str]:
+    """The columns after the first few hold numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         cells = [
-            cell.ljust(widths[i]) if i < TEXT_COLUMNS else cell.rjust(widths[i])
+            cell.ljust(widths[i]) if i < text_columns else cell.rjust(widths[i])
             for i, cell in enumerate(row)
         ]
         lines.append("  " + "  ".join(cells))

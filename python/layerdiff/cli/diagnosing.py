@@ -39,6 +39,7 @@ from .shared import (
     Preprocess,
     Profile,
     Redact,
+    Reference,
     Reports,
     Seed,
     Svg,
@@ -64,9 +65,7 @@ def check(
     preprocess: Preprocess = None,
     option: Options = None,
     target_model: TargetModel = None,
-    reference: Annotated[
-        str | None, Option(metavar="TARGET", help="What the total error is measured against.")
-    ] = None,
+    reference: Reference = None,
     names: Map = None,
     precision: Precision = None,
     accumulator: Accumulator = None,

@@ -115,6 +115,9 @@ Preprocess = Annotated[
 TargetModel = Annotated[
     Path | None, Option(metavar="MODEL", help="The converted model that the target runs.")
 ]
+Reference = Annotated[
+    str | None, Option(metavar="TARGET", help="What the total error is measured against.")
+]
 Failing = Annotated[FailOn, Option(help="What makes the exit code 1.")]
 
 

@@ -21,6 +21,7 @@ from .shared import (
     Model,
     Outputs,
     Preprocess,
+    Reference,
     Seed,
     Task,
     pairs,
@@ -57,9 +58,7 @@ def matrix(
     target_model: Annotated[
         list[Path] | None, Option(metavar="MODEL", help="Each runs on each target.")
     ] = None,
-    reference: Annotated[
-        str | None, Option(metavar="TARGET", help="What the total error is measured against.")
-    ] = None,
+    reference: Reference = None,
     budget: Budget = None,
     output: Outputs = None,
     task: Task = None,

@@ -73,6 +73,11 @@ def read_json(path: PathLike, what: str) -> Any:
         raise InputError(f"the {what} {file} is not valid JSON: {error}") from None
 
 
+def json_number(number: float) -> float | str:
+    """Strict JSON has no infinity or NaN, so those become strings that `float` reads."""
+    return number if math.isfinite(number) else json.dumps(number)
+
+
 def natural(path: Path) -> list[str]:
     """A key that sorts 9 before 10."""
     parts = re.split(r"(\d+)", str(path))

@@ -124,7 +124,7 @@ class Result:
 
     def to_dataframe(self) -> Any:
         """The layers as a `pandas.DataFrame`, with the columns of the CSV."""
-        return extras.load("pandas", "pandas").DataFrame(self._present(notebook.columns))
+        return extras.load("pandas", "pandas").DataFrame(self._present(table.columns))
 
     def save_json(self, path: PathLike) -> None:
         write_text(path, as_json(self))

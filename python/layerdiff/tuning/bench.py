@@ -96,9 +96,10 @@ class Bench:
         return trial
 
     def _try(self, backend: _core.Backend, graph: _core.Graph, sample: int) -> _core.Trial:
-        given = backend.record(graph, self._samples[sample], self._shop.model.outputs)
+        inputs = self._samples[sample]
+        given = backend.record(graph, inputs, self._shop.model.outputs)
         outputs = {name: given.read(name) for name in given.names()}
-        return self._judge.trial(self._samples[sample], self._expected[sample], outputs)
+        return self._judge.trial(sample, inputs, self._expected[sample], outputs)
 
     def _start(self, choice: Choice) -> tuple[_core.Backend, OnnxModel]:
         """The target stays up until another variant is asked for."""

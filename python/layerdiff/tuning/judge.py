@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import math
 from typing import Any
 
 from .. import _core
+from ..common.files import json_number
 from ..contracts.backend import Arrays
 from ..contracts.model import Model
 from ..runs.settings import Settings
@@ -20,26 +19,25 @@ def decibels(error: float) -> float | str:
     return -10 * math.log10(error) if math.isfinite(error) else "-Infinity"
 
 
-def _number(score: float) -> float | str:
-    return score if math.isfinite(score) else json.dumps(score)
-
-
 class Judge:
-    def __init__(self, model: Model, settings: Settings, precision: str) -> None:
+    def __init__(
+        self, model: Model, interpreter: _core.Interpreter, settings: Settings, precision: str
+    ) -> None:
         """A bad budget fails now, before any run."""
         self._graph, self._precision = model.graph, precision
-        self._interpreter = _core.Interpreter(None)
+        self._interpreter = interpreter
         self._job = _core.Job(model.graph, self._interpreter, settings.core())
         self.budget = self._job.budget or _core.default_budget(precision)
         self.pools_samples = self._job.pools_samples
         """Whether good samples can make up for a bad one."""
-        self._paddings: dict[bytes, _core.Padding] = {}
+        self._paddings: dict[int, _core.Padding] = {}
 
-    def trial(self, inputs: Arrays, expected: Arrays, actual: Arrays) -> _core.Trial:
-        key = hashlib.sha256(b"".join(x.tobytes() for x in inputs.values())).digest()
-        if key not in self._paddings:
-            self._paddings[key] = _core.Padding(self._interpreter, self._graph, inputs)
-        judge = _core.OutputJudge(self._job, self._precision, inputs, expected, self._paddings[key])
+    def trial(self, sample: int, inputs: Arrays, expected: Arrays, actual: Arrays) -> _core.Trial:
+        if sample not in self._paddings:
+            self._paddings[sample] = _core.Padding(self._interpreter, self._graph, inputs)
+        judge = _core.OutputJudge(
+            self._job, self._precision, inputs, expected, self._paddings[sample]
+        )
         return judge.trial(actual)
 
     def require_tested(self, trial: _core.Trial) -> None:
@@ -58,6 +56,9 @@ class Judge:
             "after_db": decibels(after.error),
         }
         if metric := self._job.task_metric:
-            scores = {"before": _number(before.task_score), "after": _number(after.task_score)}
+            scores = {
+                "before": json_number(before.task_score),
+                "after": json_number(after.task_score),
+            }
             return {**found, "task": {"metric": metric, **scores}}
         return found

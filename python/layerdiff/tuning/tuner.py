@@ -57,7 +57,7 @@ class Tuner:
         )
         self._form = prepare(self._shop, target, options, settings.precision)
         self._variants = self._form.variants
-        self._judge = Judge(self._model, settings, self._form.precision)
+        self._judge = Judge(self._model, setup.interpreter, settings, self._form.precision)
         self._bench = Bench(stack, self._shop, self._form, self._judge, spool, expected, meter)
         raisable = self._variants.raisable if raise_bits else {}
         if raise_bits and not raisable:

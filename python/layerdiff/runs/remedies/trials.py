@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from ... import _core
+from ...common.files import json_number
 from ...contracts.model import MIXED_PRECISION, Model
 from .in_float import is_non_finite, run_restored, with_readers
 from .reruns import Reruns, switches_for, without_passes
@@ -29,13 +29,6 @@ class Remedy:
     run: Callable[[], _core.Recording]
     advised: bool
     """Whether the finding's own remedy says to do this."""
-
-
-def _decibels(score: float) -> float | str:
-    """As JSON holds it."""
-    if math.isfinite(score):
-        return score
-    return "Infinity" if score > 0 else "-Infinity"
 
 
 def _weight_bytes(model: Model) -> int:
@@ -85,8 +78,8 @@ class Trials:
             return
         finding["remedy_trial"] = {
             "text": remedy.text,
-            "sqnr_db_before": _decibels(trial.sqnr_db_before),
-            "sqnr_db_after": _decibels(trial.sqnr_db_after),
+            "sqnr_db_before": json_number(trial.sqnr_db_before),
+            "sqnr_db_after": json_number(trial.sqnr_db_after),
             "cured": trial.cured,
         }
 
