@@ -9,6 +9,11 @@ namespace {
 /// name, and the others are called "NAME/#part".
 std::string name_of_whole(const Node& node) { return node.name.substr(0, node.name.rfind("/#")); }
 
+/// The one that bears its name may also say what that format calls the operator.
+std::string op_as_shown(const Node& node) {
+  return node.get<std::string>("layerdiff.shown_as", node.op);
+}
+
 }  // namespace
 
 Place place_of(const Graph& graph, const Layer& layer) {
@@ -27,9 +32,9 @@ Place place_of(const Graph& graph, const Layer& layer) {
     const bool prepares_weights = graph.is_static(node.outputs[0]) && id != layer.nodes.back();
     if (is_quantiser(node) || is_dequantiser(node) || prepares_weights) continue;
     place.name = name_of_whole(node);  // A quantised unit goes by its operator.
-    if (place.name == node.name) ops.push_back(node.op);
+    if (place.name == node.name) ops.push_back(op_as_shown(node));
   }
-  if (ops.empty()) ops = {graph.node(layer.nodes.back()).op};
+  if (ops.empty()) ops = {op_as_shown(graph.node(layer.nodes.back()))};
   if (ops.size() > kMostOpsNamed) ops = {text(ops.size(), " nodes to ", ops.back())};
   place.op = list_of(ops, "+");
   return place;

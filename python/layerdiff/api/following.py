@@ -146,6 +146,11 @@ def tune(
             dim=dim,
             preprocess=preprocess,
         )
+        if isinstance(setup.executed, FileModel):
+            raise _core.InputError(
+                f"tune changes ONNX models, and {setup.executed.name} is none; `layerdiff check` "
+                "names the layers to leave in float when you convert it"
+            )
         destination.protect({require_onnx(x, "tune") for x in (setup.model, setup.executed)})
         has_inputs = inputs is not None or setup.model.samples
         samples = setup.samples if has_inputs else generated(setup, dim or {}, seed)

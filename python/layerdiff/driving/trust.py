@@ -23,14 +23,14 @@ def _safe_options(target: str) -> Collection[str] | None:
     return spec.safe_options
 
 
-def needs_steps(target: object) -> bool:
-    """Whether it runs the steps that a file may hold beside its ONNX model, and not that model."""
+def needs_own_form(target: object) -> bool:
+    """Whether it runs what a file may hold beside its ONNX model: steps, or a model of its own format."""
     spec = registry.find(target)
     return spec is not None and bool(spec.model_forms) and ONNX not in spec.model_forms
 
 
-def is_admitted(target: str, has_steps: bool = False) -> bool:
-    return _safe_options(target) is not None and (has_steps or not needs_steps(target))
+def is_admitted(target: str, has_own_form: bool = False) -> bool:
+    return _safe_options(target) is not None and (has_own_form or not needs_own_form(target))
 
 
 def harmless(target: str, options: Mapping[str, str]) -> dict[str, str]:
@@ -47,10 +47,10 @@ def admitted(
     stored: Mapping[str, str],
     given: Mapping[str, str],
     notes: list[str],
-    has_steps: bool,
+    has_own_form: bool,
 ) -> tuple[str | None, dict[str, str]]:
     """A file's target, or None for its recorded tensors, and its options with the user's."""
-    if target is None or not is_admitted(target, has_steps):
+    if target is None or not is_admitted(target, has_own_form):
         if target:
             notes.append(f"{target} was not run; name it with --target to run it")
         return None, dict(given)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from ..contracts.backend import Arrays
+from ..contracts.model_file import FileModel
 from ..contracts.steps import Steps
 
 
@@ -23,6 +24,12 @@ class Case:
     """The inputs and weights that are no longer the user's."""
     steps: Steps | None = None
     """The same cut of the program that the target ran, if it takes no ONNX."""
+    original: FileModel | None = None
+    """Or the file that it runs, of which `executed` is the translation."""
+
+    @property
+    def has_own_form(self) -> bool:
+        return self.steps is not None or self.original is not None
 
     @property
     def executed(self) -> onnx.ModelProto:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,9 @@ from typing import Any
 
 from .. import _core
 from ..common.files import readable, scratch_folder
+from ..contracts.backend import Arrays
 from ..contracts.dump import Readers
+from ..contracts.model_file import FileModel
 from ..driving import registry
 from ..models.onnx.editing import from_core, producers
 from ..models.onnx.model import require_onnx
@@ -24,6 +26,7 @@ from ..runs.setup import Setup
 from ..tensor_files.trace import Trace
 from .case import Case
 from .cutting import Cutter, counterpart
+from .cutting_files import cut_conversion, cut_file
 from .cutting_steps import cut_steps, dequantised
 
 _MOST_FINDINGS_NAMED = 8
@@ -70,10 +73,10 @@ class Evidence:
         self._inputs = trace.inputs(index)
         self._setup = setup = Setup(
             stack,
-            session.model,
+            session.source(in_own_form=True),
             trace.dump([index]),
             self._inputs,
-            target_model=session.target_model,
+            target_model=session.converted(in_own_form=True),
             names=session.settings.map,
         )
         options = core_options(setup, session.settings)
@@ -106,8 +109,11 @@ class Evidence:
         )
         return of_model.for_any_tensor()
 
-    def cuts(self) -> Iterator[Case]:
-        """A fault of the target's own kernel needs only the target's model."""
+    def cuts(self, in_own_form: bool) -> Iterator[Case]:
+        """A fault of the target's own kernel needs only the target's model.
+
+        `in_own_form` says that the cuts are for a target that takes no ONNX.
+        """
         executed = bool(self._kernel)
         model = self._executed if executed else self._model
         cutter = Cutter(model, self._seen.names(executed))
@@ -120,6 +126,12 @@ class Evidence:
             types = model.evaluate(self._setup.interpreter, self._inputs, names)
             given = {name: self._seen.read(name, executed) for name in names}
             given = {k: x.astype(types[k].dtype) if k in types else x for k, x in given.items()}
+            if in_own_form and isinstance(self._executed, FileModel):
+                with suppress(
+                    _core.InputError
+                ):  # The file has no such cut, but may have a wider one.
+                    yield self._cut_of_file(self._executed, cutter, given, outputs)
+                continue
             fixed = cutter.shapes_among(names)
             cut, other = cutter.cut(given, outputs, fixed), None
             renamed: dict[str, str] = {}
@@ -136,6 +148,21 @@ class Evidence:
                 actual |= {v.name: self._seen.read(name, False) for name, v in pairs}
             case = Case(cut, other, {k: x for k, x in given.items() if k not in fixed}, actual)
             yield self._with_steps(case, cutter.seen - region, outputs) if self.has_steps else case
+
+    def _cut_of_file(
+        self, file: FileModel, cutter: Cutter, given: Arrays, outputs: list[str]
+    ) -> Case:
+        if cutter.model is self._executed:
+            return cut_file(file, given, outputs, {})
+        source = Case(cutter.cut(given, outputs), None, given, {})
+        anchors = self._seen.anchors()
+        inner = {name for name in given if name in anchors and name not in self._inputs}
+        seen = {name: self._seen.read(anchors[name], True) for name in inner}
+        return cut_conversion(source, file, anchors, {**given, **seen})
+
+    @property
+    def has_own_form(self) -> bool:
+        return self.has_steps or self.session.file is not None
 
     @property
     def has_steps(self) -> bool:

@@ -57,21 +57,24 @@ def make(
         )
 
     before = _size(case)
-    if not (verified and trust.needs_steps(target)):
+    if not (verified and trust.needs_own_form(target)):
         case = replace(case, steps=None)
-    can_edit = verified and case.steps is None
+    # A file and the model that it was converted from would have to change together.
+    can_edit = verified and case.steps is None and not (case.original and case.target_model)
     if can_edit and shrink and trying.conforms(case):
         case = reducing.shrink(case, trier, trying.is_valid)
     if can_edit and random:
         case = reducing.randomise(case, trier)
     elif random:
-        notes.append("random values need a target that can be run on an ONNX model")
+        notes.append(
+            "random values need a target that can be run on one ONNX model, or on one file of its own"
+        )
 
     assert trier.finding and trier.environment
     facts = {**environment(), **(trier.environment if verified else evidence.environment)}
     told = {*ticket.FACTS, *describing.version_keys()}
     named, spec, safe_options = None, None, {}
-    if verified and isinstance(target, str) and trust.is_admitted(target, case.steps is not None):
+    if verified and isinstance(target, str) and trust.is_admitted(target, case.has_own_form):
         named, spec, safe_options = target, registry.find(target), trust.harmless(target, options)
     manifest = {
         "format": reproducer_folder.FORMAT,
@@ -102,7 +105,7 @@ def _target_of_run(
     if spec and spec.simulates and evidence.has_quantisers_of_ours:
         notes.append("the target was simulated: the reference runs the quantised model")
         return REFERENCE, {}
-    return trust.admitted(session.target, session.options, given, notes, evidence.has_steps)
+    return trust.admitted(session.target, session.options, given, notes, evidence.has_own_form)
 
 
 def _trier(
@@ -115,7 +118,7 @@ def _trier(
 def _narrowest_failing_cut(
     evidence: Evidence, trier: trying.Trier, notes: list[str]
 ) -> Case | None:
-    for widenings, cut in enumerate(evidence.cuts()):
+    for widenings, cut in enumerate(evidence.cuts(trust.needs_own_form(trier.target))):
         if case := trier(cut):
             if widenings > 0:
                 notes.append("the layer alone does not fail, so the cut has some of its neighbours")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from .._core import InputError
 from ..models.onnx.editing import QUANTISERS
 from .case import Case
 from .cutting import value_info
+from .cutting_files import cut_file
 
 Attempt = Callable[[Case], Case | None]
 """Returns the case with its new outputs, if it fails as before."""
@@ -25,6 +28,8 @@ Axis = tuple[str, int]
 
 def _tensors(case: Case) -> dict[str, NDArray[Any]]:
     """What may be changed. The weights of two models would have to change together."""
+    if case.original:
+        return {**case.original.own_weights(), **case.inputs}
     weights = () if case.target_model else case.model.graph.initializer
     return {**{t.name: onnx.numpy_helper.to_array(t) for t in weights}, **case.inputs}
 
@@ -35,7 +40,9 @@ def _is_setting(array: NDArray[Any]) -> bool:
     return array.size <= 1 or is_shape
 
 
-def _with(case: Case, changed: dict[str, NDArray[Any]], groups: dict[int, int]) -> Case:
+def _with(case: Case, changed: dict[str, NDArray[Any]], groups: dict[int, int]) -> Case | None:
+    """None if the case is a file, and its format finds the change invalid."""
+
     def edited(original: onnx.ModelProto) -> onnx.ModelProto:
         model = onnx.ModelProto.FromString(original.SerializeToString())
         for tensor in model.graph.initializer:
@@ -53,11 +60,17 @@ def _with(case: Case, changed: dict[str, NDArray[Any]], groups: dict[int, int]) 
         return model
 
     inputs = {name: changed.get(name, x) for name, x in case.inputs.items()}
+    if case.original:
+        weights = {name: x for name, x in changed.items() if name not in inputs}
+        with suppress(InputError):
+            cut = cut_file(case.original, inputs, case.original.outputs, weights)
+            return replace(cut, random=case.random)
+        return None
     target_model = edited(case.target_model) if case.target_model else None
     return replace(case, model=edited(case.model), target_model=target_model, inputs=inputs)
 
 
-def _sliced(case: Case, axes: Collection[Axis], extent: int, size: int, tail: bool) -> Case:
+def _sliced(case: Case, axes: Collection[Axis], extent: int, size: int, tail: bool) -> Case | None:
     tensors, changed = _tensors(case), {}
     for name, axis in axes:
         kept = np.arange(size) + (extent - size if tail else 0)
@@ -113,7 +126,7 @@ def shrink(case: Case, attempt: Attempt, is_valid: Callable[[Case], bool]) -> Ca
         nonlocal attempts
         for size, tail in _slices(extent):
             candidate = _sliced(case, axes, extent, size, tail)
-            if attempts < _MOST_ATTEMPTS and is_valid(candidate):
+            if attempts < _MOST_ATTEMPTS and candidate and is_valid(candidate):
                 attempts += 1
                 if found := attempt(candidate):
                     return found
@@ -131,6 +144,9 @@ def shrink(case: Case, attempt: Attempt, is_valid: Callable[[Case], bool]) -> Ca
 
 def private(case: Case) -> list[str]:
     """The inputs and weights that still hold the user's values."""
+    if case.original and not case.target_model:
+        data = [name for name, x in case.original.own_weights().items() if not _is_setting(x)]
+        return [name for name in (*case.inputs, *data) if name not in case.random]
     zero_points = {
         name for n in case.executed.graph.node if n.op_type in QUANTISERS for name in n.input[2:]
     }
@@ -168,7 +184,7 @@ def randomise(case: Case, attempt: Attempt) -> Case:
     def tried(chosen: list[str]) -> Case | None:
         with np.errstate(all="ignore"):
             candidate = _with(case, {name: _like(tensors[name], random) for name in chosen}, {})
-        return attempt(replace(candidate, random=case.random | set(chosen)))
+        return candidate and attempt(replace(candidate, random=case.random | set(chosen)))
 
     for _ in range(_DRAWS_OF_ALL):
         if found := tried(names):

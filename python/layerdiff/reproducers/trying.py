@@ -54,6 +54,8 @@ def is_valid(case: Case) -> bool:
 
 def conforms(case: Case) -> bool:
     """A runtime may do as it likes with a model that ONNX's own checker rejects."""
+    if case.original:  # Its own format has checked it.
+        return True
     try:
         onnx.checker.check_model(case.executed, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
@@ -84,14 +86,20 @@ class Trier:
         except _core.InputError:
             return None
         with ExitStack() as stack:
-            steps = case.steps if trust.needs_steps(self.target) else None
+            steps = case.steps if trust.needs_own_form(self.target) else None
+            model: object = write_steps(steps, scratch_folder(stack)) if steps else case.model
+            target_model: object = case.target_model
+            if case.original and case.target_model:
+                target_model = case.original.file
+            elif case.original:
+                model = case.original.file
             setup = Setup(
                 stack,
-                write_steps(steps, scratch_folder(stack)) if steps else case.model,
+                model,
                 case.actual if self.target is None else self.target,
                 case.inputs,
                 options=self.options,
-                target_model=case.target_model,
+                target_model=target_model,
                 accumulator=self.settings.accumulator,
             )
             checker = Checker(setup, self.settings, Meter(), keeps_all=False)

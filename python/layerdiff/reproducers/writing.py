@@ -45,6 +45,10 @@ def _write_case(
     write_bytes(folder / layout.MODEL, case.model.SerializeToString())
     if case.target_model:
         write_bytes(folder / layout.TARGET_MODEL, case.target_model.SerializeToString())
+    if case.original:
+        translation = folder / (layout.TARGET_MODEL if case.target_model else layout.MODEL)
+        file = case.original.file
+        write_bytes(translation.with_suffix(f".{file.form}"), file.content)
     if case.steps:
         write_steps(case.steps, folder)
     write_bytes(folder / layout.INPUTS, npz_content(case.inputs))

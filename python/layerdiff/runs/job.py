@@ -21,6 +21,8 @@ from ..common.files import scratch_folder
 from ..common.progress import Meter
 from ..contracts.backend import Arrays, Backend
 from ..contracts.live import Live
+from ..contracts.model import Model
+from ..contracts.model_file import FileModel, ModelFile
 from ..driving.registry import DEFAULT_TARGET
 from ..models.onnx.model import Held, OnnxModel
 from .checker import Checker
@@ -41,7 +43,15 @@ class Report:
     stopped: bool
 
 
-def _packed(model: OnnxModel) -> Held:
+def _can_be_sent(model: Model) -> bool:
+    """Any other subclass has an original in a form that is not sent."""
+    return type(model) is OnnxModel or isinstance(model, FileModel)
+
+
+def _packed(model: Model) -> Held | ModelFile:
+    if isinstance(model, FileModel):
+        return model.file
+    assert isinstance(model, OnnxModel)
     try:
         model.whole.ByteSize()
     except (EncodeError, ValueError):
@@ -60,10 +70,9 @@ class Job(distributed.WorkerPlugin):  # type: ignore[misc]
         model, executed = setup.model, setup.executed
         runs = all(takes_any_taps(x) for x in (setup.target, setup.reference) if x)
         named = all(isinstance(x, str | Backend | None) for x in (self._target, self._reference))
-        # A subclass has an original in another form, which is not sent.
-        if not (runs and named and type(model) is OnnxModel and type(executed) is OnnxModel):
+        if not (runs and named and _can_be_sent(model) and _can_be_sent(executed)):
             raise _core.InputError(
-                "workers take an ONNX model and a target that they can run, "
+                "workers take an ONNX model or a .tflite file, and a target that they can run, "
                 f"such as {DEFAULT_TARGET}; check anything else without them"
             )
         assert isinstance(setup.target, Live)

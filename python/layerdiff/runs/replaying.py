@@ -11,10 +11,11 @@ from typing import Any
 from .. import _core
 from ..common.files import readable, scratch_folder
 from ..common.progress import Meter
-from ..contracts.backend import Arrays
+from ..contracts.backend import ONNX, Arrays
+from ..contracts.model_file import ModelFile
 from ..contracts.model_format import OutsideEvaluator
 from ..contracts.steps import PROGRAM_FILE
-from ..driving import trust
+from ..driving import starting, trust
 from ..models.onnx.compiled_code import require_no_code
 from ..models.onnx.model import Held, OnnxModel
 from ..tensor_files.trace import Trace
@@ -88,6 +89,10 @@ def _replay_folder(folder: Path, request: Request) -> Result:
     if (folder / layout.TARGET_MODEL).exists():
         converted = _held(folder / layout.TARGET_MODEL)
     session = Session(model, converted, manifest["target"], manifest["options"], settings, [])
+    translation = folder / (layout.TARGET_MODEL if converted else layout.MODEL)
+    for form in starting.forms_taken_by(session.target) if session.target else ():
+        if form != ONNX and (file := translation.with_suffix(f".{form}")).is_file():
+            session.file = ModelFile(form, file.name, file.read_bytes())
     program = folder / PROGRAM_FILE if (folder / PROGRAM_FILE).exists() else None
     return _run(session, folder / layout.INPUTS, folder / layout.ACTUAL, [], request, program)
 
@@ -110,9 +115,10 @@ def _run(
     if session.target_model:
         require_no_code(session.target_model.proto)
     target, options, settings = request.target, request.options, session.settings
-    if target is None or (target == session.target and trust.is_admitted(target, bool(program))):
+    has_own_form = bool(program or session.file)
+    if target is None or (target == session.target and trust.is_admitted(target, has_own_form)):
         target, options = trust.admitted(
-            session.target, session.options, options, notes, bool(program)
+            session.target, session.options, options, notes, has_own_form
         )
     else:  # The stored precision and name map describe the file's target, not this one.
         names = settings.map if session.target_model else {}
@@ -131,14 +137,15 @@ def _run(
         profile=request.profile or settings.profile,
         budget=request.budget or settings.budget,
     )
+    in_own_form = trust.needs_own_form(target)
     with ExitStack() as stack:
         setup = Setup(
             stack,
-            program if program and trust.needs_steps(target) else session.model,
+            program if program and in_own_form else session.source(in_own_form),
             recorded if target is None else target,
             inputs,
             options=options,
-            target_model=session.target_model,
+            target_model=session.converted(in_own_form),
             accumulator=settings.accumulator,
             names=settings.map,
         )

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from .. import _core
 from ..contracts.live import Live
+from ..contracts.model_file import FileModel, ModelFile
 from ..contracts.steps import Steps
 from ..driving import trust
 from ..models.onnx.model import Held, OnnxModel
@@ -21,6 +22,7 @@ from .settings import Settings
 from .setup import Setup
 
 _WEIGHTS = "models/program"
+_FILES = "models/file"
 
 
 @dataclass
@@ -34,6 +36,14 @@ class Session:
     samples: list[int]
     steps: Steps | None = None
     """What the target ran, if that was no ONNX model."""
+    file: ModelFile | None = None
+    """The original of the model that the target ran, if that has a format of its own."""
+
+    def source(self, in_own_form: bool) -> Held | ModelFile:
+        return self.file if self.file and in_own_form and not self.target_model else self.model
+
+    def converted(self, in_own_form: bool) -> Held | ModelFile | None:
+        return self.file if self.file and in_own_form and self.target_model else self.target_model
 
 
 def store_model(recorder: Recorder, model: Held) -> dict[str, Any]:
@@ -82,7 +92,14 @@ def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
             "samples": list(range(len(recorder))),
         }
     )
-    runs_steps = target and trust.needs_steps(target) and trust.is_admitted(target, has_steps=True)
+    if isinstance(executed, FileModel):
+        file = executed.file
+        recorder.writer.write(_FILES, file.form, np.frombuffer(file.content, np.uint8))
+        stored = {"form": file.form, "name": file.name, "options": dict(file.options)}
+        recorder.sessions[-1]["file"] = stored
+    runs_steps = (
+        target and trust.needs_own_form(target) and trust.is_admitted(target, has_own_form=True)
+    )
     if runs_steps and (steps := setup.executed.steps()):
         recorder.sessions[-1]["program"] = steps.document
         for name, weight in steps.weights.items():
@@ -92,6 +109,11 @@ def store_session(recorder: Recorder, setup: Setup, settings: Settings) -> None:
 def _restore_steps(trace: Trace, document: dict[str, Any]) -> Steps:
     names = [entry["name"] for entry in document["weights"]]
     return Steps(document, {name: trace.group(_WEIGHTS).read(name) for name in names})
+
+
+def _restore_file(trace: Trace, entry: dict[str, Any]) -> ModelFile:
+    form, options = str(entry["form"]), {key: str(x) for key, x in entry["options"].items()}
+    return ModelFile(form, str(entry["name"]), trace.group(_FILES).read(form).tobytes(), options)
 
 
 def _restore(trace: Trace, entry: dict[str, Any], pack: Pack) -> Held:
@@ -122,6 +144,7 @@ def read_sessions(trace: Trace, scratch: Path) -> list[Session]:
                 Settings.from_stored(entry["settings"]),
                 [samples[index] for index in entry["samples"]],
                 _restore_steps(trace, entry["program"]) if "program" in entry else None,
+                _restore_file(trace, entry["file"]) if "file" in entry else None,
             )
             for entry in trace.document("sessions") or ()
         ]

@@ -100,14 +100,14 @@ class Setup:
 
         outside = OutsideEvaluator()
         self.interpreter = _core.Interpreter(outside)
-        self._target_options = dict(self.options)
+        self.target_options = dict(self.options)
         """Those that the model's format has not taken."""
         if isinstance(inputs, Iterator) and model_formats.needs_example(target_model):
             inputs = list(inputs)  # Both the export and the run read them.
         request = ModelRequest(
             model,
             inputs,
-            self._target_options,
+            self.target_options,
             outside,
             target_forms=starting.forms_taken_by(target),
             decodes=bool(steps),
@@ -142,7 +142,7 @@ class Setup:
         )
 
         self.target = self._start(
-            target, self.executed, self._target_options, accumulator, self.names, as_shipped
+            target, self.executed, self.target_options, accumulator, self.names, as_shipped
         )
         if isinstance(self.target, Live) and self.target.model:
             self.executed = self.target.model
@@ -201,7 +201,7 @@ class Setup:
     def start_again(self, model: Model) -> Live:
         """The same target on another model."""
         target = self.sources.target
-        started = self._start(target, model, self._target_options, self._accumulator, {})
+        started = self._start(target, model, self.target_options, self._accumulator, {})
         if not isinstance(started, Live) or not started.backend or started.graph:
             raise _core.InputError(f"{self.target.name} cannot run a changed model")
         return started
@@ -235,7 +235,7 @@ class Setup:
             "onnx": onnx.__version__,
             "profile": self.profile,
         }
-        if trust.needs_steps(self.sources.target):
+        if trust.needs_own_form(self.sources.target):
             found["takes_onnx"] = False
         if self.samples.sha256:
             found["inputs_sha256"] = self.samples.sha256

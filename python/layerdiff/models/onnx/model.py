@@ -103,7 +103,7 @@ class OnnxModel(Model):
             sort_nodes(self.proto.graph)
             constants = {tensor.name for tensor in self.proto.graph.initializer}
             self.inputs = [
-                _spec(value) for value in self.proto.graph.input if value.name not in constants
+                spec_of(value) for value in self.proto.graph.input if value.name not in constants
             ]
             translator = Translator(self.proto, outside, self.array)
             document = translator.graph({spec.name: spec.dtype.name for spec in self.inputs})
@@ -242,7 +242,7 @@ def _require_supported(graph: onnx.GraphProto, subject: str) -> None:
             )
 
 
-def _spec(value: onnx.ValueInfoProto) -> InputSpec:
+def spec_of(value: onnx.ValueInfoProto) -> InputSpec:
     tensor = value.type.tensor_type
     if tensor.elem_type == onnx.TensorProto.UNDEFINED:
         raise ValueError(f"its input '{value.name}' has no element type")

@@ -17,6 +17,9 @@ from .evaluator import evaluate_node
 from .functions import Functions, opsets_of
 from .subgraphs import CONTROL_FLOW, captures, defined_in
 
+SHOWN_AS = "layerdiff.shown_as"
+"""The key in a node's metadata of the name that its operator has in the user's own format."""
+
 # ONNX's numbers for the element types that the core has. Strings, complex numbers and some of the
 # smallest floats are not among them.
 _NUMERIC = {*range(1, 8), *range(9, 14), *range(16, 23), 25, 26}
@@ -82,6 +85,9 @@ class Translator:
     ) -> dict[str, Any]:
         domain = "" if node.domain == "ai.onnx" else node.domain
         attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
+        for note in node.metadata_props:
+            if note.key == SHOWN_AS:
+                attributes[SHOWN_AS] = {"string": note.value}
         entry: dict[str, Any] = {
             "name": name,
             "op": node.op_type,

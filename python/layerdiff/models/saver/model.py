@@ -12,14 +12,13 @@ from ..._core import InputError
 from ...contracts.model import CHIP
 from ...contracts.model_format import OutsideEvaluator
 from ...reports.wording import some
+from ..onnx.building import MOST_WEIGHT_BYTES
 from ..onnx.model import Held, OnnxModel
 from .c_source import SourceError
 from .graphs import Choice
 from .recording import Recording
 from .runnable import runnable, taps
 from .translation import Translation
-
-_MOST_WEIGHT_BYTES = 2 * 10**9  # One ONNX message holds little more.
 
 
 class SaverModel(OnnxModel):
@@ -80,7 +79,7 @@ class SaverModel(OnnxModel):
 def _require_room(choice: Choice, file: Path) -> None:
     operands = (t for graph in choice.graphs for node in graph.nodes for t in node.inputs)
     size = sum(t.content.size for t in operands if t.is_static and t.content is not None)
-    if size > _MOST_WEIGHT_BYTES:
+    if size > MOST_WEIGHT_BYTES:
         raise InputError(
             f"{file} has {size / 1e9:.1f} GB of weights, and at most 2 GB can be read; "
             "choose one graph with -O graph=NAME, or record a part of the model"

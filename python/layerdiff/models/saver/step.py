@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import helper
 
-from .builder import Builder, Inexpressible
+from ..onnx.building import Inexpressible
+from .builder import Builder
 from .recording import Node
 from .tensors import Encoding, Tensor, bits_of
 

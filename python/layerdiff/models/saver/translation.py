@@ -9,16 +9,15 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from .builder import Builder, Inexpressible
+from ..onnx.building import OPSET, Inexpressible
+from .builder import Builder
 from .c_source import SourceError
 from .operators import PACKAGE, RULES
 from .recording import Graph, Node
 from .step import Step
 from .tensors import Tensor
 
-_OPSET = 21  # The first with quantisers of 4 and 16 bits.
 _OPSET_WITH_RMS_NORM = 23
-_IR_VERSION = 10
 # What a rule or onnx raises when a node's shapes and parameters do not go together.
 _INCONSISTENT = (
     ValueError,
@@ -34,7 +33,7 @@ class Translation:
     def __init__(self, graphs: Sequence[Graph], links: Mapping[Tensor, Tensor]) -> None:
         """`links` gives the output of an earlier graph that an input of a later one is read from."""
         has_rms_norm = any(node.op == "RmsNorm" for graph in graphs for node in graph.nodes)
-        self.builder = Builder(_OPSET_WITH_RMS_NORM if has_rms_norm else _OPSET)
+        self.builder = Builder(_OPSET_WITH_RMS_NORM if has_rms_norm else OPSET)
         self.inputs: dict[Tensor, str] = {}
         self.nodes: list[Node] = []
         """Each under a name of its own, and reading through the links."""
@@ -106,18 +105,7 @@ class Translation:
     def model(self) -> onnx.ModelProto:
         """Of the builder's nodes as they are now."""
         builder = self.builder
-        read = {name for node in builder.nodes for name in node.input}
-        graph = helper.make_graph(
-            builder.nodes,
-            self._name,
-            [helper.make_value_info(name, builder.types[name]) for name in self.inputs.values()],
-            [helper.make_value_info(n, builder.types[n]) for n in builder.output_names.values()],
-            [tensor for name, tensor in builder.constants.items() if name in read],
-        )
-        opsets = [helper.make_opsetid("", builder.opset)]
-        if any(node.domain for node in builder.nodes):
-            opsets.append(helper.make_opsetid(PACKAGE, 1))
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        return builder.model(self._name, self.inputs.values(), builder.output_names.values())
 
 
 def _apply_rule(step: Step) -> None:

@@ -47,7 +47,7 @@ class Reruns:
         return _core.passes_that_fail(self._backend, self._graph, self.sample)
 
     def switched(self, switch: Switch) -> _core.Recording:
-        options = {**self.setup.options, **switch.options}
+        options = {**self.setup.target_options, **switch.options}
         return self.anew(self.setup.sources.target, self.setup.executed, options)
 
     def anew(self, target: object, model: Model, options: dict[str, str]) -> _core.Recording:

@@ -10,6 +10,7 @@ from typing import Any
 from ... import _core
 from ...common.files import json_number
 from ...contracts.model import MIXED_PRECISION, Model
+from ...contracts.model_file import FileModel
 from .in_float import is_non_finite, run_restored, with_readers
 from .reruns import Reruns, switches_for, without_passes
 
@@ -121,6 +122,8 @@ class Trials:
         if finding["kind"] not in ("precision", "conversion") or not isinstance(
             setup.sources.target, str
         ):
+            return False
+        if isinstance(setup.executed, FileModel):  # Only ONNX is edited.
             return False
         if max(map(_weight_bytes, (setup.model, setup.executed))) > _MOST_BYTES_TO_COPY:
             return False

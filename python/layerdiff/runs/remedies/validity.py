@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnx
 
 from ...contracts.model import Model
+from ...contracts.model_file import FileModel
 from ...models.onnx.functions import opsets_of
 from ...models.onnx.model import OnnxModel
 from ...models.onnx.subgraphs import subgraphs
@@ -17,7 +18,7 @@ def flaw_of(model: Model) -> str | None:
     Its other complaints are left out, since runtimes accept such models: operators of their own,
     outputs without a shape, and nodes out of order.
     """
-    if not isinstance(model, OnnxModel):
+    if not isinstance(model, OnnxModel) or isinstance(model, FileModel):
         return None
     # Inference must be able to read the small tensors, such as a Reshape's shape.
     proto = model.files.portable(model.proto) if model.files else model.proto

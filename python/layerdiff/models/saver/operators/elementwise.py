@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import helper
 
-from ..builder import Inexpressible
+from ...onnx.building import Inexpressible
 from ..step import Rule, Step
 
 _HARMLESS_THRESHOLD = 20  # Above its threshold, QNN's Softplus is x. Above this, so is any in fp32.

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..builder import Inexpressible
+from ...onnx.building import Inexpressible
 from ..step import Rule, Step
 
 _REDUCTIONS = ("none", "add", "mul", "max")

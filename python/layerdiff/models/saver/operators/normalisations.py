@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ....contracts.raw_form import channel_first
-from ..builder import Inexpressible
+from ...onnx.building import Inexpressible
 from ..step import Rule, Step
 from .layout import inverse, on_image
 

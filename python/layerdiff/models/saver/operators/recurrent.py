@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from ..builder import Inexpressible
+from ...onnx.building import Inexpressible
 from ..step import Rule, Step
 
 _SEQUENCE_RANK = 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..builder import Inexpressible
+from ...onnx.building import Inexpressible
 from ..step import Rule, Step
 from .layout import on_image
 

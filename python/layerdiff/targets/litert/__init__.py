@@ -1,0 +1,1 @@
+"""LiteRT, with its built-in kernels, XNNPACK or its GPU accelerator."""
