@@ -11,6 +11,7 @@ from .. import _core
 from ..common.files import PathLike, check_destination
 from ..common.progress import show_progress
 from ..contracts.backend import Backend
+from ..contracts.model_file import FileModel
 from ..contracts.target_spec import REFERENCE
 from ..driving import registry
 from ..runs.result import Record, Result

@@ -124,6 +124,13 @@ bool add_winograd(const Subject& subject, Arithmetic& how) {
   return how.tolerances.winograd;
 }
 
+/// An output is what ships. And a dump with one wrong tensor is no sign of any vendor, so this is
+/// not among the excuses that are suggested for an unknown target.
+bool may_have_false_tap(const Attempt& attempt) {
+  return !attempt.replayer.graph.is_output(attempt.layer.tensor) &&
+         attempt.profile == attempt.replayer.profile;
+}
+
 }  // namespace
 
 Variants float_kernel_variants() {
@@ -143,6 +150,8 @@ Variants float_kernel_variants() {
        Status::overflow},
       {"second_copy", "fused with layers above it, whose taps are a second copy", always,
        as_one_kernel},
+      {"false_tap", "only its tap is wrong: the layers that read it got the right values",
+       may_have_false_tap, as_false_tap},
   };
 }
 

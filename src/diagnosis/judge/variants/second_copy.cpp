@@ -24,6 +24,29 @@ bool shows_gain(const Attempt& attempt, const Value& whole) {
   return !drowned && texture_of(attempt.expected, attempt.actual).gain >= kNearlyAll;
 }
 
+/// The layers that have the tapped `tensor` among their inputs.
+std::vector<Layer> readers_of(const Replayer& replayer, const std::string& tensor) {
+  const NameSet cuts = replayer.taps.tensors();
+  std::vector<Layer> readers;
+  NameSet visited;
+  Names pending{tensor};
+  while (!pending.empty()) {
+    const std::string above = pending.back();
+    pending.pop_back();
+    for (const size_t id : replayer.graph.consumers(above)) {
+      for (const std::string& name : replayer.graph.node(id).outputs) {
+        if (name.empty() || !visited.insert(name).second) continue;
+        if (cuts.contains(name)) {
+          readers.push_back(layer_above(replayer.graph, name, cuts));
+        } else {
+          pending.push_back(name);
+        }
+      }
+    }
+  }
+  return readers;
+}
+
 }  // namespace
 
 std::vector<Layer> enclosing_layers(const Replayer& replayer, const Layer& layer) {
@@ -77,6 +100,32 @@ std::optional<Fit> as_one_kernel(const Attempt& attempt) {
   } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): nor can a larger one be computed.
   }
   return std::nullopt;
+}
+
+// A real fault reaches the readers, which then agree with the tap. So every reader must pass with
+// the right values, and one of them must be far from what the tap would have given it.
+std::optional<Fit> as_false_tap(const Attempt& attempt) {
+  constexpr double kFarCloser = 0.01;  // Chosen: the share of the squared error that may be left.
+  const Replayer& replayer = attempt.replayer;
+  const size_t batch = replayer.taps.batch_of(attempt.layer.nodes.back());
+  Alteration right;
+  right.values[attempt.layer.tensor] = attempt.expected;
+  std::optional<Fit> fit;
+  try {
+    for (const Layer& reader : readers_of(replayer, attempt.layer.tensor)) {
+      if (replayer.taps.batch_of(reader.nodes.back()) != batch) return std::nullopt;
+      const Tensor actual = replayer.actual(reader);
+      const Value expected = replayer.replay(reader, attempt.plain, right);
+      const Excess excess = excess_of(expected, actual, attempt.plain);
+      if (!excess.passes() || excess.unjudged > 0) return std::nullopt;
+      const Tensor from_tap = replayer.replay(reader, attempt.plain.untracked()).data;
+      if (mse(compare(expected.data, actual)) < kFarCloser * mse(compare(from_tap, actual)))
+        fit = Fit{excess};
+    }
+  } catch (const Unsupported&) {
+    return std::nullopt;
+  }
+  return fit;
 }
 
 }  // namespace layerdiff

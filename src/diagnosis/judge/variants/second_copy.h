@@ -14,4 +14,8 @@ std::vector<Layer> enclosing_layers(const Replayer& replayer, const Layer& layer
 
 std::optional<Fit> as_one_kernel(const Attempt& attempt);
 
+/// The other way round: the layer's own tap is wrong, and the layers that read the tensor got the
+/// right values. Then the fault is one of the tapped copy, and not of the model as it ships.
+std::optional<Fit> as_false_tap(const Attempt& attempt);
+
 }  // namespace layerdiff

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any
 
+import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 
 from ....contracts.raw_form import channel_first
@@ -18,6 +20,7 @@ _FILTERS_FIRST = (0, 3, 1, 2)  # From [outputs, height, width, inputs].
 _CHANNELS_FIRST = (3, 0, 1, 2)  # The same with the last axis in front.
 _VOLUME_FILTERS_FIRST = (4, 3, 0, 1, 2)  # From [depth, height, width, inputs, outputs].
 _SPATIAL = slice(1, -1)
+_LONGEST_LISTED = 1 << 14  # Pixels along an axis.
 
 
 def _on_image(step: Step, op: str, *others: str, data: int = 0, **attributes: Any) -> str:
@@ -105,6 +108,32 @@ def _pool(op: str) -> Rule:
     return Rule(express).keeping_codes()
 
 
+def _nearest_sources(size: int, result: int, grid: str, number: Any) -> list[int]:
+    """Computed with the type `number`."""
+    if grid == "align_corners" and result > 1:
+        scale, before, after = number(size - 1) / number(result - 1), 0, 0.5
+    else:
+        scale, before, after = number(size) / number(result), 0.5 * (grid == "half_pixel"), 0
+    return [min(math.floor(float(number(i + before) * scale) + after), size - 1) for i in range(result)]
+
+
+def _picked_in_float32(step: Step, grid: str) -> str | None:
+    """LiteRT defines the nearest pixel by a scale in float32, and ONNX by an exact one. For the few
+    sizes where that differs, such as 2 to 82, the pixels are listed."""
+    if not step.is_constant(1) or None in step.shape()[_SPATIAL]:
+        return None
+    sizes = list(zip(step.fixed_shape(0, _SPATIAL), step.integers(1), strict=True))
+    if not all(0 < result <= _LONGEST_LISTED for _, result in sizes):
+        return None
+    rounded, exact = ([_nearest_sources(*x, grid, n) for x in sizes] for n in (np.float32, Fraction))
+    if rounded == exact:
+        return None
+    x = step.operand()
+    for axis, sources in enumerate(rounded, 1):
+        x = step.add("Gather", x, step.constant(sources), axis=axis)
+    return x
+
+
 def _resize(mode: str) -> Rule:
     def express(step: Step) -> str:
         corners, centres = (
@@ -114,6 +143,8 @@ def _resize(mode: str) -> Rule:
         if corners and centres:
             raise Inexpressible("it both aligns the corners and centres the pixels")
         grid = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
+        if mode == "nearest" and (picked := _picked_in_float32(step, grid)):
+            return picked
         attributes: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": grid}
         if mode == "nearest":
             attributes["nearest_mode"] = "floor" if grid == "asymmetric" else "round_prefer_ceil"
