@@ -155,6 +155,10 @@ def with_float_weights(content: bytes) -> bytes:
         if values is not None and values.dtype == np.float16:
             set_values(model, graph.tensors[operator.outputs[0]], values.astype(np.float32))
             graph.operators.remove(operator)
+    used = sorted({operator.opcodeIndex for operator in graph.operators})
+    model.operatorCodes = [model.operatorCodes[index] for index in used]
+    for operator in graph.operators:
+        operator.opcodeIndex = used.index(operator.opcodeIndex)
     return packed(model)
 
 

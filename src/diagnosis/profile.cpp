@@ -23,12 +23,16 @@ std::vector<Profile> make_profiles() {
   // Every optimising runtime that we have measured uses these.
   const Ids optimised{"single_steps", "fixed_point_multiplier", "skipped_quantisers",
                       "unquantised_input", "one_pass_variance"};
+  // LiteRT's built-in kernels, which also run what XNNPACK leaves.
+  const Ids litert{"dynamic_codes", "interpolated_table"};
   // Measured on Qualcomm's emulator. Its tables are about as exact as fp16, it adds a
   // normalisation's bias in whole steps, and its Softmax works in steps of 1/256.
   constexpr FixedPoint kHtp{.steps_of_bias = 0.5,
                             .steps_of_softmax = 0.25,
                             .table_unit = 0x1p-10,
                             .dequantises_in_fp16 = true};
+  // LiteRT's kernels for 16-bit codes have a multiplier of 15 bits, and interpolate in tables.
+  constexpr FixedPoint kLiteRt{.table_unit = 0x1p-10, .rounds_twice = true};
   return {
       {"unknown", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "winograd"}})},
       {"plain", any},
@@ -40,9 +44,9 @@ std::vector<Profile> make_profiles() {
       {"openvino",
        joined({any, optimised, {"int8_inputs", "flushed_subnormals", "fp16_sums", "no_float64"}})},
       {"xnnpack", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "scales_by_row"}})},
-      {"litert", joined({any, optimised, {"int8_inputs", "int8_images"}})},
+      {"litert", joined({any, optimised, litert}), kLiteRt},
       {"litert_xnnpack",
-       joined({any, optimised, {"int8_inputs", "int8_images", "flushed_subnormals", "fp16_sums"}})},
+       joined({any, optimised, litert, {"short_multiplier", "flushed_subnormals", "fp16_sums"}}), kLiteRt},
       {"litert_gpu", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "false_tap"}})},
       {"htp",
        joined({any,

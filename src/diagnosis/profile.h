@@ -17,6 +17,8 @@ struct FixedPoint {
   /// such codes are as exact as the plain one.
   double table_unit = 0;
   bool dequantises_in_fp16 = false;
+  /// It rounds after its multiplier, and again after the shift that follows, as gemmlowp does.
+  bool rounds_twice = false;
 
   bool operator==(const FixedPoint&) const = default;
 };

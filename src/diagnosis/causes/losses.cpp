@@ -42,7 +42,7 @@ Cause find_loss(const Suspect& suspect, const std::optional<Loss>& loss, const T
   constexpr double kMostBeyondSplit = 1.5;  // The squared error, over what the split has.
   constexpr long double kMostLeft = 0.1L;   // Of the squared error, after an emulation.
   constexpr double kMostRoundings = 4;      // More is not the rounding of normal numbers.
-  constexpr size_t kMostNodesToTell = 3;
+  constexpr int64_t kMostNodesToTell = 3;
   const Judgement& judgement = suspect.judgement;
   const Replayer& replayer = suspect.replayer;
   if (!judgement.expected) return {kUnknownCause, judgement.note};
@@ -58,8 +58,11 @@ Cause find_loss(const Suspect& suspect, const std::optional<Loss>& loss, const T
                                            judgement.expected.data, suspect.actual);
     if (seen < kMostBeyondSplit * (loss->weights + loss->rounding + loss->clipping))
       return explain_quantised(suspect, *loss, target);
-    return {kUnknownCause, "it loses more than its quantisers explain; tap more of it"};
+    if (judgement.variant != kDynamicCodes)
+      return {kUnknownCause, "it loses more than its quantisers explain; tap more of it"};
   }
+  if (judgement.variant == kDynamicCodes)
+    return {"rounding", judgement.note, true, "leave this layer's weights in float"};
 
   const double own = relative_l2(compare(judgement.expected.data, suspect.actual));
   if (const std::optional<Cause> jump = explain_jump(suspect)) return *jump;
@@ -103,14 +106,17 @@ Cause find_loss(const Suspect& suspect, const std::optional<Loss>& loss, const T
   static const NameSet kApproximated{"Sigmoid", "Tanh",     "Erf", "Gelu", "Exp",
                                      "Log",     "Softplus", "Sin", "Cos",  "Softmax"};
   const Place place = place_of(replayer.graph, suspect.layer);
-  if (kApproximated.contains(place.op)) {
+  // A model of another format has its own name for the operator, and helper nodes beside it.
+  const auto is_own = [](const std::string& node) { return node.find("/#") == std::string::npos; };
+  const bool is_alone = suspect.layer.nodes.size() == 1;
+  if (kApproximated.contains(is_alone ? replayer.graph.node(suspect.layer.nodes[0]).op : place.op)) {
     return {
         "approximation",
         text(place.op,
              " is accurate only in absolute terms, and later layers magnify its relative error of ",
              own)};
   }
-  if (place.nodes.size() > kMostNodesToTell)
+  if (std::ranges::count_if(place.nodes, is_own) > kMostNodesToTell)
     return {kUnknownCause,
             "its nodes are not tapped, so a fault inside it cannot be told from rounding"};
   return {kUnknownCause, "its error is within rounding, but later layers magnify it"};

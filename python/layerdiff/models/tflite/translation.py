@@ -205,7 +205,7 @@ class Translation:
 
 def _name_principal(nodes: list[onnx.NodeProto], operator: Operator) -> None:
     """The first node that computes bears the operator's name. If none does, the last."""
-    own = [node for node in nodes if node.op_type not in _QUANTISERS] or nodes
+    own = [node for node in nodes if node.op_type not in _QUANTISERS] or nodes[-1:]
     principal = next((node for node in own if node.op_type not in _ONLY_PREPARE), own[-1])
     principal.name = operator.name
     principal.metadata_props.add(key=SHOWN_AS, value=operator.label)

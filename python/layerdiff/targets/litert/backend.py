@@ -24,7 +24,7 @@ from ...reports.wording import some
 from .copies import Copy, key_of, stand_in
 from .gpu_driver import find_gpu
 from .loading import Loaded, NotLoaded, load_with_log
-from .placement import left_by_gpu, left_by_xnnpack
+from .placement import UNSURE, left_by_gpu, left_by_xnnpack, refusals
 from .runners import GPU, XNNPACK, Compiled
 
 _UNRESOLVED = re.compile(r"unresolved custom op: (.+?)\.?$", re.MULTILINE)
@@ -113,9 +113,12 @@ class LiteRt(Backend, optimising=True, model_forms=[TFLITE]):
         on_cpu = {}
         if not shipped.runner.model.is_fully_accelerated():
             on_cpu = left_by_gpu(self._copy, shipped.log, self._float_format)
+        if kinds := {x.kind for x in network.preparing} & refusals(shipped.log).keys():
+            self._notes.append(f"the GPU left the {' and '.join(sorted(kinds))} of weights to the CPU")
         self.fallen_back = {operator.name: reason for operator, reason in on_cpu.items()}
         if not any(tensor.dynamic_axes for tensor in network.inputs.values()):
-            self._on_gpu = {t for x in network.operators if x not in on_cpu for t in x.outputs}
+            maybe_there = (x for x in network.operators if on_cpu.get(x, UNSURE) == UNSURE)
+            self._on_gpu = {tensor for operator in maybe_there for tensor in operator.outputs}
 
     def _load(self, taps: Sequence[Tensor]) -> Loaded:
         def make() -> Loaded:

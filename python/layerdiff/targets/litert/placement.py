@@ -12,8 +12,11 @@ from .copies import Copy, by_key
 from .loading import NotLoaded, load_with_log
 from .runners import GPU, XNNPACK, Interpreted
 
+UNSURE = "may have run on the CPU: LiteRT left some operators to it, and does not say which"
+_CUT_OFF = "ran on the CPU, since an operator that the GPU lacks cuts it off from the others"
 _REFUSALS = re.compile(
-    r"not supported by GPU delegate:\n(.*?)\n\w+ operations will run on the GPU", re.DOTALL
+    r"not supported by GPU delegate:\n(.*?)\n(No|(?P<count>\d+)) operations will run on the GPU",
+    re.DOTALL,
 )
 
 
@@ -33,7 +36,7 @@ def left_by_xnnpack(copy: Copy) -> list[Operator]:
     return [operator for operator in network.operators if operator not in taken]
 
 
-def _refusals(log: str) -> dict[str, str]:
+def refusals(log: str) -> dict[str, str]:
     """The log has a line for each kind of operator that was refused, but does not say which ones."""
     found = _REFUSALS.search(log)
     lines = (line.partition(": ") for line in found[1].splitlines()) if found else ()
@@ -48,7 +51,7 @@ def _refusal_alone(network: Network, operator: Operator, precision: str) -> str 
         log = load_with_log(content, DEFAULT_SIGNATURE, GPU, precision).log
     except NotLoaded as error:
         log = str(error)
-    return _refusals(log).get(operator.kind)
+    return refusals(log).get(operator.kind)
 
 
 def _likeness(operator: Operator) -> str:
@@ -84,7 +87,7 @@ def _largest_stretch(operators: list[Operator], refused: Collection[Operator]) -
 def left_by_gpu(copy: Copy, log: str, precision: str) -> dict[Operator, str]:
     """For a model that is not wholly on the GPU. `log` is from loading it."""
     operators = [operator for operator in copy.network.operators if operator not in copy.missing]
-    kinds = _refusals(log)
+    kinds = refusals(log)
     answers: dict[str, str | None] = {}
     refused = {}
     for operator in operators:
@@ -93,9 +96,8 @@ def left_by_gpu(copy: Copy, log: str, precision: str) -> dict[Operator, str]:
                 answers[likeness] = _refusal_alone(copy.network, operator, precision)
             if (reason := answers[likeness]) is not None:
                 refused[operator] = f"the GPU left this {operator.label} to the CPU: {reason}"
-    if not refused:
-        unsure = "may have run on the CPU: LiteRT left some operators to it, and does not say which"
-        return dict.fromkeys(operators, unsure)
     on_gpu = set(_largest_stretch(operators, refused))
-    cut_off = "ran on the CPU, since an operator that the GPU lacks cuts it off from the others"
-    return {x: refused.get(x, cut_off) for x in operators if x not in on_gpu}
+    found = _REFUSALS.search(log)
+    if not found or len(on_gpu) > int(found["count"] or 0):
+        return {x: refused.get(x, UNSURE) for x in operators}
+    return {x: refused.get(x, _CUT_OFF) for x in operators if x not in on_gpu}

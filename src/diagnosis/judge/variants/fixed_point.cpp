@@ -53,6 +53,53 @@ double error_from_zero_points(const Graph& graph, const Layer& layer) {
   return std::min(kMiddleCode * kMultiplier.unit * operand / result, kMost);
 }
 
+/// The constant scales of a layer's dequantisers, in order, and then that of its quantiser.
+struct Scales {
+  std::vector<Tensor> operands;
+  double result = 0;
+};
+
+Scales scales_of(const Graph& graph, const Layer& layer) {
+  Scales found;
+  for (const size_t id : layer.nodes) {
+    const Node& node = graph.node(id);
+    if (!is_quantiser(node) && !is_dequantiser(node)) continue;
+    const auto scale = graph.constants().find(node.inputs.at(1));
+    if (scale == graph.constants().end() || scale->second.size() == 0) return {};
+    if (is_quantiser(node)) {
+      found.result = scale->second.at(0);
+      break;
+    }
+    const auto codes = graph.constants().find(node.inputs[0]);
+    const bool is_bias = codes != graph.constants().end() && codes->second.type() == DType::int32;
+    if (!is_bias) found.operands.push_back(scale->second);
+  }
+  return found;
+}
+
+/// A multiplier below a half is a fraction and a shift to the right. Rounding before that shift
+/// moves a tie by half of what the shift drops: the largest power of two in the multiplier.
+double error_from_rounding_twice(const Subject& subject) {
+  constexpr double kLeastWithoutShift = 0.5;
+  const Scales scales = scales_of(subject.replayer.graph, subject.layer);
+  // Addends are shifted far to the left first.
+  const bool adds = subject.any_node([](const Node& n) { return n.op == "Add" || n.op == "Sub"; });
+  const bool is_product = subject.any_node(multiplies);
+  if (scales.operands.empty() || scales.result <= 0 || (adds && !is_product)) return 0;
+  const double first = scales.operands[0].at(0) / scales.result;
+  std::vector<double> multipliers;
+  if (!is_product) multipliers.push_back(first);
+  if (scales.operands.size() > 1) {
+    for (const double second : scales.operands[1].doubles()) multipliers.push_back(first * second);
+  }
+  double error = 0;
+  for (const double multiplier : multipliers) {
+    if (multiplier > 0 && multiplier < kLeastWithoutShift)
+      error = std::max(error, std::exp2(std::floor(std::log2(multiplier))));
+  }
+  return error;
+}
+
 void add_multiplier(const Subject& subject, Arithmetic& how) {
   const Graph& graph = subject.replayer.graph;
   const FixedPoint& constants = subject.profile.fixed_point;
@@ -64,6 +111,7 @@ void add_multiplier(const Subject& subject, Arithmetic& how) {
   if (normalises(subject)) slack.steps += constants.steps_of_bias;
   if (subject.any_node(is_softmax)) slack.steps += constants.steps_of_softmax;
   slack.steps += error_from_zero_points(graph, subject.layer);
+  if (constants.rounds_twice) slack.steps += error_from_rounding_twice(subject);
   const bool ends_in_reals = is_dequantiser(graph.node(subject.layer.nodes.back()));
   // A Gelu multiplies its input by a table, so its error grows with the input even where it is 0.
   const bool has_tabled_factor =
@@ -162,6 +210,66 @@ std::optional<Fit> with_scaled_softmax(const Attempt& attempt) {
   const Arithmetic how = fixed_point(attempt);
   const Alteration scaled = scaled_softmax(attempt.replayer, attempt.layer, how, kGainOf);
   return scaled.values.empty() ? std::nullopt : fit_with_steps(attempt, how, scaled);
+}
+
+bool only_requantises(const Attempt& attempt) {
+  const Graph& graph = attempt.replayer.graph;
+  return attempt.layer.nodes.size() >= 2 && is_dequantiser(graph.node(attempt.layer.nodes[0])) &&
+         is_quantiser(graph.node(attempt.layer.nodes[1])) &&
+         !attempt.any_node([](const Node& node) { return !is_quantised(node); });
+}
+
+/// XNNPACK turns codes into other codes with a multiplier that is a whole number of 1/256.
+std::optional<Fit> with_short_multiplier(const Attempt& attempt) {
+  constexpr double kParts = 256;
+  const Replayer& replayer = attempt.replayer;
+  const Scales scales = scales_of(replayer.graph, attempt.layer);
+  if (scales.operands.size() != 1 || scales.operands[0].size() != 1) return std::nullopt;
+  const double multiplier = scales.operands[0].at(0) / scales.result;
+  const double gain = std::round(kParts * multiplier) / kParts / multiplier;
+  const Arithmetic how = fixed_point(attempt);
+  const std::string& real = replayer.graph.node(attempt.layer.nodes[0]).outputs[0];
+  Value scaled = replayer.replay({real, {attempt.layer.nodes[0]}, attempt.layer.inputs}, how);
+  scaled.data = transform(scaled.data.type(), [=](double x) { return gain * x; }, scaled.data);
+  return attempt.fit(how, {.values = {{real, scaled}}});
+}
+
+/// Whether the layer is one smooth function of 16-bit codes, element by element.
+bool may_interpolate(const Attempt& attempt) {
+  const Layer& layer = attempt.layer;
+  if (layer.inputs.size() != 1 || !attempt.any_node(is_tabled)) return false;
+  const Graph& graph = attempt.replayer.graph;
+  const auto is_of_function = [&](size_t id) {
+    const Node& node = graph.node(id);
+    return is_quantised(node) || (is_tabled(node) && !node.op.ends_with("Softmax"));
+  };
+  return std::ranges::all_of(layer.nodes, is_of_function) &&
+         attempt.replayer.input(layer, layer.inputs[0], {}).type == DType::int16;
+}
+
+/// A table has an entry for every 128th code. A straight line between two entries is off by an
+/// eighth of the function's second difference, and the entries are moved by half that again.
+std::optional<Fit> with_interpolation(const Attempt& attempt) {
+  constexpr double kCodesApart = 128;
+  constexpr double kOfSecondDifference = 3.0 / 16;
+  const Replayer& replayer = attempt.replayer;
+  const Arithmetic how = fixed_point(attempt);
+  const std::string& input = attempt.layer.inputs[0];
+  const auto shifted = [&](double codes) {
+    Value x = replayer.input(attempt.layer, input, how.untracked());
+    const auto shift = [=](double q) { return std::clamp<double>(q + codes, INT16_MIN, INT16_MAX); };
+    x.data = transform(x.data.type(), shift, x.data);
+    return replayer.replay(attempt.layer, how.untracked(), {.values = {{input, x}}}).data;
+  };
+  const Tensor bend = transform(
+      DType::float32,
+      [](double before, double y, double after) {
+        return kOfSecondDifference * std::abs(before - 2 * y + after);
+      },
+      shifted(-kCodesApart), attempt.expected.data, shifted(kCodesApart));
+  const Value expected = with_slack(replayer.replay(attempt.layer, how), bend);
+  const Excess excess = excess_of(expected, attempt.actual, how);
+  return excess.passes() ? std::optional(Fit{excess}) : std::nullopt;
 }
 
 /// For a kernel that reads `unquantised` values.
@@ -272,6 +380,10 @@ Variants fixed_point_variants() {
        if_supported<with_symmetric_weights>},
       {"two_signed_bytes", "signed 16-bit codes stop at 32639", multiplies_codes,
        if_supported<with_two_signed_bytes>},
+      {"short_multiplier", "requantises with a multiplier of 8 bits", only_requantises,
+       if_supported<with_short_multiplier>},
+      {"interpolated_table", "interpolates in a table of 512 entries", may_interpolate,
+       if_supported<with_interpolation>},
       {"whole_softmax_scale", "Softmax with a whole number of steps to 1", has_quantised_node,
        if_supported<with_scaled_softmax<gain_by_whole_factor>>},
       {"whole_softmax_divisor", "Softmax with a step that is a whole number of 1/65536",

@@ -1,14 +1,31 @@
 // Long sums whose rounding errors build up.
 
 #include <algorithm>
+#include <cmath>
 
+#include "comparators/metrics.h"
 #include "diagnosis/judge/variants/variants.h"
+#include "graph/quantisers.h"
 
 namespace layerdiff {
 namespace {
 
 /// Chosen: a sum in another order may be this many times further off than the emulated one.
 constexpr double kOtherOrder = 4;
+
+/// Chosen: the emulated sums of fewer elements can all be nearly right by chance.
+constexpr int64_t kFewElements = 16;
+
+/// Below a clamp, an allowance drops to nothing where the result is surely cut off. Then one
+/// element decides the score, and only the errors themselves can be compared.
+bool is_of_like_size(const Attempt& attempt, const Tensor& sums, const Excess& of_sums) {
+  if (attempt.excess.score() <= kOtherOrder * of_sums.score()) return true;
+  if (!attempt.any_node(is_clamp)) return false;
+  const Statistics seen = compare(attempt.expected.data, attempt.actual);
+  const Statistics emulated = compare(attempt.expected.data, sums);
+  return std::sqrt(mse(seen)) <= kOtherOrder * std::sqrt(mse(emulated)) &&
+         max_abs(seen) <= kOtherOrder * max_abs(emulated);
+}
 
 /// The allowances of these variants are wide enough to hide real faults. So the error must also
 /// have the size and the look of that of a real running sum on the same data.
@@ -24,13 +41,13 @@ std::optional<Fit> as_running_sum(const Attempt& attempt, const Format* accumula
   const Tensor sums = attempt.replayer.replay(attempt.layer, emulated).data;
   const Excess& seen = attempt.excess;
   const Excess of_sums = excess_of(attempt.expected, sums, attempt.plain);
-  if (seen.score() > kOtherOrder * of_sums.score() ||
+  if (!is_of_like_size(attempt, sums, of_sums) ||
       !attempt.is_noise_like(texture_of(attempt.expected, sums)))
     return std::nullopt;
 
   const double widening = std::max(of_sums.norm * kOtherOrder / kNormLimit, 1.0);
-  return Fit{{.norm = seen.norm / widening,
-              .peak = seen.peak / std::max(of_sums.score() * kOtherOrder, 1.0),
+  return Fit{{.norm = std::min(seen.norm / widening, kNormLimit),
+              .peak = seen.peak / std::max({of_sums.score() * kOtherOrder, seen.score(), 1.0}),
               .allowance = seen.allowance * widening}};
 }
 
@@ -49,7 +66,12 @@ bool may_sum_in_fp16(const Attempt& attempt) {
 }
 
 std::optional<Fit> as_half_sums(const Attempt& attempt) {
-  return as_running_sum(attempt, &format_of(DType::float16));
+  const Format* half = &format_of(DType::float16);
+  if (auto fit = as_running_sum(attempt, half)) return fit;
+  if (attempt.actual.size() >= kFewElements) return std::nullopt;
+  Arithmetic random_walk = attempt.plain;
+  random_walk.formats.accumulator = half;
+  return attempt.fit(random_walk);
 }
 
 bool add_half_sums(const Subject& subject, Arithmetic& how) {

@@ -51,6 +51,7 @@ Variants range_variants();
 // The ids that later stages ask for.
 inline constexpr std::string_view kHalfSums = "fp16_sums";
 inline constexpr std::string_view kSymmetricWeights = "symmetric_weights";
+inline constexpr std::string_view kDynamicCodes = "dynamic_codes";
 inline constexpr std::string_view kClampedConstant = "clamped_constant";
 
 // Conditions that several families use.

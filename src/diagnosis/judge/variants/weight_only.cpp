@@ -1,8 +1,11 @@
 // Products of floats with quantised weights. ONNX Runtime and OpenVINO round each block of the
 // floats to int8 by default, so that they can use an integer kernel. XNNPACK does so in place of a
-// dynamic quantiser. LiteRT does so for convolutions too, with one scale for each image.
+// dynamic quantiser. LiteRT's way of rounding is known, so it is emulated and not allowed for.
 
 #include <algorithm>
+#include <array>
+#include <limits>
+#include <numeric>
 
 #include "diagnosis/judge/variants/variants.h"
 #include "graph/quantisers.h"
@@ -21,56 +24,106 @@ bool is_dequantised(const Graph& graph, const std::string& tensor) {
          (kPassesOn.contains(node.op) && is_dequantised(graph, node.inputs.at(0)));
 }
 
-bool multiplies_matrices(const Node& node) {
-  return node.op == "MatMul" || node.op == "Gemm" || node.op == "MatMulNBits";
+bool has_only_quantised_weights(const Graph& graph, const Node& product) {
+  return product.inputs.size() >= 2 && graph.is_static(product.inputs[1]) &&
+         is_dequantised(graph, product.inputs[1]) && !is_dequantised(graph, product.inputs[0]);
 }
 
-bool convolves(const Node& node) { return node.op == "Conv" || node.op == "ConvTranspose"; }
-
-/// A kind of product.
-using Kind = bool (*)(const Node&);
-
-/// The layer's products of floats with quantised weights.
-NodeIds weight_only_products(const Graph& graph, const Layer& layer, Kind is_of_kind) {
+/// The layer's matrix products of floats with quantised weights.
+NodeIds weight_only_products(const Graph& graph, const Layer& layer) {
   NodeIds found = layer.nodes;
   std::erase_if(found, [&](size_t id) {
     const Node& node = graph.node(id);
-    if (!is_of_kind(node) || node.inputs.size() < 2) return true;
     if (node.op == "MatMulNBits") return false;
-    return !graph.is_static(node.inputs[1]) || !is_dequantised(graph, node.inputs[1]) ||
-           is_dequantised(graph, node.inputs[0]);
+    return (node.op != "MatMul" && node.op != "Gemm") || !has_only_quantised_weights(graph, node);
   });
   return found;
 }
 
 /// The allowance is wide, so the error must also look like noise.
-template <Kind kKind>
 bool may_round_inputs(const Attempt& attempt) {
-  return !weight_only_products(attempt.replayer.graph, attempt.layer, kKind).empty() &&
+  return !weight_only_products(attempt.replayer.graph, attempt.layer).empty() &&
          attempt.is_noise_like({.spread = kSpreadOfNoise});
 }
 
-/// With one scale for each entry of the batch.
-Value rounded_to_int8_by_image(const Call& c, const Value& x) {
-  Ints axes;
-  for (int64_t axis = 1; axis < x.rank(); ++axis) axes.push_back(axis);
-  const Value peak = c.op("ReduceMax", {c.op("Abs", {x})}, {{"axes", axes}});
-  return with_rounding_noise(c, x, c.op("Div", {peak, c.constant(INT8_MAX, peak)}));
-}
-
-template <Kind kKind, auto kRounded>
 std::optional<Fit> with_rounded_inputs(const Attempt& attempt) {
   const Graph& graph = attempt.replayer.graph;
-  const NodeIds products = weight_only_products(graph, attempt.layer, kKind);
+  const NodeIds products = weight_only_products(graph, attempt.layer);
   Alteration rounded;
   Alteration watching;
   watching.observe = [&](size_t id, const Values& inputs, const Values& /*outputs*/) {
     if (!std::ranges::binary_search(products, id)) return;
     const Call call{graph.node(id), inputs, attempt.plain};
-    rounded.values[call.node.inputs[0]] = kRounded(call, inputs[0]);
+    rounded.values[call.node.inputs[0]] = rounded_to_int8_by_row(call, inputs[0]);
   };
   if (!attempt.excess_with(attempt.plain, watching)) return std::nullopt;
   return attempt.fit(attempt.plain, rounded);
+}
+
+/// The same with convolutions.
+NodeIds hybrid_products(const Graph& graph, const Layer& layer) {
+  static const NameSet kProducts{"MatMul", "Gemm", "Conv", "ConvTranspose"};
+  NodeIds found = layer.nodes;
+  std::erase_if(found, [&](size_t id) {
+    const Node& node = graph.node(id);
+    return !kProducts.contains(node.op) || !has_only_quantised_weights(graph, node);
+  });
+  return found;
+}
+
+bool has_hybrid_product(const Attempt& attempt) {
+  return !hybrid_products(attempt.replayer.graph, attempt.layer).empty();
+}
+
+/// How a kernel chooses the range of its codes. Each row of a matrix has one of its own.
+struct Ranges {
+  bool symmetric = false;  ///< Otherwise it just includes 0.
+  bool by_pixel = false;   ///< Otherwise a convolution has one for each image.
+};
+
+/// XNNPACK computes a 1x1 convolution as a matrix product, whose rows are pixels.
+constexpr std::array kRanges{Ranges{}, Ranges{.symmetric = true}, Ranges{.by_pixel = true}};
+
+/// A product's first operand as int8 codes hold it.
+Value in_dynamic_codes(const Call& c, const Value& x, const Ranges& ranges) {
+  Ints axes{-1};
+  if (c.node.op.starts_with("Conv")) {
+    axes.resize(ranges.by_pixel ? 1 : x.rank() - 1);
+    std::iota(axes.begin(), axes.end(), 1);
+  }
+  const bool symmetric = ranges.symmetric;
+  const auto number = [&](double value) { return c.constant(value, x); };
+  Value high = c.op("Max", {c.op("ReduceMax", {x}, {{"axes", axes}}), number(0)});
+  const Value low = c.op("Min", {c.op("ReduceMin", {x}, {{"axes", axes}}), number(0)});
+  const Value range =
+      symmetric ? c.op("Max", {high, c.op("Neg", {low})}) : c.op("Sub", {high, low});
+  const Value step = c.op("Max", {c.op("Div", {range, number(symmetric ? INT8_MAX : UINT8_MAX)}),
+                                  number(std::numeric_limits<float>::min())});
+  Value codes = c.op("Round", {c.op("Div", {x, step})});
+  if (!symmetric) {
+    high = c.op("Add", {c.op("Round", {c.op("Div", {low, step})}), number(UINT8_MAX)});
+    codes = c.op("Min", {codes, high});
+  }
+  return c.op("Mul", {codes, step});
+}
+
+/// The products are opened in order, so that each rounds what those above it give.
+std::optional<Fit> with_dynamic_codes(const Attempt& attempt) {
+  const Graph& graph = attempt.replayer.graph;
+  for (const Ranges& ranges : kRanges) {
+    Alteration rounded;
+    for (const size_t product : hybrid_products(graph, attempt.layer)) {
+      Alteration watching = rounded;
+      watching.observe = [&](size_t id, const Values& inputs, const Values& /*outputs*/) {
+        if (id != product) return;
+        const Call call{graph.node(id), inputs, attempt.plain};
+        rounded.values[call.node.inputs[0]] = in_dynamic_codes(call, inputs[0], ranges);
+      };
+      if (!attempt.excess_with(attempt.plain, watching)) return std::nullopt;
+    }
+    if (auto fit = attempt.fit(attempt.plain, rounded)) return fit;
+  }
+  return std::nullopt;
 }
 
 /// The layer's dequantisers of codes whose scale is chosen at run time.
@@ -113,9 +166,8 @@ bool add_own_scales(const Subject& subject, Arithmetic& how) {
 }
 
 /// bf16 has as many bits as int8.
-template <Kind kKind>
 bool add_rounded_inputs(const Subject& subject, Arithmetic& how) {
-  if (weight_only_products(subject.replayer.graph, subject.layer, kKind).empty()) return false;
+  if (weight_only_products(subject.replayer.graph, subject.layer).empty()) return false;
   how.formats.storage = &format_of(DType::bfloat16);
   return true;
 }
@@ -123,13 +175,10 @@ bool add_rounded_inputs(const Subject& subject, Arithmetic& how) {
 }  // namespace
 
 Variants weight_only_variants() {
-  constexpr const char* kRounded = "its input is rounded to int8, to suit its quantised weights";
-  return {{"int8_inputs", kRounded, may_round_inputs<multiplies_matrices>,
-           with_rounded_inputs<multiplies_matrices, rounded_to_int8_by_row>, Status::ok,
-           add_rounded_inputs<multiplies_matrices>},
-          {"int8_images", kRounded, may_round_inputs<convolves>,
-           with_rounded_inputs<convolves, rounded_to_int8_by_image>, Status::ok,
-           add_rounded_inputs<convolves>},
+  return {{"int8_inputs", "its input is rounded to int8, to suit its quantised weights",
+           may_round_inputs, with_rounded_inputs, Status::ok, add_rounded_inputs},
+          {kDynamicCodes, "its input is quantised to int8 at run time, to suit its weights",
+           has_hybrid_product, with_dynamic_codes},
           {"scales_by_row", "its input is quantised with a scale for each row",
            may_choose_own_scales, with_own_scales, Status::ok, add_own_scales}};
 }
