@@ -53,7 +53,7 @@ double error_from_zero_points(const Graph& graph, const Layer& layer) {
   return std::min(kMiddleCode * kMultiplier.unit * operand / result, kMost);
 }
 
-/// The constant scales of a layer's dequantisers, in order, and then that of its quantiser.
+/// The constant scales of a layer's operands, those of weights last and without that of a bias.
 struct Scales {
   std::vector<Tensor> operands;
   double result = 0;
@@ -71,8 +71,11 @@ Scales scales_of(const Graph& graph, const Layer& layer) {
       break;
     }
     const auto codes = graph.constants().find(node.inputs[0]);
-    const bool is_bias = codes != graph.constants().end() && codes->second.type() == DType::int32;
-    if (!is_bias) found.operands.push_back(scale->second);
+    if (codes == graph.constants().end()) {
+      found.operands.insert(found.operands.begin(), scale->second);
+    } else if (codes->second.type() != DType::int32) {
+      found.operands.push_back(scale->second);
+    }
   }
   return found;
 }
