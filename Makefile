@@ -26,6 +26,7 @@ quick: setup lint-python
 ## The sanitised core builds while pip downloads.
 test: .venv/tools
 	$(MAKE) -j 2 core-test built-and-linted
+	sh scripts/vulkan_driver.sh
 	$(PYTEST)
 
 built-and-linted: .venv/test-tools

@@ -17,6 +17,11 @@ if [ "${1:-}" = --browser ] && grep -qsE 'vnni|avx512f' /proc/cpuinfo; then
     packages="$packages qemu-user"
 fi
 
+# For the tests of LiteRT's GPU accelerator.
+if [ "${1:-}" = --vulkan ]; then
+    packages="$packages libvulkan1 mesa-vulkan-drivers"
+fi
+
 if ! command -v apt-get >/dev/null; then
     echo "No apt here. The build needs your system's equivalents of: $packages"
     exit 0

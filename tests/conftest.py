@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,11 @@ import onnx
 import pytest
 
 import networks
+from paths import ROOT
+
+# scripts/vulkan_driver.sh puts one there if the system has none that LiteRT takes.
+for driver in ROOT.glob(".venv/vulkan/share/vulkan/icd.d/lvp_icd*.json"):
+    os.environ.setdefault("VK_DRIVER_FILES", str(driver))
 
 # Every test in these files is slow. `-m "not slow"` does not even import them, since some take
 # seconds to load PyTorch or Dask.
@@ -18,6 +24,8 @@ SLOW_FILES = {
     "test_executorch_qnn.py",
     "test_field_pytorch.py",
     "test_fuzz.py",
+    "test_litert_gpu.py",
+    "test_litert_workflows.py",
     "test_openvino.py",
     "test_processors.py",
     "test_pytorch.py",

@@ -4,7 +4,7 @@ import re
 
 from paths import ROOT
 
-VENDORS = re.compile(r"qnn|\bhtp|executorch|openvino|onnxruntime|torch|sim:", re.IGNORECASE)
+VENDORS = re.compile(r"qnn|\bhtp|executorch|openvino|litert|onnxruntime|torch|sim:", re.IGNORECASE)
 # The public functions' default, and a message about what Polygraphy's files can hold.
 ALLOWED = ('DEFAULT_TARGET = "onnxruntime"', "is a pickled PyTorch tensor")
 

@@ -72,4 +72,6 @@ def _values(
         return np.broadcast_to(np.arange(shape[-1]) % (rows or shape[-1] or 1), shape)
     if rows is None and spec.dtype in (np.uint8, np.int8):
         return random.integers(0, 256, shape)
+    if rows is None and spec.dtype == np.int16:  # Codes or sound, like the bytes above.
+        return random.integers(0, 1 << 16, shape)
     return random.integers(0, rows or 2, shape)

@@ -24,9 +24,11 @@ bool is_unary(const Graph& graph, const Node& node) {
   return std::ranges::count_if(node.inputs, varies) == 1;
 }
 
+/// Its bias may seem to vary: PyTorch gives a missing one as zeros of the data's type.
 bool has_weights(const Graph& graph, const Node& node) {
   static const NameSet kOps{"Conv", "ConvTranspose", "Gemm", "MatMul"};
-  return kOps.contains(node.op) && is_unary(graph, node) && !graph.is_static(node.inputs[0]);
+  return kOps.contains(node.op) && node.inputs.size() > 1 && !graph.is_static(node.inputs[0]) &&
+         graph.is_static(node.inputs[1]);
 }
 
 /// What the target feeds a product. A dynamic quantiser is a part of its kernel.

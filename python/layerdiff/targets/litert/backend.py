@@ -143,6 +143,12 @@ class LiteRt(Backend, optimising=True, model_forms=[TFLITE]):
         wanted = {name: network.tensors[guide.taps[name]] for name in taps if name in guide.taps}
         known = {*values, *network.outputs.values()}
         values |= self._compute(values, [t for t in wanted.values() if t not in known])
+        for tensor, array in values.items():
+            if array.dtype != tensor.dtype:
+                raise InputError(
+                    f"{guide.name} says that '{tensor.name}' is {tensor.dtype}, but LiteRT computes "
+                    f"it as {array.dtype}; convert the model again"
+                )
         for port in guide.outputs:
             tensor = network.outputs[port.key]
             sink(port.name, port.from_file(values[tensor], tensor))
