@@ -27,7 +27,12 @@ MODELS = (
     *("hand_recrop", "palm_detection_full", "palm_detection_lite", "pose_detection"),
     *("pose_landmark_full", "selfie_segmentation", "selfie_segmentation_landscape"),
 )
-FOR_FAULTS = ("face_detection_short_range", "face_landmark", "hand_landmark_lite", "palm_detection_lite")
+FOR_FAULTS = (
+    "face_detection_short_range",
+    "face_landmark",
+    "hand_landmark_lite",
+    "palm_detection_lite",
+)
 TARGETS = ("litert", "litert:xnnpack", "litert:gpu")
 FORMS = ("shipped", "dynamic", "int8", "int16")
 RUNS = (("fp32", ""), ("fp32", "xnnpack"), ("fp16", "gpu"), ("int8", ""), ("int8", "xnnpack"))
@@ -117,7 +122,11 @@ def faults(downloads: Downloads, name: str, count: int, seed: int) -> Iterator[s
             found = f"{first.layer} {first.kind}" if first else result.verdict
             others = sum(finding.kind == "defect" for finding in result.findings) - is_right
             mark = "right" if is_right else "MISSED"
-            print(f"{mark} {name} {precision} {variant} {fault} at {layer}: {found} +{others}", file=sys.stderr, flush=True)
+            print(
+                f"{mark} {name} {precision} {variant} {fault} at {layer}: {found} +{others}",
+                file=sys.stderr,
+                flush=True,
+            )
             yield f"{precision}: {mark}"
             if others:
                 yield f"{precision}: another layer accused"

@@ -34,7 +34,7 @@ def packed(model: Any) -> bytes:
 
 def kind_of(model: Any, operator: Any) -> str:
     code = model.operatorCodes[operator.opcodeIndex]
-    return _KINDS[max(code.builtinCode, code.deprecatedBuiltinCode)]
+    return str(_KINDS[max(code.builtinCode, code.deprecatedBuiltinCode)])
 
 
 def type_of(dtype: Any) -> int:
@@ -59,7 +59,9 @@ class Net:
 
     def __init__(self, inside: Net | None = None) -> None:
         """With `inside`, it is a further graph of that one's file."""
-        self.model: Any = inside.model if inside else schema.ModelT(3, [], [], "", [schema.BufferT()])
+        self.model: Any = (
+            inside.model if inside else schema.ModelT(3, [], [], "", [schema.BufferT()])
+        )
         self.graph = schema.SubGraphT([], [], [], [], f"graph_{len(self.model.subgraphs)}")
         self.index = len(self.model.subgraphs)
         self.model.subgraphs.append(self.graph)

@@ -44,16 +44,17 @@ std::vector<Profile> make_profiles() {
       {"openvino",
        joined({any, optimised, {"int8_inputs", "flushed_subnormals", "fp16_sums", "no_float64"}})},
       {"xnnpack", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "scales_by_row"}})},
-      {"litert", joined({any, optimised, litert}), kLiteRt},
-      {"litert_xnnpack",
-       joined({any, optimised, litert, {"short_multiplier", "flushed_subnormals", "fp16_sums"}}), kLiteRt},
-      {"litert_gpu", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "false_tap"}})},
       {"htp",
        joined({any,
                optimised,
                {"flushed_subnormals", "fp16_sums", "symmetric_weights", "two_signed_bytes",
                 "whole_softmax_divisor", "extended_overflow"}}),
        kHtp, true},
+      {"litert", joined({any, optimised, litert}), kLiteRt},
+      {"litert_xnnpack",
+       joined({any, optimised, litert, {"short_multiplier", "flushed_subnormals", "fp16_sums"}}),
+       kLiteRt},
+      {"litert_gpu", joined({any, optimised, {"flushed_subnormals", "fp16_sums", "false_tap"}})},
   };
 }
 

@@ -58,7 +58,11 @@ class Draw:
         return self.number(0, 3)
 
     def window(self):
-        return {"padding": self.number(0, 1), "strideW": self.number(1, 3), "strideH": self.number(1, 3)}
+        return {
+            "padding": self.number(0, 1),
+            "strideW": self.number(1, 3),
+            "strideH": self.number(1, 3),
+        }
 
 
 def case(operands, options=None, results=(np.float32,)):
@@ -162,9 +166,14 @@ def transposed_convolution(d):
     strides = (window["strideH"], window["strideW"])
     is_same = window["padding"] == schema.Padding.SAME
     sizes = [
-        -(-(n if is_same else n - k + 1) // s) for n, k, s in zip(result, kernel, strides, strict=True)
+        -(-(n if is_same else n - k + 1) // s)
+        for n, k, s in zip(result, kernel, strides, strict=True)
     ]
-    operands = [[batch, *result, 3], d.floats([3, *kernel, channels]), d.given([batch, *sizes, channels])]
+    operands = [
+        [batch, *result, 3],
+        d.floats([3, *kernel, channels]),
+        d.given([batch, *sizes, channels]),
+    ]
     options = schema.TransposeConvOptionsT(**window, fusedActivationFunction=d.activation())
     return case(operands + [d.floats([3])] * d.flag(), options)
 
@@ -178,7 +187,9 @@ def pool(d):
 def resize(options):
     def make(d):
         grid = d.number(0, 2)
-        return case([d.given(d.image()), [d.number(1, 30), d.number(1, 30)]], options(grid == 1, grid == 2))
+        return case(
+            [d.given(d.image()), [d.number(1, 30), d.number(1, 30)]], options(grid == 1, grid == 2)
+        )
 
     return make
 
@@ -186,7 +197,9 @@ def resize(options):
 def blocks(options, to_space):
     def make(d):
         n = d.number(2, 3)
-        return case([d.given([1, 2, 3, 2 * n * n] if to_space else [2, 2 * n, 3 * n, 2])], options(n))
+        return case(
+            [d.given([1, 2, 3, 2 * n * n] if to_space else [2, 2 * n, 3 * n, 2])], options(n)
+        )
 
     return make
 
@@ -251,7 +264,7 @@ def strided_slice(d):
     shape = [n + 3 for n in d.shape(2)]
     count = len(shape)
     strides = [d.number(1, 2) * (1 if d.number(0, 2) else -1) for _ in shape]
-    ends = [(d.number(0, 1), d.number(-2, -1))[::s // abs(s)] for s in strides]
+    ends = [(d.number(0, 1), d.number(-2, -1))[:: s // abs(s)] for s in strides]
     begins, stops = [begin for begin, _ in ends], [end for _, end in ends]
     options = schema.StridedSliceOptionsT(d.number(0, 2**count - 1), d.number(0, 2**count - 1))
     special, place = d.number(0, 4), d.number(0, count - 1)
@@ -354,7 +367,9 @@ CASES = {
     "ATAN2": same_shapes(2),
     "BATCH_MATMUL": batch_matmul,
     "BATCH_TO_SPACE_ND": batch_to_space,
-    "BITWISE_XOR": lambda d: case([d.integers(s, -99, 99) for s in d.broadcast()], None, [np.int32]),
+    "BITWISE_XOR": lambda d: case(
+        [d.integers(s, -99, 99) for s in d.broadcast()], None, [np.int32]
+    ),
     "BROADCAST_TO": lambda d: case([d.given([3, 1]), [d.number(1, 3), 3, d.number(1, 4)]]),
     "CAST": cast,
     "CONCATENATION": concatenation,
@@ -380,7 +395,8 @@ CASES = {
     "L2_NORMALIZATION": lambda d: case([d.given()], schema.L2NormOptionsT()),
     "LEAKY_RELU": lambda d: case([d.given()], schema.LeakyReluOptionsT(d.random.random())),
     "LOCAL_RESPONSE_NORMALIZATION": lambda d: case(
-        [d.given(d.image())], schema.LocalResponseNormalizationOptionsT(d.number(1, 3), 2, 0.3, 0.75)
+        [d.given(d.image())],
+        schema.LocalResponseNormalizationOptionsT(d.number(1, 3), 2, 0.3, 0.75),
     ),
     "LOGICAL_NOT": lambda d: case([d.booleans(d.shape())], results=[bool]),
     "MIRROR_PAD": pad(mirrors=True),
@@ -390,7 +406,8 @@ CASES = {
         schema.OneHotOptionsT(d.number(-1, 2)),
     ),
     "PACK": with_axis(
-        lambda d, shape, axis: case([d.given(shape), d.given(shape)], schema.PackOptionsT(2, axis)), 1
+        lambda d, shape, axis: case([d.given(shape), d.given(shape)], schema.PackOptionsT(2, axis)),
+        1,
     ),
     "PAD": pad(),
     "PADV2": pad(has_value=True),
@@ -413,7 +430,9 @@ CASES = {
     "SPACE_TO_DEPTH": blocks(schema.SpaceToDepthOptionsT, to_space=False),
     "SPLIT": with_axis(split),
     "SPLIT_V": with_axis(split_by_sizes),
-    "SQUEEZE": lambda d: case([d.given([1, 3, 1, 2])], schema.SqueezeOptionsT([-2, 0][: d.number(0, 2)])),
+    "SQUEEZE": lambda d: case(
+        [d.given([1, 3, 1, 2])], schema.SqueezeOptionsT([-2, 0][: d.number(0, 2)])
+    ),
     "STRIDED_SLICE": strided_slice,
     "SUB": arithmetic(schema.SubOptionsT),
     "TILE": lambda d: case([d.given(d.shape(3, 3)), [d.number(1, 3) for _ in range(3)]]),

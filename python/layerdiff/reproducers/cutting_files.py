@@ -12,15 +12,31 @@ from ..contracts.model_file import FileModel
 from ..contracts.model_format import ModelRequest, OutsideEvaluator
 from ..contracts.raw_form import CHANNEL_LAST_RANK
 from ..models import registry as model_formats
+from ..models.onnx.editing import QUANTISERS
 from ..models.onnx.model import OnnxModel, require_onnx
 from .case import Case
+from .cutting import Cutter
 from .trying import completed
+
+_CHANGE_FORM = ("Transpose", *QUANTISERS)
 
 
 def cut_file(model: FileModel, inputs: Arrays, outputs: Sequence[str], weights: Arrays) -> Case:
     """Raises `InputError` if that is no valid model."""
     cut, given = model.cut(inputs, outputs, weights, {})
     return Case(_bare(require_onnx(cut, "repro").proto), None, given, {}, original=cut)
+
+
+def tensor_of_file(translation: Cutter, name: str) -> str:
+    """The file's own tensor of which `name` is a form, with another layout or encoding."""
+    forms = [name]
+    for form in forms:  # The list grows.
+        if translation.model.worth_tapping([form]):
+            return form
+        for node in filter(None, (translation.makers.get(form), *translation.readers[form])):
+            if node.op_type in _CHANGE_FORM:
+                forms += [x for x in (node.input[0], node.output[0]) if x not in forms]
+    raise InputError(f"the file has no tensor for '{name}'")
 
 
 def cut_conversion(

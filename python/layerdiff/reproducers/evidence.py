@@ -14,7 +14,7 @@ from ..common.files import readable, scratch_folder
 from ..contracts.backend import Arrays
 from ..contracts.dump import Readers
 from ..contracts.model_file import FileModel
-from ..driving import registry
+from ..driving import registry, trust
 from ..models.onnx.editing import from_core, producers
 from ..models.onnx.model import require_onnx
 from ..models.onnx.weights import Pack
@@ -26,7 +26,7 @@ from ..runs.setup import Setup
 from ..tensor_files.trace import Trace
 from .case import Case
 from .cutting import Cutter, counterpart
-from .cutting_files import cut_conversion, cut_file
+from .cutting_files import cut_conversion, cut_file, tensor_of_file
 from .cutting_steps import cut_steps, dequantised
 
 _MOST_FINDINGS_NAMED = 8
@@ -88,7 +88,8 @@ class Evidence:
         self._executed = require_onnx(setup.executed, "repro")
         self.has_quantisers_of_ours = setup.target.graph is not None
         """Whether the target ran a graph to which the core had added quantisers."""
-        if setup.target.graph:
+        runs_file = session.file is not None and trust.needs_own_form(session.target)
+        if setup.target.graph and not runs_file:
             held = from_core(setup.target.graph, self._executed, Pack(scratch_folder(stack)))
             self._executed = self._model.sibling(held)
         self._kernel = finding.get("kernel_layer")
@@ -130,7 +131,7 @@ class Evidence:
                 with suppress(
                     _core.InputError
                 ):  # The file has no such cut, but may have a wider one.
-                    yield self._cut_of_file(self._executed, cutter, given, outputs)
+                    yield self._cut_of_file(self._executed, cutter, target, given, outputs)
                 continue
             fixed = cutter.shapes_among(names)
             cut, other = cutter.cut(given, outputs, fixed), None
@@ -150,15 +151,16 @@ class Evidence:
             yield self._with_steps(case, cutter.seen - region, outputs) if self.has_steps else case
 
     def _cut_of_file(
-        self, file: FileModel, cutter: Cutter, given: Arrays, outputs: list[str]
+        self, file: FileModel, cutter: Cutter, target: Cutter, given: Arrays, outputs: list[str]
     ) -> Case:
-        if cutter.model is self._executed:
+        if cutter is target:
             return cut_file(file, given, outputs, {})
         source = Case(cutter.cut(given, outputs), None, given, {})
         anchors = self._seen.anchors()
-        inner = {name for name in given if name in anchors and name not in self._inputs}
-        seen = {name: self._seen.read(anchors[name], True) for name in inner}
-        return cut_conversion(source, file, anchors, {**given, **seen})
+        inner = [name for name in given if name not in self._inputs]
+        theirs = {n: tensor_of_file(target, anchors.get(n, n)) for n in (*inner, *outputs)}
+        seen = {name: self._seen.read(theirs[name], True) for name in inner}
+        return cut_conversion(source, file, theirs, {**given, **seen})
 
     @property
     def has_own_form(self) -> bool:

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "diagnosis/judge/judgement.h"
+#include "support/kernel.h"
 #include "support/targets.h"
 #include "tensor/layout.h"
 
@@ -17,31 +18,6 @@ namespace {
 const Format& half() { return format_named("fp16"); }
 double to_half(double x) { return half().round(x); }
 Formats in_half() { return {.storage = &half()}; }
-
-/// The whole graph as one layer.
-struct Kernel {
-  GraphPtr graph;
-  Tensor x;
-  Formats formats;
-  std::string profile;
-
-  [[nodiscard]] Judgement judged(const Tensor& actual) const {
-    const Interpreter interpreter;
-    const Replayer replayer(interpreter, *graph,
-                            Taps({{"x", x}}, {{0, recording_of({{"y", actual}})}}, {{"y", "y"}}),
-                            formats, profile_named(profile));
-    const Layer layer = layer_above(*graph, "y", {});
-    return judge_layer(replayer, layer, replayer.replay(layer, replayer.arithmetic), actual);
-  }
-};
-
-void expect_only_excused(const Kernel& kernel, std::string_view variant, const Tensor& legitimate,
-                         const Tensor& faulty, Status status = Status::ok) {
-  EXPECT_EQ(kernel.judged(legitimate).variant, variant);
-  EXPECT_EQ(kernel.judged(legitimate).status, status);
-  EXPECT_EQ(kernel.judged(faulty).variant, "");
-  EXPECT_EQ(kernel.judged(faulty).status, Status::defect);
-}
 
 TEST(Variants, HaveIdsOfTheirOwn) {
   std::set<std::string_view> ids;

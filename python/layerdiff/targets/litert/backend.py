@@ -113,8 +113,10 @@ class LiteRt(Backend, optimising=True, model_forms=[TFLITE]):
         on_cpu = {}
         if not shipped.runner.model.is_fully_accelerated():
             on_cpu = left_by_gpu(self._copy, shipped.log, self._float_format)
-        if kinds := {x.kind for x in network.preparing} & refusals(shipped.log).keys():
-            self._notes.append(f"the GPU left the {' and '.join(sorted(kinds))} of weights to the CPU")
+        if refused := {x.kind for x in network.preparing} & refusals(shipped.log).keys():
+            self._notes.append(
+                f"the GPU left the {' and '.join(sorted(refused))} of weights to the CPU"
+            )
         self.fallen_back = {operator.name: reason for operator, reason in on_cpu.items()}
         if not any(tensor.dynamic_axes for tensor in network.inputs.values()):
             maybe_there = (x for x in network.operators if on_cpu.get(x, UNSURE) == UNSURE)

@@ -260,7 +260,9 @@ std::optional<Fit> with_interpolation(const Attempt& attempt) {
   const std::string& input = attempt.layer.inputs[0];
   const auto shifted = [&](double codes) {
     Value x = replayer.input(attempt.layer, input, how.untracked());
-    const auto shift = [=](double q) { return std::clamp<double>(q + codes, INT16_MIN, INT16_MAX); };
+    const auto shift = [=](double q) {
+      return std::clamp<double>(q + codes, INT16_MIN, INT16_MAX);
+    };
     x.data = transform(x.data.type(), shift, x.data);
     return replayer.replay(attempt.layer, how.untracked(), {.values = {{input, x}}}).data;
   };

@@ -111,10 +111,12 @@ def _pool(op: str) -> Rule:
 def _nearest_sources(size: int, result: int, grid: str, number: Any) -> list[int]:
     """Computed with the type `number`."""
     if grid == "align_corners" and result > 1:
-        scale, before, after = number(size - 1) / number(result - 1), 0, 0.5
+        scale, before, after = number(size - 1) / number(result - 1), 0.0, 0.5
     else:
         scale, before, after = number(size) / number(result), 0.5 * (grid == "half_pixel"), 0
-    return [min(math.floor(float(number(i + before) * scale) + after), size - 1) for i in range(result)]
+    return [
+        min(math.floor(float(number(i + before) * scale) + after), size - 1) for i in range(result)
+    ]
 
 
 def _picked_in_float32(step: Step, grid: str) -> str | None:
@@ -125,7 +127,9 @@ def _picked_in_float32(step: Step, grid: str) -> str | None:
     sizes = list(zip(step.fixed_shape(0, _SPATIAL), step.integers(1), strict=True))
     if not all(0 < result <= _LONGEST_LISTED for _, result in sizes):
         return None
-    rounded, exact = ([_nearest_sources(*x, grid, n) for x in sizes] for n in (np.float32, Fraction))
+    rounded, exact = (
+        [_nearest_sources(*x, grid, n) for x in sizes] for n in (np.float32, Fraction)
+    )
     if rounded == exact:
         return None
     x = step.operand()
