@@ -6,6 +6,7 @@ import math
 from collections import Counter
 
 from . import task
+from .long_names import with_short_names
 from .next_step import next_step
 from .wording import (
     KINDS,
@@ -50,7 +51,7 @@ def context(result: Json) -> list[tuple[str, str]]:
     doubts = result["doubts"]
     if result["verdict"] == "inconclusive":
         doubts = doubts[1:]  # The first is the headline.
-    return [
+    lines = [
         *lines,
         *_worst_output(result),
         *([] if result.get("task") else _agreement(result)),
@@ -61,8 +62,9 @@ def context(result: Json) -> list[tuple[str, str]]:
         *_remarks_in_brief(result),
         *_at_most("doubt", doubts, _MOST_NOTES),
         *_at_most("note", result["notes"], _MOST_NOTES),
-        *([("next", step)] if (step := next_step(result, lead)) else []),
     ]
+    step = next_step(result, lead)
+    return with_short_names(lines) + ([("next", step)] if step else [])
 
 
 def _at_most(label: str, texts: list[str], most: int) -> list[tuple[str, str]]:

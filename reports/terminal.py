@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import IO
 
 from . import baseline, overview, wording
@@ -13,9 +12,6 @@ _NAME_WIDTH = 38
 _OUTPUT_LINES = 12
 TEXT_COLUMNS = 2  # The others hold numbers, and are aligned on the right.
 _ELLIPSIS = "..."
-_LONG_NAME = re.compile(r"\S{120,}")
-_PACKAGES = re.compile(r"(?<=/)(\w+\.)+(?=[A-Z]\w*_)")
-_KEPT_OF_LONG_NAME = 80
 _STYLES = {
     "bold green": "MATCH|BASELINE PASSED",
     "bold red": "DIVERGENT|BASELINE FAILED",
@@ -39,18 +35,7 @@ def render(result: Json) -> str:
         lines += ["  its last output:", *(f"    {line}" for line in last_output(result))]
     if result["layers"]:
         lines += ["", *aligned(ranked_rows(result), TEXT_COLUMNS)]
-    return "\n".join(printable(_readable(line)) for line in lines)
-
-
-def _readable(line: str) -> str:
-    """Some converters name a tensor by the full class of each module above it, which takes hundreds
-    of characters. The JSON and the report have the whole name, and so has a command to type."""
-    return line if line.startswith("  next: ") else _LONG_NAME.sub(_shortened, line)
-
-
-def _shortened(found: re.Match[str]) -> str:
-    name = _PACKAGES.sub("", found[0])
-    return found[0] if name == found[0] else _ELLIPSIS + name[-_KEPT_OF_LONG_NAME:]
+    return "\n".join(map(printable, lines))
 
 
 def last_output(result: Json) -> list[str]:
@@ -58,8 +43,7 @@ def last_output(result: Json) -> list[str]:
 
 
 def listing(headline: str, lines: list[tuple[str, str]]) -> str:
-    every = [headline, *(f"  {label}: {text}" for label, text in lines)]
-    return "\n".join(printable(_readable(line)) for line in every)
+    return "\n".join(map(printable, [headline, *(f"  {label}: {text}" for label, text in lines)]))
 
 
 def show(result: Json, stream: IO[str], closing: list[str]) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from . import wording
+from .long_names import with_short_names
 from .markdown import escaped
 from .wording import Json
 
@@ -48,7 +49,7 @@ def reproducer(manifest: Json) -> list[tuple[str, str]]:
         lines.append(("original values", f"in {wording.some(private, _MOST_NAMES)}"))
     else:
         lines.append(("original values", "only scalars, shapes and zero points"))
-    return lines + [("note", note) for note in manifest["notes"]]
+    return with_short_names(lines + [("note", note) for note in manifest["notes"]])
 
 
 def readme(manifest: Json, files: Collection[str], attachments: Mapping[str, str]) -> str:

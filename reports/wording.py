@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .long_names import shortened, with_short_names
+
 Json = dict[str, Any]
 
 KINDS = {
@@ -88,7 +90,7 @@ def headline(result: Json) -> str:
         op = f" ({first['op']})" if first["op"] else ""
         step = "" if first.get("step") is None else f", in step {first['step']}"
         opening = "first at" if first is result["findings"][0] else "first harm at"
-        return f"{opening} {first['layer']}{op}, layer {position} of {len(layers)}{step}"
+        return f"{opening} {shortened(first['layer'])}{op}, layer {position} of {len(layers)}{step}"
     ignored = [layer for layer in layers if layer["ignored"]]
     if result["verdict"] == "match":
         subject = counted(len(layers) - len(ignored), "layer")
@@ -164,7 +166,10 @@ def explanation(finding: Json) -> list[tuple[str, str]]:
     lines = fault(finding)
     if finding["impact"]:
         lines.append(("impact", f"its error alone {_effect(float(finding['impact']['sqnr_db']))}"))
-    return [*lines, *_remedy(finding)]
+    lines = with_short_names([*lines, *_remedy(finding)])
+    if shortened(finding["layer"]) != finding["layer"]:
+        lines.append(("full name", finding["layer"]))
+    return lines
 
 
 def _remedy(finding: Json) -> list[tuple[str, str]]:

@@ -41,7 +41,7 @@ class Child(Runner):
         tell: Callable[[str], None] = lambda _note: None,
     ) -> None:
         """`opening` is the first request to each new process. `tell` takes a note for the user,
-        which a backend describes under the key "note", or in a list under "notes"."""
+        which a backend describes under the key "note"."""
         self._tell = tell
         self.facts: dict[str, Any] = {}
         self._fallen_back: dict[str, str] = {}
@@ -70,9 +70,8 @@ class Child(Runner):
             raise _core.InputError(reply["refusal"])
         if "error" in reply:
             raise _core.TargetError(self._with_last_output(reply["error"]))
-        for note in (reply["facts"].pop("note", None), *reply["facts"].pop("notes", ())):
-            if note:
-                self._tell(note)
+        if note := reply["facts"].pop("note", None):
+            self._tell(note)
         self.facts.update(reply["facts"])
         self._fallen_back.update(reply["fallen_back"])
         self._withheld.update(reply["withheld"])

@@ -86,7 +86,7 @@ def make(
         "options": safe_options,
         "runtime": _runtime(spec, target, safe_options, facts) if spec else None,
         "settings": trier.settings.stored(),
-        "nodes": [node.name for node in case.executed.graph.node],
+        "nodes": _node_names(case),
         "values": {"before": before, "after": _size(case)},
         "private": reducing.private(case),
         "notes": notes,
@@ -124,6 +124,12 @@ def _narrowest_failing_cut(
                 notes.append("the layer alone does not fail, so the cut has some of its neighbours")
             return case
     return None
+
+
+def _node_names(case: Case) -> list[str]:
+    """Those of a file are its own operators, without the parts that their translation adds."""
+    names = [node.name for node in case.executed.graph.node]
+    return [name for name in names if "/#" not in name] if case.original else names
 
 
 def _size(case: Case) -> int:

@@ -126,6 +126,16 @@ def test_a_fault_that_taps_do_make_is_not_the_models(monkeypatch):
     assert ("false_tap" in variants(result)) != gpu_is_right(*sum_of_add(ships_add=True))
 
 
+def test_what_waits_for_weights_from_the_cpu_is_told_apart():
+    net, shape = Net(), [1, 4, 4, 8]
+    y = net.add("TANH", "first", [net.input("x", shape)], shape)
+    halves = net.add("DEQUANTIZE", "w", [floats(8, 1, 1, 8).astype(np.float16)], [8, 1, 1, 8])
+    y = net.add("CONV_2D", "conv", [y, halves, floats(8)], shape, schema.Conv2DOptionsT(0, 1, 1))
+    y = net.add("LOG_SOFTMAX", "refused", [net.add("TANH", "b", [y], shape)], shape)
+    left = on_gpu(net.finish(y), {"x": floats(*shape)}).to_dict()["coverage"]["fallen_back"]
+    assert set(left) == {"first", "refused"}
+
+
 def test_what_is_left_to_the_cpu_is_named():
     net, shape = Net(), [1, 4, 4, 8]
     y = net.input("x", shape)

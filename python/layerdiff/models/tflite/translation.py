@@ -28,6 +28,7 @@ _INCONSISTENT = (
     ArithmeticError,
     onnx.shape_inference.InferenceError,
 )
+_ANY_SIZE_UP_TO, _MOST_GROWTH = 1 << 22, 256  # Both chosen.
 _ONLY_PREPARE = {"Transpose", "Reshape", "Squeeze", "Unsqueeze", "Cast", "Shape", "Identity"}
 _QUANTISERS = {"QuantizeLinear", "DequantizeLinear"}
 
@@ -175,10 +176,8 @@ class Translation:
         shape = builder.extents(held)
         if shape is None or (None in shape and not self._is_dynamic):
             self._declare(tensor)
-        elif len(shape) > MOST_AXES or math.prod(n or 1 for n in shape) > MOST_ELEMENTS:
-            raise ValueError(f"its result would have the shape {list(shape)}")
-        elif any(extent is not None and extent < 0 for extent in shape):
-            raise ValueError("its result would have a negative size")
+        elif not _is_plausible([1 if n is None else n for n in shape], tensor):
+            raise ValueError(f"its result would be {list(shape)}, not {list(tensor.shape)}")
 
     def _rename(self, step: Step, name: str, new: str, first_node: int) -> None:
         if not self.builder.rename(name, new, first_node):
@@ -201,6 +200,14 @@ class Translation:
             self.builder.nodes.append(
                 helper.make_node(operator.label, inputs, outputs, operator.name, domain=TFLITE)
             )
+
+
+def _is_plausible(shape: list[int], tensor: Tensor) -> bool:
+    """The file's shapes may be out of date. But a damaged size can make a result so much larger
+    that computing it takes minutes."""
+    most = max(_ANY_SIZE_UP_TO, _MOST_GROWTH * math.prod(tensor.shape))
+    most = MOST_ELEMENTS if tensor.dynamic_axes or not tensor.shape else min(most, MOST_ELEMENTS)
+    return len(shape) <= MOST_AXES and min(shape, default=0) >= 0 and math.prod(shape) <= most
 
 
 def _name_principal(nodes: list[onnx.NodeProto], operator: Operator) -> None:

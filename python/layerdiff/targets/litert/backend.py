@@ -29,6 +29,8 @@ from .runners import GPU, XNNPACK, Compiled
 
 _UNRESOLVED = re.compile(r"unresolved custom op: (.+?)\.?$", re.MULTILINE)
 _NOT_A_MODEL = re.compile(r".*(not a valid Flatbuffer|invalidly specified|Invalid tensor index).*")
+_READABLE_TYPES = ("FLOAT32", "FLOAT16", "BFLOAT16", "INT8", "UINT8", "INT32", "INT64", "BOOL")
+"""Those that Python can read from the buffers of a CompiledModel."""
 _Values = dict[Tensor, NDArray[Any]]
 
 
@@ -57,8 +59,8 @@ class LiteRt(Backend, optimising=True, model_forms=[TFLITE]):
                 find_gpu()
                 variants += f" {GPU}"
             return {**self._facts, "variants": variants}
-        notes, self._notes = self._notes, []
-        return {**self._facts, "notes": notes}
+        note, self._notes = "; ".join(self._notes), []  # It is told once.
+        return {**self._facts, "note": note} if note else self._facts
 
     def prepare(self, model: Path) -> None:
         self._guide, self._content = Guide.beside(model), model.read_bytes()
@@ -73,6 +75,9 @@ class LiteRt(Backend, optimising=True, model_forms=[TFLITE]):
             if refusal := _NOT_A_MODEL.search(str(error)):
                 raise InputError(f"LiteRT finds {self._guide.name} damaged: {refusal[0]}") from None
             raise
+        if isinstance(self._load(()).runner, Compiled):
+            types = {name: network.tensors[i].type_name for name, i in self._guide.taps.items()}
+            self.withheld = [name for name, kind in types.items() if kind not in _READABLE_TYPES]
         # With dynamic-range weights, kernels on the CPU round their float operands to 8 bits.
         rounds_operands = self._variant != GPU and any(x.is_hybrid for x in network.operators)
         self.precision = "int8" if rounds_operands else "model"

@@ -58,7 +58,7 @@ def _likeness(operator: Operator) -> str:
     """Operators with the same likeness are refused together."""
     operands = [
         (operator.inputs.index(t), t.shape, t.type_name, t.values is None)
-        for t in (operator.operands)
+        for t in operator.operands
     ]
     settings = [t.values for t in operator.operands if not t.is_float and not t.encoding]
     options = vars(operator.options) if operator.options else None
@@ -96,7 +96,10 @@ def left_by_gpu(copy: Copy, log: str, precision: str) -> dict[Operator, str]:
                 answers[likeness] = _refusal_alone(copy.network, operator, precision)
             if (reason := answers[likeness]) is not None:
                 refused[operator] = f"the GPU left this {operator.label} to the CPU: {reason}"
-    on_gpu = set(_largest_stretch(operators, refused))
+    # What waits for weights that the CPU prepares can be cut off from the rest too.
+    preparing = [operator for operator in copy.network.preparing if operator.kind in kinds]
+    in_order = sorted([*operators, *preparing], key=lambda operator: operator.index)
+    on_gpu = set(_largest_stretch(in_order, {*refused, *preparing}))
     found = _REFUSALS.search(log)
     if not found or len(on_gpu) > int(found["count"] or 0):
         return {x: refused.get(x, UNSURE) for x in operators}
