@@ -35,6 +35,35 @@ TEST(LiteRt, QuantisesTheInputOfAHybridConvolution) {
   EXPECT_EQ(kernel.judged(with_steps(127)).status, Status::defect);
 }
 
+TEST(LiteRt, TakesTheZeroPointOf4BitWeightsOffInFloats) {
+  constexpr int64_t kDepth = 2048;
+  constexpr int64_t kUnits = 64;
+  constexpr float kZeroPoint = 7;
+  constexpr float kScale = 0.37F;
+  const Tensor x = mapped(noise({1, kDepth}, 1), [](double v) { return std::abs(v); });
+  const Tensor w = mapped(noise({kDepth, kUnits}, 2), [](double v) { return std::round(v / 4); });
+  const Kernel kernel{
+      graph_of({node("w", "DequantizeLinear", {"codes", "s"}), node("y", "MatMul", {"x", "w"})},
+               {{"codes", w.as(DType::int8)}, {"s", scalar(kScale)}}),
+      x,
+      {},
+      "litert"};
+  const auto step = static_cast<float>(largest_finite(x) / INT8_MAX);
+  std::vector<double> y;
+  for (int64_t unit = 0; unit < kUnits; ++unit) {
+    float products = 0;  // Both sums are whole numbers, and exact.
+    float codes = 0;
+    for (int64_t k = 0; k < kDepth; ++k) {
+      const float code = std::round(static_cast<float>(x.at(k)) / step);
+      products += code * (static_cast<float>(w.at(k * kUnits + unit)) + kZeroPoint);
+      codes += code;
+    }
+    y.push_back(products * step * kScale - codes * kZeroPoint * step * kScale);
+  }
+  const Tensor right = Tensor::of(DType::float32, {1, kUnits}, y);
+  expect_only_excused(kernel, "dynamic_codes", right, scaled(right, 1.001));
+}
+
 /// From each int8 code to codes with another step.
 Kernel requantiser(double multiplier, const char* profile) {
   std::vector<double> codes(2560);

@@ -10,6 +10,7 @@
 #include "diagnosis/judge/variants/variants.h"
 #include "graph/quantisers.h"
 #include "ops/integer_products.h"
+#include "tensor/blocks.h"
 
 namespace layerdiff {
 namespace {
@@ -84,6 +85,11 @@ struct Ranges {
 /// XNNPACK computes a 1x1 convolution as a matrix product, whose rows are pixels.
 constexpr std::array kRanges{Ranges{}, Ranges{.symmetric = true}, Ranges{.by_pixel = true}};
 
+/// The kernels for 4-bit and blockwise weights multiply codes that still have their zero point, and
+/// take that part off again in fp32. Over K products it reaches 255 K, so its rounding is like an
+/// error of 255 u sqrt(K) in each code. This covers K up to 2^16.
+constexpr double kErrorOfCode = 0x1p-8;
+
 /// A product's first operand as int8 codes hold it.
 Value in_dynamic_codes(const Call& c, const Value& x, const Ranges& ranges) {
   Ints axes{-1};
@@ -104,7 +110,8 @@ Value in_dynamic_codes(const Call& c, const Value& x, const Ranges& ranges) {
     high = c.op("Add", {c.op("Round", {c.op("Div", {low, step})}), number(UINT8_MAX)});
     codes = c.op("Min", {codes, high});
   }
-  return c.op("Mul", {codes, step});
+  const auto error = [](double /*code*/) { return kErrorOfCode; };
+  return c.op("Mul", {with_slack(codes, transform(DType::float64, error, codes.data)), step});
 }
 
 /// The products are opened in order, so that each rounds what those above it give.
