@@ -148,10 +148,23 @@ def run_reference_kernels(content: bytes, inputs: Sequence[Array]) -> list[Array
     return [interpreter.get_tensor(x["index"]) for x in interpreter.get_output_details()]
 
 
-def with_float_weights(content: bytes) -> bytes:
-    """Folds each DEQUANTIZE of fp16 weights, which the quantiser cannot see through."""
+def _densified(content: bytes, operator: Any) -> Array:
     model = unpacked(content)
     graph = model.subgraphs[0]
+    graph.operators, graph.inputs, graph.outputs = [operator], [], operator.outputs
+    model.signatureDefs = None
+    return run_reference_kernels(packed(model), [])[0]
+
+
+def with_float_weights(content: bytes) -> bytes:
+    """Folds what prepares fp16 and sparse weights, which the quantiser cannot see through."""
+    model = unpacked(content)
+    graph = model.subgraphs[0]
+    for operator in [x for x in graph.operators if kind_of(model, x) == "DENSIFY"]:
+        set_values(model, graph.tensors[operator.outputs[0]], _densified(content, operator))
+        graph.tensors[operator.inputs[0]].sparsity = None
+        graph.tensors[operator.inputs[0]].buffer = 0
+        graph.operators.remove(operator)
     for operator in [x for x in graph.operators if kind_of(model, x) == "DEQUANTIZE"]:
         values = values_of(model, graph.tensors[operator.inputs[0]])
         if values is not None and values.dtype == np.float16:

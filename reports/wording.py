@@ -132,6 +132,11 @@ def _certainty(cause: Json) -> str:
     return "unknown" if cause["id"] == "unknown" else "likely"
 
 
+def own_nodes(names: list[str]) -> list[str]:
+    """Leaves out the parts that a translation from another format adds, which the user never saw."""
+    return [name for name in names if "/#" not in name]
+
+
 def fault(finding: Json) -> list[tuple[str, str]]:
     """What is wrong and where, as labelled lines."""
     cause = finding["cause"]
@@ -142,9 +147,10 @@ def fault(finding: Json) -> list[tuple[str, str]]:
     if finding["kind"] != "threshold":
         lines.append((f"cause ({_certainty(cause)})", cause["text"]))
     # The nodes are listed unless each is the layer itself, or is named as a part of it.
-    if any(not f"{node}/".startswith(f"{finding['layer']}/") for node in finding["nodes"]):
+    nodes = own_nodes(finding["nodes"])
+    if any(not f"{node}/".startswith(f"{finding['layer']}/") for node in nodes):
         fused = ", only while they are fused" if finding["fused"] else ""
-        lines.append(("nodes", some(finding["nodes"], 9) + fused))
+        lines.append(("nodes", some(nodes, 9) + fused))
     if finding["passes"]:
         lines.append(("cured by disabling", ", ".join(finding["passes"])))
     if finding["where"]:

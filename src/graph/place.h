@@ -18,4 +18,8 @@ struct Place {
 
 Place place_of(const Graph& graph, const Layer& layer);
 
+/// A node of another format may take several of the reference's operators. One of them bears its
+/// name, and the others are called "NAME/#part". This gives the NAME of any of them.
+std::string name_of_whole(const std::string& node);
+
 }  // namespace layerdiff

@@ -222,6 +222,13 @@ def test_a_cause_names_each_untapped_node_that_it_fits(middle, gain_after, place
     assert cause.text == f"the result is scaled by 1.1, in {places}"
 
 
+def test_weights_that_never_arrive_are_not_a_gain():
+    x, w = np.random.default_rng(2).normal(0, 0.3, (2, 32, 32)).astype(np.float32)
+    model = build("g (float[32,32] x) => (float[32,32] y) { y = Gemm(x, w, b) }", w=w, b=w[0])
+    cause = cause_of(model, x, np.tile(w[0], (32, 1)))
+    assert (cause.id, cause.confirmed) == ("missing_operand", True)
+
+
 def test_a_cause_that_fits_one_untapped_node_names_it_alone():
     x, w = np.random.default_rng(2).normal(0, 0.3, (2, 32, 32)).astype(np.float32)
     model = build("g (float[32,32] x) => (float[32,32] y) { a = MatMul(x, w) y = Tanh(a) }", w=w)

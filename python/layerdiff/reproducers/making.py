@@ -16,6 +16,7 @@ from ..common.progress import Meter
 from ..contracts.target_spec import REFERENCE, TargetSpec
 from ..driving import describing, registry, trust
 from ..reports import ticket
+from ..reports.wording import own_nodes
 from ..runs import reproducer_folder
 from . import reducing, trying, writing
 from .case import Case
@@ -127,9 +128,8 @@ def _narrowest_failing_cut(
 
 
 def _node_names(case: Case) -> list[str]:
-    """Those of a file are its own operators, without the parts that their translation adds."""
     names = [node.name for node in case.executed.graph.node]
-    return [name for name in names if "/#" not in name] if case.original else names
+    return own_nodes(names) if case.original else names
 
 
 def _size(case: Case) -> int:

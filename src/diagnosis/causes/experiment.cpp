@@ -24,13 +24,21 @@ size_t used_output(const Graph& graph, const Layer& layer, const Node& node) {
   return used == node.outputs.end() ? 0 : used - node.outputs.begin();
 }
 
-std::string one_of(const Graph& graph, const std::set<size_t>& ids) {
-  constexpr size_t kMostNamed = 3;  // More would crowd the summary.
-  if (ids.size() > kMostNamed) {
-    return text("one of ", ids.size(), " other nodes, from ", graph.node(*ids.begin()).name, " to ",
-                graph.node(*ids.rbegin()).name);
+/// The nodes by the names that the user knows, without those that are parts of `own`.
+Names names_besides(const Graph& graph, const std::set<size_t>& ids, const Node& own) {
+  Names names;
+  for (const size_t id : ids) {
+    const std::string name = name_of_whole(graph.node(id).name);
+    if (name != name_of_whole(own.name) && std::ranges::count(names, name) == 0)
+      names.push_back(name);
   }
-  return list_of(ids, " or ", [&](size_t id) { return graph.node(id).name; });
+  return names;
+}
+
+std::string one_of(const Names& nodes) {
+  constexpr size_t kMostNamed = 3;  // More would crowd the summary.
+  if (nodes.size() <= kMostNamed) return list_of(nodes, " or ");
+  return text("one of ", nodes.size(), " other nodes, from ", nodes.front(), " to ", nodes.back());
 }
 
 }  // namespace
@@ -126,9 +134,9 @@ std::optional<Cause> Experiment::conclusion() const {
   constexpr const char* kAlternative = "; or, with the same result, ";
   if (!best_) return std::nullopt;
   Cause cause = *best_;
-  if (!other_sites_.empty())
-    cause.text +=
-        text(kAlternative, "a like fault in ", one_of(suspect.replayer.graph, other_sites_));
+  const Graph& graph = suspect.replayer.graph;
+  const Names others = names_besides(graph, other_sites_, graph.node(best_nodes_.front()));
+  if (!others.empty()) cause.text += text(kAlternative, "a like fault in ", one_of(others));
   if (!rival_.empty()) cause.text += kAlternative + rival_;
   return cause;
 }

@@ -107,7 +107,7 @@ Cause find_loss(const Suspect& suspect, const std::optional<Loss>& loss, const T
                                      "Log",     "Softplus", "Sin", "Cos",  "Softmax"};
   const Place place = place_of(replayer.graph, suspect.layer);
   // A model of another format has its own name for the operator, and helper nodes beside it.
-  const auto is_own = [](const std::string& node) { return node.find("/#") == std::string::npos; };
+  const auto is_own = [](const std::string& node) { return node == name_of_whole(node); };
   const bool is_alone = suspect.layer.nodes.size() == 1;
   if (kApproximated.contains(is_alone ? replayer.graph.node(suspect.layer.nodes[0]).op
                                       : place.op)) {

@@ -38,6 +38,12 @@ void suspect_bias(Site& site) {
                                        c[bias].type));
               });
   }
+  if (site.is({"Conv", "ConvTranspose", "Gemm"}) && inputs.size() > bias && inputs[bias]) {
+    site.test("missing_operand", "only the bias comes out, as if the weights or the input were 0",
+              [&](const Call& c) {
+                return site.run_with(c, 1, c.op("Mul", {c[1], c.constant(0, c[1])}));
+              });
+  }
   for (size_t i = 0; site.is({"Add"}) && i < 2; ++i) {
     const bool constant = site.is_constant(i);
     const std::string& name = site.node().inputs[i];

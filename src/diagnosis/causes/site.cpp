@@ -38,8 +38,10 @@ void Site::test(const std::string& id, const std::string& text, const Guess& gue
 }
 
 void Site::test(Cause cause, const Guess& guess) {
-  const bool several = place_of(suspect().replayer.graph, suspect().layer).nodes.size() > 1;
-  if (several) cause.text += ", in " + node().name;
+  const Names nodes = place_of(suspect().replayer.graph, suspect().layer).nodes;
+  const std::string name = name_of_whole(node().name);
+  const auto is_other = [&](const std::string& other) { return name_of_whole(other) != name; };
+  if (nodes.size() > 1 && std::ranges::any_of(nodes, is_other)) cause.text += ", in " + name;
   experiment_.test({id_}, cause, guess);
 }
 

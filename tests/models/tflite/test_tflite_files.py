@@ -116,6 +116,7 @@ def test_a_custom_operator_is_unchecked_and_the_rest_is_checked():
     result = check(content, "litert")
     assert result.verdict == "inconclusive"
     assert [status for _, _, status in layers(result)] == ["ok", "unchecked", "ok"]
+    assert "not checked: custom: the reference does not know Landmarks\n" in str(result)
     assert "custom (Landmarks is a custom operator)" in str(result)
     assert "LiteRT cannot run the file as it is" in str(result)
     assert faults(check(content, running(with_custom("COS")))) == [("y", "defect")]

@@ -50,6 +50,7 @@ def test_a_faulty_kernel(form, variant, fault, layer):
     content = FORMS[form]()
     result = check(content, running(with_fault(content, fault, layer), variant), INPUTS)
     assert faults(result) == [(layer, "defect")]
+    assert "/#" not in str(result)
 
 
 @on_both

@@ -48,6 +48,8 @@ def evaluate_node(
             results = evaluator.run(None, {name: x.copy() for name, x in feeds.items()})
             outputs = dict(zip(wanted, results, strict=True))
     except Exception as error:
+        if node.domain and isinstance(error, NotImplementedError):
+            raise Unsupported(f"the reference does not know {node.op_type}") from None
         lines = str(error).strip().splitlines()
         reason = lines[0] if lines else type(error).__name__
         raise Unsupported(
