@@ -149,4 +149,4 @@ def test_what_is_left_to_the_cpu_is_named():
     result = on_gpu(net.finish(y), {"x": floats(*shape)})
     left = result.to_dict()["coverage"]["fallen_back"]
     assert result.verdict == "inconclusive" and set(left) == {"first", "refused"}
-    assert "beta" in left["refused"] and "cuts it off" in left["first"]
+    assert "beta" in left["refused"] and left["first"].endswith("the GPU refuses: SOFTMAX")

@@ -13,7 +13,6 @@ from .loading import NotLoaded, load_with_log
 from .runners import GPU, XNNPACK, Interpreted
 
 UNSURE = "may have run on the CPU: LiteRT left some operators to it, and does not say which"
-_CUT_OFF = "ran on the CPU, since an operator that the GPU lacks cuts it off from the others"
 _REFUSALS = re.compile(
     r"not supported by GPU delegate:\n(.*?)\n(No|(?P<count>\d+)) operations will run on the GPU",
     re.DOTALL,
@@ -103,4 +102,5 @@ def left_by_gpu(copy: Copy, log: str, precision: str) -> dict[Operator, str]:
     found = _REFUSALS.search(log)
     if not found or len(on_gpu) > int(found["count"] or 0):
         return {x: refused.get(x, UNSURE) for x in operators}
-    return {x: refused.get(x, _CUT_OFF) for x in operators if x not in on_gpu}
+    cut_off = f"ran on the CPU, cut off from the rest by what the GPU refuses: {', '.join(kinds)}"
+    return {x: refused.get(x, cut_off) for x in operators if x not in on_gpu}
