@@ -102,7 +102,11 @@ def plant(content: bytes, picture: Array, random: np.random.Generator) -> tuple[
         for position in random.permutation(len(graph.operators)):
             if FAULTS[fault](model, graph.operators[position]):
                 faulty = tflite_models.packed(model)
-                right, wrong = (_layer_output(x, position, picture) for x in (content, faulty))
+                right = _layer_output(content, position, picture)
+                try:
+                    wrong = _layer_output(faulty, position, picture)
+                except RuntimeError:  # LiteRT refuses the changed operator.
+                    break
                 if np.linalg.norm(wrong - right) > LEAST_CHANGE * np.linalg.norm(right):
                     layer = graph.tensors[graph.operators[position].outputs[0]].name.decode()
                     return fault, layer, faulty

@@ -7,7 +7,10 @@ import pytest
 import layerdiff
 from networks import build, noise, tapped, weights
 
-PROFILES = ("unknown", "plain", "onnxruntime", "openvino", "xnnpack", "htp")
+PROFILES = (
+    *("unknown", "plain", "onnxruntime", "openvino", "xnnpack", "htp"),
+    *("litert", "litert_xnnpack", "litert_gpu"),
+)
 FLOATS = {"fp32": np.float32, "fp16": np.float16, "bf16": ml_dtypes.bfloat16}
 CODES = {"int8": np.int8, "uint8": np.uint8, "int16": np.int16, "uint16": np.uint16}
 SHAPE = (1, 8, 12, 32)

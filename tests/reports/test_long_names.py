@@ -1,7 +1,9 @@
 import layerdiff
 from networks import build, noise
 
-PATH = "Net/transformers.models.bert.modeling_bert.BertLayer_3/torch.nn.modules.linear.Linear_dense;"
+PATH = (
+    "Net/transformers.models.bert.modeling_bert.BertLayer_3/torch.nn.modules.linear.Linear_dense;"
+)
 
 
 def summary_with(name):
