@@ -44,7 +44,9 @@ SLOW_FILES = {
 def pytest_ignore_collect(collection_path, config):
     if config.option.markexpr == "not slow" and collection_path.name in SLOW_FILES:
         return True
-    if collection_path.name in ("litert", "tflite") and not importlib.util.find_spec("ai_edge_litert"):
+    if collection_path.name in ("litert", "tflite") and not importlib.util.find_spec(
+        "ai_edge_litert"
+    ):
         return True
     return None
 

@@ -16,8 +16,9 @@ import numpy as np
 import onnx
 import pytest
 
+import layerdiff
 import networks
-from paths import ROOT
+from paths import DATA, ROOT
 from qnn_files import Converted
 
 PAGES = (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
@@ -85,6 +86,19 @@ def executorch_files(folder):
         np.savez(folder / f"samples/{index}.npz", x=x.numpy())
 
 
+def litert_files(folder):
+    pytest.importorskip("ai_edge_litert")
+    from layerdiff.targets.litert.gpu_driver import find_gpu
+
+    try:
+        find_gpu()
+    except layerdiff.InputError:
+        pytest.skip("LiteRT finds no Vulkan driver")
+    case = DATA / "field_litert/gpu-pad-rank-3"
+    shutil.copyfile(case / "model.tflite", folder / "model.tflite")
+    shutil.copyfile(case / "inputs.npz", folder / "x.npz")
+
+
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_commands(page, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -97,6 +111,8 @@ def test_commands(page, cli, tmp_path, monkeypatch):
         executorch_files(tmp_path)
     if page.name == "saver.md":
         saver_files(tmp_path)
+    if page.name == "litert.md":
+        litert_files(tmp_path)
     for line in commands(page):
         done = subprocess.run(line, shell=True, cwd=tmp_path, capture_output=True, text=True)
         expected = re.search(r"# exits (\d)", line)
