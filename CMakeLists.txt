@@ -66,6 +66,18 @@ set(common_headers <algorithm> <array> <cmath> <functional> <map> <memory> <nume
                    <span> <sstream> <string> <variant> <vector>)
 target_precompile_headers(layerdiff PRIVATE ${common_headers})
 
+# The sanitised build spends its time on the standard library's templates, anew in each file. So it
+# compiles each folder as one file, in which the private names of its files must differ.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LAYERDIFF_SANITIZE} UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARGN})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+compile_by_folder(layerdiff ${sources})
+
 add_gemm(portable)
 if(NOT LAYERDIFF_SANITIZE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_gemm(avx2 -mavx2 -mfma)

@@ -1,11 +1,14 @@
 PYTHON ?= python3
 export ORT_DISABLE_TELEMETRY := 1
+# Otherwise each process of the tests would compile the runtimes' modules again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/dev
 CORES := $(shell getconf _NPROCESSORS_ONLN)
 CXX_FILES = $(shell find src comparators python tests examples -name '*.cpp' -o -name '*.h')
 INSTALL := .venv/bin/python -m pip install --quiet
-PYTEST := .venv/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+# Each core has a worker, so further threads would only spin.
+PYTEST := OMP_NUM_THREADS=1 .venv/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: setup demo quick test built-and-linted core-test lint-python lint format clean
 

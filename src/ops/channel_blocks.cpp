@@ -57,7 +57,7 @@ Values reorder_output(const Call& c) {
 }
 
 /// An input with fewer channels than a block is not blocked.
-Values conv(const Call& c) {
+Values blocked_conv(const Call& c) {
   const Value x = c[0].dim(1) < channel_block() ? c[0] : plain(c[0]);
   const Value residual = c.has(3) ? plain(c[3]) : Value();
   return {blocked(c.op("com.microsoft.FusedConv", {x, plain_weights(c[1]), c.optional(2), residual},
@@ -110,7 +110,7 @@ void add_channel_blocks(Registry& ops) {
   const std::string prefix = text(kBlockedDomain, ".");
   ops[prefix + "ReorderInput"] = reorder_input;
   ops[prefix + "ReorderOutput"] = reorder_output;
-  ops[prefix + "Conv"] = conv;
+  ops[prefix + "Conv"] = blocked_conv;
   ops[prefix + "Upsample"] = upsample;
   for (const char* op : {"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"})
     ops[prefix + op] = pool;

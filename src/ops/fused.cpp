@@ -85,7 +85,7 @@ Values quantised_embed_norm(const Call& c) {
 }
 
 /// Channel-last, with an optional SiLU.
-Values group_norm(const Call& c) {
+Values fused_group_norm(const Call& c) {
   const bool last = c.integer("channels_last", 1) != 0;
   const Value y =
       c.op("GroupNormalization", {last ? transposed(c[0], {0, 3, 1, 2}) : c[0], c[1], c[2]},
@@ -121,7 +121,7 @@ Values channel_last_conv(const Call& c) {
 }  // namespace
 
 void add_fused(Registry& ops) {
-  ops["com.microsoft.GroupNorm"] = group_norm;
+  ops["com.microsoft.GroupNorm"] = fused_group_norm;
   ops["com.microsoft.EmbedLayerNormalization"] = embed_norm;
   ops["com.microsoft.QEmbedLayerNormalization"] = quantised_embed_norm;
   ops["com.microsoft.SkipGroupNorm"] = skip_group_norm;

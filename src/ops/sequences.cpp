@@ -35,7 +35,7 @@ Values erase(const Call& c) {
   return {sequence_of(items)};
 }
 
-Values split(const Call& c) {
+Values split_to_sequence(const Call& c) {
   const int64_t axis = resolve_axis(c.integer("axis", 0), c[0].rank());
   const int64_t extent = c[0].dim(axis);
   Ints sizes = c.has(1) ? c[1].data.ints() : Ints{1};
@@ -78,7 +78,7 @@ void add_sequences(Registry& ops) {
   ops["SequenceLength"] = [](const Call& c) -> Values {
     return {reshaped(c.constant({std::ssize(items_of(c))}), {})};
   };
-  ops["SplitToSequence"] = split;
+  ops["SplitToSequence"] = split_to_sequence;
   ops["ConcatFromSequence"] = join;
   ops["OptionalGetElement"] = [](const Call& c) -> Values { return {c[0]}; };
   ops["OptionalHasElement"] = [](const Call& c) -> Values {

@@ -12,7 +12,6 @@ namespace {
 
 /// Of a row with a NaN. It agrees with no choice, not even with itself.
 constexpr int64_t kNoChoice = std::numeric_limits<int64_t>::min();
-constexpr int64_t kWithTokenAxis = 3;
 
 /// How many values make one choice. A whole number is a choice already.
 int64_t row_length(const Tensor& output) {

@@ -9,8 +9,6 @@
 namespace layerdiff {
 namespace {
 
-constexpr int64_t kWithTokenAxis = 3;
-
 /// As [items, tokens, features].
 Shape tokens_shape(const Tensor& output) {
   Shape shape = without_trailing_ones(output.shape());

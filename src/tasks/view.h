@@ -9,6 +9,9 @@
 
 namespace layerdiff {
 
+/// The rank of an output that has a batch, tokens, and scores or features for each token.
+inline constexpr int64_t kWithTokenAxis = 3;
+
 /// Red, green, blue and alpha.
 inline constexpr int64_t kMostChannels = 4;
 

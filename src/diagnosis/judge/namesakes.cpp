@@ -10,7 +10,7 @@
 namespace layerdiff {
 namespace {
 
-bool fails(const KernelCheck& kernel) { return kernel.judgement.status >= Status::unchecked; }
+bool is_in_doubt(const KernelCheck& kernel) { return kernel.judgement.status >= Status::unchecked; }
 
 /// The failing taps that a later layer can speak for. An output is what ships, so its name holds.
 Names doubted_taps(const Graph& graph, const LayerChecks& checks) {
@@ -20,7 +20,7 @@ Names doubted_taps(const Graph& graph, const LayerChecks& checks) {
   Names taps;
   for (const KernelCheck& kernel : checks.kernels) {
     const std::string& tap = kernel.layer.tensor;
-    if (fails(kernel) && read.contains(tap) && !graph.is_output(tap)) taps.push_back(tap);
+    if (is_in_doubt(kernel) && read.contains(tap) && !graph.is_output(tap)) taps.push_back(tap);
   }
   return taps;
 }
@@ -29,7 +29,7 @@ Names doubted_taps(const Graph& graph, const LayerChecks& checks) {
 NameSet inside_failures(const Graph& graph, const LayerChecks& checks) {
   NameSet tensors;
   for (const KernelCheck& kernel : checks.kernels) {
-    if (!fails(kernel)) continue;
+    if (!is_in_doubt(kernel)) continue;
     for (const size_t id : kernel.layer.nodes) {
       for (const std::string& name : graph.node(id).outputs) {
         if (!checks.target.kernels->taps.tensors().contains(name)) tensors.insert(name);
@@ -74,8 +74,8 @@ JudgedSample judge_by_values(const Job& job, const Sample& sample, const Aligned
     const NameSet needed = inside_failures(graph, renamed.checks);
     if (std::erase_if(holds, [&](const auto& tap) { return needed.contains(tap.first); }) > 0)
       continue;
-    if (std::ranges::count_if(renamed.checks.kernels, fails) <
-        std::ranges::count_if(named.checks.kernels, fails))
+    if (std::ranges::count_if(renamed.checks.kernels, is_in_doubt) <
+        std::ranges::count_if(named.checks.kernels, is_in_doubt))
       return renamed;
     break;
   }

@@ -70,7 +70,7 @@ int gravity(const Json& kind) {
   return -1;
 }
 
-bool is_open(const Json& layer) {
+bool is_left_open(const Json& layer) {
   const Json& status = layer.at("status");
   return (status == "unchecked" || status == "inherited") && layer.at("ignored") != true;
 }
@@ -218,7 +218,7 @@ class Comparing {
       note(text("the baseline's finding at ", words(old.at("layer")), " has no layer in this run"));
     } else if (layer == nullptr) {
       add("mended", old.at("layer"), old.at("tensor"), described(old));
-    } else if (!is_open(*layer) && layer->at("ignored") != true) {
+    } else if (!is_left_open(*layer) && layer->at("ignored") != true) {
       add("mended", layer->at("name"), layer->at("tensor"), described(old));
     }
   }
@@ -333,11 +333,11 @@ class Comparing {
     if (now_["doubts"].empty() && std::ranges::none_of(now_["outputs"], is_measured))
       add("doubts", nullptr, nullptr, "no output was compared");
     const Json& layers = now_["layers"];
-    const bool checks_some = !std::ranges::all_of(layers, is_open);
+    const bool checks_some = !std::ranges::all_of(layers, is_left_open);
     for (const Json& layer : layers) {
-      if (!is_open(layer)) continue;
+      if (!is_left_open(layer)) continue;
       const Json* old = across(before_, "layers", layer);
-      const bool is_known = checks_some && old != nullptr && is_open(*old) &&
+      const bool is_known = checks_some && old != nullptr && is_left_open(*old) &&
                             layer.at("nodes").size() <= old->at("nodes").size();
       add(is_known ? "known" : "doubts", layer.at("name"), layer.at("tensor"), "not checked");
     }

@@ -90,8 +90,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedState, settled, storage, encodings_unkno
 
 namespace {
 
-using Json = nlohmann::json;
-
 /// The sample of a finding in a briefing, which is not news when it comes back.
 constexpr int64_t kBriefed = -2;
 
@@ -100,30 +98,31 @@ constexpr int64_t kBriefed = -2;
 std::string to_bytes(const State& state) {
   const Precision& precision = state.precision;
   const Format* storage = precision.formats.storage;
-  const Json json = SavedState{.settled = precision.settled,
-                               .storage = std::string(storage != nullptr ? storage->name : ""),
-                               .encodings_unknown = precision.encodings_unknown,
-                               .unreadable = precision.unreadable,
-                               .precision = precision.name,
-                               .precision_source = precision.source,
-                               .budget = precision.budget,
-                               .worst_searched = state.worst_searched,
-                               .searched_sample = state.searched_sample,
-                               .result = state.result};
+  const nlohmann::json json =
+      SavedState{.settled = precision.settled,
+                 .storage = std::string(storage != nullptr ? storage->name : ""),
+                 .encodings_unknown = precision.encodings_unknown,
+                 .unreadable = precision.unreadable,
+                 .precision = precision.name,
+                 .precision_source = precision.source,
+                 .budget = precision.budget,
+                 .worst_searched = state.worst_searched,
+                 .searched_sample = state.searched_sample,
+                 .result = state.result};
   std::string bytes;
-  Json::to_cbor(json, bytes);
+  nlohmann::json::to_cbor(json, bytes);
   return bytes;
 }
 
 State state_from_bytes(const std::string& bytes) {
   try {
-    const auto saved = Json::from_cbor(bytes).get<SavedState>();
+    const auto saved = nlohmann::json::from_cbor(bytes).get<SavedState>();
     const Format* storage = saved.storage.empty() ? nullptr : &format_named(saved.storage);
     const Precision precision{saved.settled,   saved.precision,      saved.precision_source,
                               saved.budget,    {.storage = storage}, saved.encodings_unknown,
                               saved.unreadable};
     return {precision, saved.worst_searched, saved.searched_sample, saved.result};
-  } catch (const Json::exception& error) {
+  } catch (const nlohmann::json::exception& error) {
     throw InputError(text("a saved diagnosis is damaged: ", error.what()));
   }
 }
