@@ -22,6 +22,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
+find_package(hwy 1.0 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
@@ -47,7 +48,7 @@ target_compile_features(layerdiff PUBLIC cxx_std_20)
 target_include_directories(layerdiff PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}>" $<INSTALL_INTERFACE:include/layerdiff>)
 target_include_directories(layerdiff SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(layerdiff PRIVATE HDF5::HDF5 Threads::Threads
+target_link_libraries(layerdiff PRIVATE HDF5::HDF5 hwy::hwy Threads::Threads
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # One copy of the Eigen kernels for an instruction set. Always optimised, so that no inline
@@ -78,10 +79,19 @@ function(compile_by_folder target)
 endfunction()
 compile_by_folder(layerdiff ${sources})
 
+# Highway compiles each of these once for each instruction set. Those left out are rare, or have no
+# fixed width.
+set(simd_sources ${sources})
+list(FILTER simd_sources INCLUDE REGEX "_simd[.]cpp$")
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
 add_gemm(portable)
 if(NOT LAYERDIFF_SANITIZE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_gemm(avx2 -mavx2 -mfma)
-  target_compile_definitions(layerdiff PRIVATE LAYERDIFF_HAS_AVX2)
+  # GCC 12 warns of its own AVX-512 intrinsics.
+  add_gemm(avx512 -mavx512f -mavx512dq -mfma $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  target_compile_definitions(layerdiff PRIVATE LAYERDIFF_WIDE_PRODUCTS)
 endif()
 
 install(TARGETS layerdiff EXPORT layerdiffTargets ARCHIVE DESTINATION lib COMPONENT core)
@@ -103,7 +113,7 @@ if(LAYERDIFF_PYTHON)
     set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
     target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
     install(CODE "set(extension \"$<TARGET_FILE:_core>\")" COMPONENT python)
-    install(SCRIPT cmake/carry_hdf5.cmake COMPONENT python)
+    install(SCRIPT cmake/carry_libraries.cmake COMPONENT python)
   endif()
 endif()
 

@@ -3,62 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "comparators/sums_simd.h"
 #include "tensor/blocks.h"
 #include "tensor/format.h"
+#include "tensor/lanes.h"
 
 namespace layerdiff {
 namespace {
-
-struct Sums {
-  double reference_squares = 0;
-  double target_squares = 0;
-  double products = 0;
-  double error_squares = 0;
-  double error_sum = 0;
-  double largest_error = 0;
-  double different = 0;
-};
-
-/// Four lanes on every CPU, so that the sums have the same bits with and without AVX2.
-/// `n` is a multiple of four.
-template <class T>
-LAYERDIFF_VECTORISED Sums sum_block(const T* reference, const T* target, int64_t n) {
-  using Lanes = double __attribute__((vector_size(32)));
-  using Counts = int64_t __attribute__((vector_size(32)));
-  const Lanes zero{};
-  Lanes rr{};
-  Lanes tt{};
-  Lanes rt{};
-  Lanes ee{};
-  Lanes sum{};
-  Lanes largest{};
-  Counts different{};
-  for (int64_t i = 0; i < n; i += 4) {
-    __builtin_prefetch(reference + i + 512);
-    __builtin_prefetch(target + i + 512);
-    const Lanes r{reference[i], reference[i + 1], reference[i + 2], reference[i + 3]};
-    const Lanes t{target[i], target[i + 1], target[i + 2], target[i + 3]};
-    const auto error = reinterpret_cast<Lanes>(reinterpret_cast<Counts>(t - r) & INT64_MAX);
-    rr += r * r;
-    tt += t * t;
-    rt += r * t;
-    ee += error * error;
-    sum += error;
-    largest = error > largest ? error : largest;
-    different -= error > zero;
-  }
-  Sums sums;
-  for (int lane = 0; lane < 4; ++lane) {
-    sums.reference_squares += rr[lane];
-    sums.target_squares += tt[lane];
-    sums.products += rt[lane];
-    sums.error_squares += ee[lane];
-    sums.error_sum += sum[lane];
-    sums.largest_error = std::max<double>(sums.largest_error, largest[lane]);
-    sums.different += static_cast<double>(different[lane]);
-  }
-  return sums;
-}
 
 class Accumulator {
  public:
@@ -70,7 +21,7 @@ class Accumulator {
 
   void add_range(int64_t offset, int64_t count) {
     // Two float32 tensors are read where they lie, in longer runs.
-    constexpr int64_t kRun = 8 * kBlockSize;
+    constexpr int64_t kRun = 2 * kBlockSize;
     const bool direct = reference_.type() == DType::float32 && target_.type() == DType::float32;
     for (; direct && count >= kRun; offset += kRun, count -= kRun)
       add(reference_.data<float>() + offset, target_.data<float>() + offset, offset, kRun);
@@ -80,7 +31,7 @@ class Accumulator {
   void add_block(int64_t offset, int64_t count) {
     Block<> r = load(reference_, offset, count);
     Block<> t = load(target_, offset, count);
-    for (int64_t i = count; i % 4 != 0; ++i) r[i] = t[i] = 0;
+    for (int64_t i = count; i < in_whole_lanes(count); ++i) r[i] = t[i] = 0;
     add(r.data(), t.data(), offset, count);
   }
 
@@ -89,7 +40,7 @@ class Accumulator {
  private:
   template <class T>
   void add(const T* r, const T* t, int64_t offset, int64_t count) {
-    const Sums sums = sum_block(r, t, (count + 3) / 4 * 4);
+    const PairSums sums = sum_pairs(r, t, in_whole_lanes(count));
     total_.count += count;
     if (!trustworthy(sums)) {
       for (int64_t i = 0; i < count; ++i) add_element(offset + i, r[i], t[i]);
@@ -109,7 +60,7 @@ class Accumulator {
 
   /// False if the block has a NaN or an infinity, an integer that a double would round, or squares
   /// outside a double's range.
-  [[nodiscard]] bool trustworthy(const Sums& sums) const {
+  [[nodiscard]] bool trustworthy(const PairSums& sums) const {
     constexpr double kExactSquares = 0x1p104;  // A double holds every integer up to its root.
     // A double spans 1e-308 to 1e308. These leave room for the terms of a sum.
     constexpr double kLargestSquares = 1e300;
@@ -190,7 +141,7 @@ Statistics compare(const Tensor& reference, const Tensor& target) {
   total.shapes_differ = reference.shape() != target.shape();
   if (total.shapes_differ) return total;
 
-  constexpr int64_t kChunk = 128 * kBlockSize;
+  constexpr int64_t kChunk = 64 * kBlockSize;
   std::vector<Statistics> chunks((reference.size() + kChunk - 1) / kChunk);
   parallel_for(std::ssize(chunks), 8 * kChunk, [&](int64_t chunk) {
     Accumulator accumulator(reference, target);

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that the build lacks. Without apt, it names them.
 set -eu
-packages="g++ libeigen3-dev libhdf5-dev nlohmann-json3-dev libgtest-dev libxxhash-dev"
+packages="g++ libeigen3-dev libhdf5-dev libhwy-dev nlohmann-json3-dev libgtest-dev libxxhash-dev"
 if ! "${PYTHON:-python3}" -c 'import ensurepip, os, sysconfig, sys
 sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null; then
     packages="$packages python3-dev python3-venv"

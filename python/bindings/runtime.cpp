@@ -1,8 +1,8 @@
-#include "ops/gemm.h"
 #include "ops/registry.h"
 #include "runtime/quantise.h"
 #include "runtime/simulator.h"
 #include "tensor/parallel.h"
+#include "tensor/simd.h"
 #include "tensors.h"
 #include "tuning/promotion.h"
 #include "tuning/requantise.h"
@@ -58,7 +58,7 @@ const Format* format_or_null(const std::string& name) {
 }  // namespace
 
 void bind_runtime(py::module_& m) {
-  m.def("instruction_set", &instruction_set);
+  m.def("instruction_set", [] { return name_of(instruction_set()); });
   m.def("thread_count", &thread_count);
   m.def("operators", [] {
     Names names;

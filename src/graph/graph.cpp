@@ -26,6 +26,7 @@ void Graph::index() {
   }
   for (size_t id = 0; id < nodes_.size(); ++id) {
     const Node& node = nodes_[id];
+    domains_.insert(node.domain);
     const bool fixed = std::ranges::all_of(
         node.inputs, [&](const std::string& name) { return name.empty() || is_static(name); });
     for (const std::string& name : node.outputs) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <variant>
@@ -76,6 +77,9 @@ class Graph {
   [[nodiscard]] bool is_output(const std::string& tensor) const;
   /// True for constants and for what is computed from constants alone.
   [[nodiscard]] bool is_static(const std::string& tensor) const;
+  [[nodiscard]] bool uses_domain(const std::string& domain) const {
+    return domains_.contains(domain);
+  }
   /// Every tensor that a node produces, in execution order.
   [[nodiscard]] Names computed() const;
 
@@ -97,6 +101,7 @@ class Graph {
   std::vector<Node> nodes_;
   TensorMap constants_;
   std::unordered_map<std::string, Edge> edges_;
+  std::set<std::string> domains_;
 };
 
 using GraphPtr = std::shared_ptr<const Graph>;

@@ -98,6 +98,7 @@ bool is_blocked(const Graph& graph, const std::string& tensor) {
   static const std::set<std::string> kKeepsBlocks{
       "Add",  "Sum",         "Mul",       "Concat", "Relu",      "Sigmoid",
       "Tanh", "HardSigmoid", "HardSwish", "Gelu",   "QuickGelu", "Reshape"};
+  if (!graph.uses_domain(kBlockedDomain)) return false;
   for (auto id = graph.producer(tensor); id; id = graph.producer(graph.node(*id).inputs[0])) {
     const Node& node = graph.node(*id);
     if (node.domain == kBlockedDomain) return node.op != "ReorderOutput";

@@ -19,38 +19,6 @@ Shape with_spatial(int64_t batch, int64_t channels, const Shape& spatial) {
   return shape;
 }
 
-/// Neighbouring entries of a patch that read one row of the image, or padding if `source` is
-/// negative.
-struct Stretch {
-  int64_t source;
-  int64_t length;
-};
-
-std::vector<Stretch> stretches_of(const Ints& sources, int64_t stride) {
-  std::vector<Stretch> stretches;
-  for (size_t i = 0; i < sources.size(); ++i) {
-    const bool continues =
-        i > 0 && (sources[i - 1] < 0 ? sources[i] < 0 : sources[i] == sources[i - 1] + stride);
-    if (!continues) stretches.push_back({sources[i], 0});
-    ++stretches.back().length;
-  }
-  return stretches;
-}
-
-template <class T>
-void unfold(const std::vector<Stretch>& stretches, int64_t stride, const T* plane, T* patch) {
-  for (const auto [source, length] : stretches) {
-    if (source < 0) {
-      for (int64_t i = 0; i < length; ++i) patch[i] = 0;
-    } else if (stride == 1) {
-      std::copy_n(plane + source, length, patch);
-    } else {
-      for (int64_t i = 0; i < length; ++i) patch[i] = plane[source + i * stride];
-    }
-    patch += length;
-  }
-}
-
 template <class T>
 Tensor convolve(const Window& window, int64_t groups, const Tensor& x, const Tensor& w,
                 Summation summation) {
@@ -64,7 +32,9 @@ Tensor convolve(const Window& window, int64_t groups, const Tensor& x, const Ten
   const bool pointwise =
       places == 1 && window.output == window.input && std::ranges::max(window.pads) == 0;
   const int64_t across = (positions + kTile - 1) / kTile;
-  const int64_t width = across > 0 ? (positions + across - 1) / across : 1;
+  // Eigen is slow on columns that do not fill a vector.
+  constexpr int64_t kVector = 8;
+  const int64_t width = across > 0 ? ((positions - 1) / across / kVector + 1) * kVector : 1;
   // A small image is split by filters too, so that there is work for a second thread.
   const int64_t height =
       x.dim(0) * across < 4 ? std::clamp<int64_t>(filters / 2, 32, kTile) : kTile;
@@ -77,13 +47,12 @@ Tensor convolve(const Window& window, int64_t groups, const Tensor& x, const Ten
     const int64_t begin = task / down % across * width;
     const int64_t count = std::min(width, positions - begin);
     if (count <= 0) return;
-    const std::vector<Stretch> stretches =
-        stretches_of(pointwise ? Ints() : window.sources(begin, count), window.strides.back());
+    const Stretches stretches = pointwise ? Stretches() : window.stretches(begin, count);
     Tensor patches(x.type(), {channels, pointwise ? 0 : places * count});
     for (int64_t group = 0; group < groups; ++group) {
       const T* input = x.data<T>() + (image * groups + group) * channels * area;
       for (int64_t channel = 0; channel < channels && !pointwise; ++channel)
-        unfold(stretches, window.strides.back(), input + channel * area,
+        unfold(stretches, window.strides.back(), input + channel * area, T{0},
                patches.data<T>() + channel * places * count);
       multiply(
           Gemm<T>{std::min(height, filters - filter), count, depth,

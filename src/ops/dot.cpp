@@ -22,6 +22,8 @@ namespace {
 
 /// Winograd F(4,3) multiplies by constants up to 8 and mixes the elements of a tile.
 constexpr double kWinogradGrowth = 16;
+/// Stands for an infinite square, so that a sum of products of two stays finite.
+constexpr double kLargestSquare = 1e14;
 
 /// Squares are taken after dividing by this, so that they cannot overflow.
 double scale_of(const Value& x) { return std::max(largest_finite(x.data), 1e-150); }
@@ -33,9 +35,28 @@ Tensor squares(const Value& x, double scale, Function f) {
   const double inverse = 1 / scale;
   const auto bounded = [=](double value, double allowance) {
     const double square = f(value * inverse, allowance * inverse);
-    return square > least ? std::min(square, 1e14) : 0;
+    return square > least ? std::min(square, kLargestSquare) : 0;
   };
   return transform(x.data.type(), bounded, x.data, x.allowance);
+}
+
+/// The same for (x / scale)^2 alone. Weights are many, so float32 is not widened.
+Tensor squares(const Value& x, double scale) {
+  constexpr float kLeast = 1e-9;  // The root of the least square above.
+  const auto inverse = static_cast<float>(1 / scale);
+  if (x.data.type() != DType::float32 || !std::isnormal(inverse))
+    return squares({x.data}, scale, [](double v, double) { return v * v; });
+  Tensor result(DType::float32, x.shape());
+  for_blocks(result.size(), [&](int64_t offset, int64_t count) {
+    vectorised([=, from = x.data.data<float>() + offset, to = result.data<float>() + offset] {
+      for (int64_t i = 0; i < count; ++i) {
+        const float size = std::abs(from[i]) * inverse;
+        const float kept = size > kLeast ? size : 0;
+        to[i] = std::min(kept * kept, static_cast<float>(kLargestSquare));
+      }
+    });
+  });
+  return result;
 }
 
 /// Whether the allowance of `w` is no more than one rounding, so that it can ride along with `w`.
@@ -55,15 +76,17 @@ Tensor allowance(const Arithmetic& arithmetic, const Bilinear& map, const Value&
   const double x_scale = scale_of(x);
   const double w_scale = scale_of(w);
   const double per_u = 1 / u;
-  const double ride = only_rounded(w) ? per_u : 0;
+  const double per_own = 1 / own;
+  const auto with_ride = [=](double v, double a) { return std::max(v * v, a * per_u * a * per_u); };
   const Tensor variance = map.apply(
-      squares(x, x_scale, [=](double v, double a) { return v * v + a * per_u * a * per_u / own; }),
-      squares(w, w_scale, [=](double v, double a) { return std::max(v * v, a * ride * a * ride); }),
+      squares(x, x_scale,
+              [=](double v, double a) { return v * v + a * per_u * a * per_u * per_own; }),
+      w.allowance && only_rounded(w) ? squares(w, w_scale, with_ride) : squares(w, w_scale),
       Summation::blocked);
   const Tensor from_w =
       only_rounded(w)
           ? Tensor()
-          : map.apply(squares(x, x_scale, [](double v, double) { return v * v; }),
+          : map.apply(squares(x, x_scale),
                       squares(w, w_scale, [=](double, double a) { return a * per_u * a * per_u; }),
                       Summation::blocked);
 
@@ -88,14 +111,20 @@ Tensor allowance(const Arithmetic& arithmetic, const Bilinear& map, const Value&
 }
 
 void add_in_place(Tensor& y, const Tensor& bias) {
-  const BroadcastReader reader(bias, y.shape());
+  const BroadcastReader reader(bias.as(y.type()), y.shape());
   for_blocks(y.size(), [&](int64_t offset, int64_t count) {
+    const auto add = [count]<class T>(T* out, const T* b) {
+      vectorised([=] {
+        for (int64_t i = 0; i < count; ++i) out[i] += b[i];
+      });
+    };
+    if (y.type() == DType::float32) {
+      Block<float> scratch;
+      return add(y.data<float>() + offset, reader.floats(offset, first(scratch, count)));
+    }
     Block<> b;
     reader.read(offset, first(b, count));
-    const auto add = [&]<class T>(T* out) LAYERDIFF_VECTORISED {
-      for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(out[i] + b[i]);
-    };
-    y.type() == DType::float32 ? add(y.data<float>() + offset) : add(y.data<double>() + offset);
+    add(y.data<double>() + offset, b.data());
   });
 }
 

@@ -45,43 +45,68 @@ std::vector<Uncertain::Probe> probes_for(const Value& x, Accuracy::Kind kind) {
   return {{1, 1}, {-1, 1}};
 }
 
-LAYERDIFF_VECTORISED void add_propagated(const Kernel& kernel, const Uncertain& uncertain,
-                                         const Operands<double>& x, const Block<>& y,
-                                         int64_t offset, int64_t count, Block<>& variance) {
+void add_propagated(const Kernel& kernel, const Uncertain& uncertain, const Operands<double>& x,
+                    const Block<>& y, int64_t offset, int64_t count, Block<>& variance) {
   Block<> a;
   Block<> moved;
   Block<> probed;
-  Block<> largest{};
+  Block<> largest;
   uncertain.allowance.read(offset, first(a, count));
   auto pointers = x.pointers;
   pointers[uncertain.input] = moved.data();
-  for (const auto [distance, weight] : uncertain.probes) {
-    for (int64_t i = 0; i < count; ++i) moved[i] = x.blocks[uncertain.input][i] + distance * a[i];
+  std::ranges::fill(first(largest, count), 0);
+  for (const Uncertain::Probe& probe : uncertain.probes) {
+    map_run([distance = probe.distance](double value, double by) { return value + distance * by; },
+            count, moved.data(), x.pointers[uncertain.input], a.data());
     kernel.real(pointers.data(), probed.data(), count);
     // A probe outside the function's domain gives NaN, which max() passes over.
-    for (int64_t i = 0; i < count; ++i) {
-      largest[i] = std::max(largest[i], weight * std::abs(probed[i] - y[i]));
-    }
+    vectorised([&, count, weight = probe.weight] {
+      for (int64_t i = 0; i < count; ++i)
+        largest[i] = std::max(largest[i], weight * std::abs(probed[i] - y[i]));
+    });
   }
-  for (int64_t i = 0; i < count; ++i) variance[i] += largest[i] * largest[i];
+  vectorised([&, count] {
+    for (int64_t i = 0; i < count; ++i) variance[i] += largest[i] * largest[i];
+  });
 }
 
-/// Adds the operator's own rounding, and turns variances into allowances.
-LAYERDIFF_VECTORISED void finish(const Accuracy accuracy, const Format format,
-                                 const Rounding rounding, const Block<>& x, const Block<>& y,
-                                 int64_t count, Block<>& out) {
+/// The allowances: the operator's own rounding, and the variances that its inputs bring.
+Block<> allowances_of(const Accuracy& accuracy, const Format& format, const Rounding& rounding,
+                      const Block<>& x, const Block<>& y, const Block<>& variances, int64_t count) {
   const double rounds = accuracy.relative > 0 ? 1 : 0;
-  const bool may_be_exact = accuracy.exact_if_possible;
-  for (int64_t i = 0; i < count; ++i) {
-    const double size = std::abs(y[i]);
-    const double of_input = accuracy.of_input * std::min(std::abs(x[i]), format.largest);
+  const auto rounded = [=](double operand, double value, double variance) {
+    const double size = std::abs(value);
+    const double of_input = accuracy.of_input * std::min(std::abs(operand), format.largest);
     const double own = rounds * rounding.floor(size) +
                        format.unit * (accuracy.relative * size + accuracy.absolute + of_input);
-    const double a = std::sqrt(out[i] + own * own);
-    const double needed = out[i] == 0 ? (size >= rounding.underflow ? 0 : size) : a;
-    const double result = may_be_exact ? (format.round(y[i]) == y[i] ? needed : a) : a;
-    out[i] = size < kInfinity ? result : 0;
-  }
+    return size < kInfinity ? std::sqrt(variance + own * own) : 0;
+  };
+  Block<> out;
+  map_run(rounded, count, out.data(), x.data(), y.data(), variances.data());
+  if (!accuracy.exact_if_possible) return out;
+
+  const double holds_all = format.type == DType::float64 ? kInfinity : 0;
+  vectorised([=, values = y.data(), inherited = variances.data(), a = out.data()] {
+    for (int64_t i = 0; i < count; ++i) {
+      const double size = std::abs(values[i]);
+      const double if_exact = size >= rounding.underflow ? 0 : size;
+      const double if_held = inherited[i] == 0 ? if_exact : a[i];
+      const double otherwise = size < holds_all ? if_held : a[i];
+      a[i] = format.round_narrow(size) == size ? if_held : otherwise;
+    }
+  });
+  return out;
+}
+
+/// Without allowances, on float32 tensors.
+void apply_single(const Kernel& kernel, const std::vector<BroadcastReader>& readers, Tensor& y) {
+  for_blocks(y.size(), [&](int64_t offset, int64_t count) {
+    std::array<Block<float>, kMostInputs> scratch;
+    std::array<const float*, kMostInputs> x{};
+    for (size_t k = 0; k < readers.size(); ++k)
+      x[k] = readers[k].floats(offset, first(scratch[k], count));
+    kernel.single(x.data(), y.data<float>() + offset, count);
+  });
 }
 
 }  // namespace
@@ -109,6 +134,12 @@ Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& ke
     result.allowance = Tensor(is_float(result.type) ? result.data.type() : DType::float32, shape);
   }
   if (accuracy.kind == Accuracy::Kind::jumps) result.reach = 1;
+  const auto is_single = [](const Value& x) { return x.data.type() == DType::float32; };
+  if (kernel.single && !result.allowance && is_single(result) &&
+      std::ranges::all_of(inputs, is_single)) {
+    apply_single(kernel, readers, result.data);
+    return result;
+  }
   const Format& format = arithmetic.formats.of(result.type);
   const Rounding rounding = arithmetic.rounding(result.type);
   const auto& exact = inputs.front().type == DType::uint64 ? kernel.unsigned64 : kernel.integer;
@@ -125,11 +156,15 @@ Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& ke
     kernel.real(x.pointers.data(), y.data(), count);
     if (!integers) result.data.write(offset, first(y, count));
     if (!result.allowance) return;
-    Block<> a{};
-    for (const Uncertain& input : uncertain) add_propagated(kernel, input, x, y, offset, count, a);
-    finish(own, format, rounding, x.blocks[0], y, count, a);
+    Block<> variances;
+    std::ranges::fill(first(variances, count), 0);
+    for (const Uncertain& input : uncertain)
+      add_propagated(kernel, input, x, y, offset, count, variances);
+    Block<> a = allowances_of(own, format, rounding, x.blocks[0], y, variances, count);
     if (!is_float(result.type)) {
-      for (int64_t i = 0; i < count; ++i) a[i] = std::ceil(a[i]);
+      vectorised([&, count] {
+        for (int64_t i = 0; i < count; ++i) a[i] = std::ceil(a[i]);
+      });
     }
     result.allowance.write(offset, first(a, count));
   });

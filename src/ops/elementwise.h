@@ -44,35 +44,40 @@ struct Kernel {
   BlockFunction<double> real;
   BlockFunction<int64_t> integer;     ///< Empty if integers go through `real`.
   BlockFunction<int64_t> unsigned64;  ///< The same bits, read as uint64.
+  BlockFunction<float> single;        ///< The same values as `real`, rounded. It may be empty.
 };
 
 /// Takes up to three inputs. The result has the first one's type unless `type` is given.
 Value apply(const Arithmetic& arithmetic, const Values& inputs, const Kernel& kernel,
             const Accuracy& accuracy, std::optional<DType> type = {});
 
-template <class Stored, class As, size_t... kIndex, class Function>
-BlockFunction<Stored> over_blocks(Function f, std::index_sequence<kIndex...> /*indices*/) {
-  return [f](const Stored* const* x, Stored* __restrict y, int64_t count) LAYERDIFF_VECTORISED {
+template <class T, size_t... kIndex, class Function>
+BlockFunction<T> over_reals(Function f, std::index_sequence<kIndex...> /*indices*/) {
+  return [f](const T* const* x, T* y, int64_t count) { map_run(f, count, y, x[kIndex]...); };
+}
+
+/// They are passed as __int128, in which nothing overflows, and the result wraps to their type.
+template <class As, size_t... kIndex, class Function>
+BlockFunction<int64_t> over_integers(Function f, std::index_sequence<kIndex...> /*indices*/) {
+  return [f](const int64_t* const* x, int64_t* y, int64_t count) {
     for (int64_t i = 0; i < count; ++i)
-      y[i] = static_cast<Stored>(f(static_cast<As>(x[kIndex][i])...));
+      y[i] = static_cast<int64_t>(f(__int128{static_cast<As>(x[kIndex][i])}...));
   };
 }
 
 /// A kernel of `kArity` doubles.
 template <size_t kArity, class Function>
 Kernel real_kernel(Function f) {
-  return {over_blocks<double, double>(f, std::make_index_sequence<kArity>()), {}, {}};
+  return {over_reals<double>(f, std::make_index_sequence<kArity>())};
 }
 
-/// A kernel that is exact on integers too. They are passed as __int128, in which nothing overflows,
-/// and the result wraps to their type.
+/// A kernel that is exact on integers too. These are so cheap that converting would take longer, so
+/// they also read float32 where it lies.
 template <size_t kArity, class Function>
 Kernel numeric_kernel(Function f) {
   constexpr auto kIndices = std::make_index_sequence<kArity>();
-  const auto widened = [f](auto... x) { return f(__int128{x}...); };
-  return {over_blocks<double, double>(f, kIndices),
-          over_blocks<int64_t, int64_t>(widened, kIndices),
-          over_blocks<int64_t, uint64_t>(widened, kIndices)};
+  return {over_reals<double>(f, kIndices), over_integers<int64_t>(f, kIndices),
+          over_integers<uint64_t>(f, kIndices), over_reals<float>(f, kIndices)};
 }
 
 /// An operator that applies a kernel to exactly `arity` inputs.

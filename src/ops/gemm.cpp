@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
-#include <string_view>
 
-#include "tensor/blocks.h"
+#include "tensor/simd.h"
 
 namespace layerdiff {
 namespace {
@@ -19,23 +17,16 @@ inline float round_to_half(float x) {
 }
 
 template <class T>
-LAYERDIFF_VECTORISED void add_rounded(T a, const T* __restrict b, T* __restrict c, int64_t count,
-                                      bool half) {
-  for (int64_t j = 0; j < count; ++j) {
-    const auto sum = static_cast<float>(c[j] + a * b[j]);
-    c[j] = half ? round_to_half(sum) : sum;
-  }
+void add_rounded(T a, const T* b, T* c, int64_t count, bool half) {
+  vectorised([=] {
+    for (int64_t j = 0; j < count; ++j) {
+      const auto sum = static_cast<float>(c[j] + a * b[j]);
+      c[j] = half ? round_to_half(sum) : sum;
+    }
+  });
 }
 
 }  // namespace
-
-const char* instruction_set() {
-#ifdef LAYERDIFF_HAS_AVX2
-  static const bool refused = std::getenv("LAYERDIFF_PORTABLE") != nullptr;
-  if (!refused && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "avx2";
-#endif
-  return "portable";
-}
 
 template <class T>
 void multiply(const Gemm<T>& g, Summation summation) {
@@ -50,8 +41,9 @@ void multiply(const Gemm<T>& g, Summation summation) {
     }
     return;
   }
-#ifdef LAYERDIFF_HAS_AVX2
-  if (std::string_view(instruction_set()) == "avx2") return avx2::multiply(g);
+#ifdef LAYERDIFF_WIDE_PRODUCTS
+  if (instruction_set() == InstructionSet::avx512) return avx512::multiply(g);
+  if (instruction_set() == InstructionSet::avx2) return avx2::multiply(g);
 #endif
   portable::multiply(g);
 }

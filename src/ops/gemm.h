@@ -30,9 +30,10 @@ namespace avx2 {
 template <class T>
 void multiply(const Gemm<T>& g);
 }
-
-/// "avx2" or "portable": the kernels that this CPU gets.
-const char* instruction_set();
+namespace avx512 {
+template <class T>
+void multiply(const Gemm<T>& g);
+}
 
 template <class T>
 void multiply(const Gemm<T>& g, Summation summation);

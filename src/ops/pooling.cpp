@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "ops/movement.h"
@@ -6,18 +8,23 @@
 #include "ops/window.h"
 #include "tensor/layout.h"
 #include "tensor/parallel.h"
+#include "tensor/simd.h"
 
 namespace layerdiff {
 namespace {
+
+Shape pooled_shape(const Value& x, const Window& window) {
+  Shape shape{x.dim(0), x.dim(1)};
+  shape.insert(shape.end(), window.output.begin(), window.output.end());
+  return shape;
+}
 
 /// `fold(row, padding)` sees the elements inside one window and how many of its places are padding.
 template <class Fold>
 Value pool(const Call& c, Fold fold) {
   const Value& x = c[0];
   const Window window = window_of(c.node, x.shape(), c.node.get<Ints>("kernel_shape"));
-  Shape shape{x.dim(0), x.dim(1)};
-  shape.insert(shape.end(), window.output.begin(), window.output.end());
-  Value result = result_like(c.arithmetic, x, shape);
+  Value result = result_like(c.arithmetic, x, pooled_shape(x, window));
   const int64_t area = count_of(window.input);
   const int64_t positions = count_of(window.output);
   const Ints sources = window.sources(0, positions);
@@ -89,8 +96,35 @@ Ints spatial_axes(const Call& c) {
   return {axes.begin() + 2, axes.end()};
 }
 
+/// The values of MaxPool on float32, a whole channel at a time.
+Value maxima(const Call& c) {
+  constexpr float kLowest = -std::numeric_limits<float>::infinity();
+  const Value& x = c[0];
+  const Window window = window_of(c.node, x.shape(), c.node.get<Ints>("kernel_shape"));
+  Value y = result_like(c.arithmetic, x, pooled_shape(x, window));
+  const int64_t positions = count_of(window.output);
+  const int64_t entries = count_of(window.kernel) * positions;
+  const Stretches stretches = window.stretches(0, positions);
+  parallel_for(x.dim(0) * x.dim(1), 4 * entries, [&](int64_t channel) {
+    Tensor patches(DType::float32, {entries});
+    unfold(stretches, window.strides.back(),
+           x.data.data<float>() + channel * count_of(window.input), kLowest, patches.data<float>());
+    float* best = y.data.data<float>() + channel * positions;
+    std::fill_n(best, positions, kLowest);
+    for (int64_t start = 0; start < entries; start += positions) {
+      vectorised([=, next = patches.data<float>() + start] {
+        for (int64_t p = 0; p < positions; ++p)
+          best[p] = std::isnan(next[p]) ? next[p] : std::max(best[p], next[p]);
+      });
+    }
+  });
+  return y;
+}
+
 Values max_pool(const Call& c) {
-  Value y = pool(c, [](const Row& row, int64_t) { return RowRules::extreme(row); });
+  Value y = !c.arithmetic.track && c[0].data.type() == DType::float32
+                ? maxima(c)
+                : pool(c, [](const Row& row, int64_t) { return RowRules::extreme(row); });
   if (c[0].step && !is_float(y.type))
     y.step = expanded(Tensor::scalar(DType::float32, 1), y.shape());
   return {y, c.node.outputs.size() > 1 && !c.node.outputs[1].empty() ? places_of_maxima(c, y)

@@ -46,9 +46,11 @@ Values quantize(const Call& c) {
   Value x = c[0];
   if (x.reach == 0) x.allowance = {};
   const DType type = is_float(x.type) ? x.type : DType::float32;
-  Value quotient =
-      apply(c.arithmetic, {x, e.scale}, real_kernel<2>([](double a, double b) { return a / b; }),
-            {.relative = 1, .exact_if_possible = true}, type);
+  Value quotient{.type = type};
+  if (c.arithmetic.track) {
+    quotient = apply(c.arithmetic, {x, e.scale},
+                     real_kernel<2>([](double a, double b) { return a / b; }), kRounded, type);
+  }
   quotient.data = apply({}, {x, e.scale}, real_kernel<2>(divide), {}, DType::float32).data;
   if (c.arithmetic.emulation.quantisers != Quantisers::real) return {idealised(c, e, quotient)};
   if (const Requantisation slack = c.arithmetic.tolerances.requantisation;

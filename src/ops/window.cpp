@@ -31,6 +31,41 @@ Ints Window::sources(int64_t begin, int64_t count) const {
   return table;
 }
 
+Stretches Window::stretches(int64_t begin, int64_t count) const {
+  const int64_t last = std::ssize(input) - 1;
+  const int64_t stride = strides[last];
+  Stretches found;
+  const auto add = [&](int64_t source, int64_t length) {
+    if (length > 0) found.push_back({source, length});
+  };
+  for (int64_t k = 0; k < count_of(kernel); ++k) {
+    const Ints place = unravel(k, kernel);
+    for (int64_t p = begin; p < begin + count;) {
+      const Ints position = unravel(p, output);
+      const int64_t length = std::min(output[last] - position[last], begin + count - p);
+      p += length;
+      const auto read_at = [&](int64_t d) {
+        return position[d] * strides[d] - pads[d] + place[d] * dilations[d];
+      };
+      int64_t row = 0;
+      bool has_row = true;
+      for (int64_t d = 0; d < last && has_row; ++d) {
+        has_row = 0 <= read_at(d) && read_at(d) < input[d];
+        row = row * input[d] + read_at(d);
+      }
+      const auto how_many_before = [&](int64_t column) {
+        return std::clamp<int64_t>((column - read_at(last) + stride - 1) / stride, 0, length);
+      };
+      const int64_t from = has_row ? how_many_before(0) : length;
+      const int64_t to = has_row ? how_many_before(input[last]) : length;
+      add(kPadding, from);
+      if (to > from) add(row * input[last] + read_at(last) + from * stride, to - from);
+      add(kPadding, length - to);
+    }
+  }
+  return found;
+}
+
 Window window_attributes(const Node& node, const Shape& x, const Shape& kernel) {
   const size_t rank = kernel.size();
   require(rank > 0 && x.size() == rank + 2, "a kernel of shape ", show(kernel),

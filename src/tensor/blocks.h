@@ -1,5 +1,5 @@
-// Loops over elements work on cache-sized blocks of doubles, whatever the tensors' own types.
-// That keeps each loop short, vectorisable and compiled once.
+// Loops over elements compute in doubles, on cache-sized blocks, whatever the tensors' own types.
+// That keeps each loop short and vectorisable. Only float32 is also read where it lies.
 #pragma once
 
 #include <algorithm>
@@ -8,14 +8,8 @@
 #include <span>
 
 #include "tensor/parallel.h"
+#include "tensor/simd.h"
 #include "tensor/tensor.h"
-
-/// Compiles a function for AVX2 as well, and picks a version when the library is loaded.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define LAYERDIFF_VECTORISED __attribute__((target_clones("avx2", "default")))
-#else
-#define LAYERDIFF_VECTORISED
-#endif
 
 namespace layerdiff {
 
@@ -68,15 +62,38 @@ void each(Visit visit, const Tensor& x, const Others&... others) {
   });
 }
 
+/// out[i] = function(operands[i]...), computed in doubles. `out` overlaps no operand.
+template <class T, class Function, class... Operands>
+void map_run(const Function& function, int64_t count, T* out, const Operands*... operands) {
+  vectorised([=] {
+    T* __restrict to = out;
+    for (int64_t i = 0; i < count; ++i)
+      to[i] = static_cast<T>(function(static_cast<double>(operands[i])...));
+  });
+}
+
+inline bool is_float32_or_absent(const Tensor& x) { return !x || x.type() == DType::float32; }
+
+/// The block of such a tensor that starts at `offset`.
+inline const float* floats_at(const Tensor& x, int64_t offset) {
+  static constexpr Block<float> kZeros{};
+  return x ? x.data<float>() + offset : kZeros.data();
+}
+
 /// A tensor of function(x, others...) over the elements of equally sized tensors.
 template <class Function, class... Others>
 Tensor transform(DType type, Function function, const Tensor& x, const Others&... others) {
   Tensor result(type, x.shape());
+  const bool all_float32 =
+      type == DType::float32 && (is_float32_or_absent(x) && ... && is_float32_or_absent(others));
   for_blocks(x.size(), [&](int64_t offset, int64_t count) {
+    if (all_float32) {
+      return map_run(function, count, result.data<float>() + offset, floats_at(x, offset),
+                     floats_at(others, offset)...);
+    }
     Block<> out;
-    [&](const auto&... blocks) LAYERDIFF_VECTORISED {
-      for (int64_t i = 0; i < count; ++i) out[i] = function(blocks[i]...);
-    }(load(x, offset, count), load(others, offset, count)...);
+    map_run(function, count, out.data(), load(x, offset, count).data(),
+            load(others, offset, count).data()...);
     result.write(offset, first(out, count));
   });
   return result;

@@ -1,9 +1,11 @@
 // Conversion of runs of elements between a tensor's own type and double or int64.
 
 #include <algorithm>
+#include <functional>
 #include <type_traits>
 
 #include "tensor/blocks.h"
+#include "tensor/extremes_simd.h"
 #include "tensor/format.h"
 #include "tensor/tensor.h"
 
@@ -38,12 +40,18 @@ To convert(From x) {
   }
 }
 
-LAYERDIFF_VECTORISED void widen(const float* from, std::span<double> to) {
-  std::copy_n(from, to.size(), to.data());
+template <class Stored>
+void widen(const Stored* from, std::span<double> to) {
+  map_run(std::identity(), std::ssize(to), to.data(), from);
 }
 
-LAYERDIFF_VECTORISED void narrow(std::span<const double> from, float* to) {
-  for (size_t i = 0; i < from.size(); ++i) to[i] = static_cast<float>(from[i]);
+/// Most integers fit 32 bits, for which every vector unit has a conversion. False if one does not.
+template <class Stored>
+bool narrow_small(std::span<const double> from, Stored* to) {
+  const Extremes extremes = extremes_of(from);
+  if (!extremes.all_finite || extremes.largest_finite > INT32_MAX) return false;
+  map_run([](double x) { return static_cast<int32_t>(x); }, std::ssize(from), to, from.data());
+  return true;
 }
 
 /// Calls `visit` with a value of the C++ type that stores `type`, if there is one.
@@ -113,15 +121,22 @@ void write_run(Tensor& tensor, int64_t offset, std::span<const T> values) {
 }  // namespace
 
 void Tensor::read(int64_t offset, std::span<double> out) const {
-  return type_ == DType::float32 ? widen(data<float>() + offset, out)
-                                 : read_run(*this, offset, out);
+  switch (type_) {
+    case DType::float32: return widen(data<float>() + offset, out);
+    case DType::int8: return widen(data<int8_t>() + offset, out);
+    case DType::uint8: return widen(data<uint8_t>() + offset, out);
+    default: return read_run(*this, offset, out);
+  }
 }
 
 void Tensor::read(int64_t offset, std::span<int64_t> out) const { read_run(*this, offset, out); }
 
 void Tensor::write(int64_t offset, std::span<const double> values) {
-  return type_ == DType::float32 ? narrow(values, data<float>() + offset)
-                                 : write_run(*this, offset, values);
+  if (type_ == DType::float32)
+    return map_run(std::identity(), std::ssize(values), data<float>() + offset, values.data());
+  if (type_ == DType::int8 && narrow_small(values, data<int8_t>() + offset)) return;
+  if (type_ == DType::uint8 && narrow_small(values, data<uint8_t>() + offset)) return;
+  write_run(*this, offset, values);
 }
 
 void Tensor::write(int64_t offset, std::span<const int64_t> values) {

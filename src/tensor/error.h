@@ -22,6 +22,11 @@ struct TargetError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The user's time limit has run out. What was being computed says nothing, either way.
+struct OutOfTime : std::runtime_error {
+  OutOfTime() : std::runtime_error("the time limit ran out") {}
+};
+
 template <class... Parts>
 std::string text(const Parts&... parts) {
   std::ostringstream stream;

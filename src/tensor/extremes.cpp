@@ -1,29 +1,43 @@
-#include <cmath>
+#include <vector>
 
 #include "tensor/blocks.h"
-#include "tensor/format.h"
+#include "tensor/extremes_simd.h"
 
 namespace layerdiff {
+namespace {
+
+Extremes joined(const Extremes& a, const Extremes& b) {
+  return {std::max(a.largest_finite, b.largest_finite), a.all_finite && b.all_finite};
+}
+
+Extremes of_run(const Tensor& tensor, int64_t offset, int64_t count) {
+  if (tensor.type() == DType::float32)
+    return extremes_of(std::span(tensor.data<float>() + offset, count));
+  Extremes found;
+  for_blocks_in_order(count, [&](int64_t start, int64_t n) {
+    Block<> block = load(tensor, offset + start, n);
+    found = joined(found, extremes_of(first(block, n)));
+  });
+  return found;
+}
+
+Extremes of_tensor(const Tensor& tensor) {
+  constexpr int64_t kChunk = 128 * kBlockSize;
+  std::vector<Extremes> chunks((tensor.size() + kChunk - 1) / kChunk);
+  parallel_for(std::ssize(chunks), 2 * kChunk, [&](int64_t i) {
+    chunks[i] = of_run(tensor, i * kChunk, std::min(kChunk, tensor.size() - i * kChunk));
+  });
+  Extremes found;
+  for (const Extremes& chunk : chunks) found = joined(found, chunk);
+  return found;
+}
+
+}  // namespace
 
 bool all_finite(const Tensor& tensor) {
-  bool finite = true;
-  if (is_float(tensor.type())) each([&](double x) { finite &= std::isfinite(x); }, tensor);
-  return finite;
+  return !is_float(tensor.type()) || of_tensor(tensor).all_finite;
 }
 
-LAYERDIFF_VECTORISED double largest_finite(const Tensor& tensor) {
-  std::array<double, 16> largest{};
-  for_blocks_in_order(tensor.size(), [&](int64_t offset, int64_t count) {
-    Block<> block{};
-    tensor.read(offset, first(block, count));
-    for (size_t i = 0; i < block.size(); i += largest.size()) {
-      for (size_t lane = 0; lane < largest.size(); ++lane) {
-        const double size = std::abs(block[i + lane]);
-        largest[lane] = std::max(largest[lane], size < kInfinity ? size : 0);
-      }
-    }
-  });
-  return std::ranges::max(largest);
-}
+double largest_finite(const Tensor& tensor) { return of_tensor(tensor).largest_finite; }
 
 }  // namespace layerdiff

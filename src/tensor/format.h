@@ -33,7 +33,11 @@ struct Format {
   /// Rounds to nearest, ties to even. Adding a number whose last bit is worth one spacing makes
   /// the hardware do it, without a branch.
   [[nodiscard]] double round(double x) const {
-    if (type == DType::float64) return x;
+    return type == DType::float64 ? x : round_narrow(x);
+  }
+
+  /// The same for any format but float64.
+  [[nodiscard]] double round_narrow(double x) const {
     const double shifter = spacing(x) * 0x1.8p52;
     const double rounded = (x + shifter) - shifter;
     return std::copysign(std::abs(rounded) > largest ? overflow : rounded, x);

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "tensor/blocks.h"
 #include "tensor/error.h"
 
 namespace layerdiff {
@@ -46,6 +47,20 @@ void visit_width(DType type, Visit visit) {
   }
 }
 
+/// The elements may be a model's constants, and so lie at any address.
+template <class T>
+void copy_run(const T* from, T* to, int64_t run, int64_t step) {
+  if (step == 1) {
+    std::memcpy(to, static_cast<const void*>(from), run * sizeof(T));
+  } else if (step == 0) {
+    T value;
+    std::memcpy(&value, static_cast<const void*>(from), sizeof(T));
+    std::fill_n(to, run, value);
+  } else {
+    for (int64_t i = 0; i < run; ++i) std::memcpy(to + i, from + i * step, sizeof(T));
+  }
+}
+
 /// Copies `kRuns` runs whose first elements are neighbours, in square tiles.
 template <int64_t kRuns, class T>
 void copy_band(const T* from, T* to, int64_t run, int64_t step) {
@@ -72,18 +87,24 @@ Tensor strided(const Tensor& x, const Shape& shape, const Ints& strides, int64_t
   constexpr int64_t kBand = 16;
   const bool transposes = step > 1 && steps.size() > 1 && steps[steps.size() - 2] == 1;
   const int64_t rows = transposes ? extents[extents.size() - 2] : 1;
+  if (result.size() == 0) return result;
+  constexpr int64_t kElementsPerTask = 1 << 14;
+  const int64_t share = run * kBand * std::max<int64_t>(kElementsPerTask / (run * kBand), 1);
   visit_width(x.type(), [&]<class T>(T) {
-    for (int64_t start = 0; start < result.size();) {
-      const T* from = x.data<T>() + offset + source_offset(start, extents, steps);
-      T* to = result.data<T>() + start;
-      const int64_t band = rows - start / run % rows >= kBand ? kBand : 1;
-      if (band == 1) {
-        for (int64_t i = 0; i < run; ++i) std::memcpy(to + i, from + i * step, sizeof(T));
-      } else {
-        copy_band<kBand>(from, to, run, step);
+    parallel_for((result.size() + share - 1) / share, 8 * share, [&](int64_t task) {
+      const int64_t end = std::min((task + 1) * share, result.size());
+      for (int64_t start = task * share; start < end;) {
+        const T* from = x.data<T>() + offset + source_offset(start, extents, steps);
+        T* to = result.data<T>() + start;
+        if (transposes && rows - start / run % rows >= kBand && start + kBand * run <= end) {
+          copy_band<kBand>(from, to, run, step);
+          start += kBand * run;
+        } else {
+          copy_run(from, to, run, step);
+          start += run;
+        }
       }
-      start += band * run;
-    }
+    });
   });
   return result;
 }
@@ -167,14 +188,36 @@ BroadcastReader::BroadcastReader(Tensor x, const Shape& shape)
 
 template <class T>
 void BroadcastReader::read(int64_t offset, std::span<T> out) const {
-  while (!out.empty()) {
-    const int64_t run = std::min<int64_t>(std::ssize(out), shape_.back() - offset % shape_.back());
-    const int64_t source = source_offset(offset, shape_, strides_);
-    x_.read(source, out.first(strides_.back() == 0 ? 1 : run));
-    if (strides_.back() == 0) std::ranges::fill(out.first(run), T{out[0]});
+  // Divisions are slow, so only the last two axes are counted through, and the rest worked out.
+  const size_t rank = shape_.size();
+  const int64_t rows = rank > 1 ? shape_[rank - 2] : 1;
+  const int64_t step = strides_.back();
+  int64_t column = rank > 1 ? offset % shape_.back() : offset;
+  int64_t row = rank > 1 ? offset / shape_.back() % rows : 0;
+  int64_t row_start = rank > 1 ? source_offset(offset - column, shape_, strides_) : 0;
+  while (true) {
+    const int64_t run = std::min<int64_t>(std::ssize(out), shape_.back() - column);
+    const std::span<T> distinct = out.first(step == 0 ? 1 : run);
+    if constexpr (std::is_same_v<T, float>) {
+      std::ranges::copy(std::span(x_.data<float>() + row_start + column * step, distinct.size()),
+                        out.begin());
+    } else {
+      x_.read(row_start + column * step, distinct);
+    }
+    if (step == 0) vectorised([to = out.data(), run, x = out[0]] { std::fill_n(to, run, x); });
     out = out.subspan(run);
+    if (out.empty()) return;
     offset += run;
+    column = 0;
+    row = row + 1 < rows ? row + 1 : 0;
+    row_start = row > 0 ? row_start + strides_[rank - 2] : source_offset(offset, shape_, strides_);
   }
+}
+
+const float* BroadcastReader::floats(int64_t offset, std::span<float> scratch) const {
+  if (shape_.size() == 1 && strides_[0] == 1) return x_.data<float>() + offset;
+  read(offset, scratch);
+  return scratch.data();
 }
 
 template void BroadcastReader::read(int64_t, std::span<double>) const;

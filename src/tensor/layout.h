@@ -26,8 +26,11 @@ class BroadcastReader {
  public:
   BroadcastReader(Tensor x, const Shape& shape);
 
+  /// The run must not be empty.
   template <class T>
   void read(int64_t offset, std::span<T> out) const;
+  /// For a float32 tensor: the run where it lies if it can, and else copied to `scratch`.
+  [[nodiscard]] const float* floats(int64_t offset, std::span<float> scratch) const;
 
  private:
   Tensor x_;

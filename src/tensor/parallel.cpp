@@ -1,13 +1,18 @@
 #include "tensor/parallel.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <condition_variable>
 #include <cstdlib>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
-#include <vector>
+#include <utility>
 
 #include "tensor/error.h"
 
@@ -16,6 +21,91 @@
 #endif
 
 namespace layerdiff {
+namespace {
+
+/// Waking a thread takes longer than many a loop, so a thread stays awake a little for the next.
+template <class Condition>
+void spin_until(Condition holds) {
+  constexpr std::chrono::microseconds kLongest{300};
+  const auto end = std::chrono::steady_clock::now() + kLongest;
+  while (!holds() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+}
+
+/// The tasks of one call. A helper that comes too late finds none left, so nobody waits for it.
+class Tasks {
+ public:
+  Tasks(int64_t count, const std::function<void(int64_t)>& task) : count_(count), task_(task) {}
+
+  void work() {
+    for (int64_t i = next_++; i < count_; i = next_++) {
+      try {
+        if (!failed_) task_(i);
+      } catch (...) {
+        if (!failed_.exchange(true)) failure_ = std::current_exception();
+      }
+      if (++done_ == count_) done_.notify_one();
+    }
+  }
+
+  void wait() {
+    spin_until([&] { return done_ == count_; });
+    for (int64_t seen = done_; seen < count_; seen = done_) done_.wait(seen);
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+ private:
+  int64_t count_;
+  const std::function<void(int64_t)>& task_;
+  std::atomic<int64_t> next_ = 0;
+  std::atomic<int64_t> done_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+};
+
+/// Helper threads. They are never ended, so a pool is never destroyed.
+class Pool {
+ public:
+  /// Threads do not survive fork(), so a child process gets a new pool.
+  static Pool& of_this_process() {
+    static std::atomic<Pool*> pool = nullptr;
+    if (pool == nullptr || pool.load()->process_ != getpid()) pool = new Pool;
+    return *pool;
+  }
+
+  void offer(std::shared_ptr<Tasks> tasks, int64_t helpers) {
+    const std::scoped_lock lock(mutex_);
+    try {
+      for (; threads_ < helpers; ++threads_) std::thread(&Pool::help, this).detach();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the others do the work.
+    }
+    tasks_ = std::move(tasks);
+    wanted_ = helpers;
+    for (int64_t i = 0; i < helpers; ++i) offered_.notify_one();
+  }
+
+ private:
+  [[noreturn]] void help() {
+    const auto is_wanted = [&] { return wanted_ > 0; };
+    while (true) {
+      spin_until(is_wanted);
+      std::unique_lock lock(mutex_);
+      offered_.wait(lock, is_wanted);
+      --wanted_;
+      const std::shared_ptr<Tasks> tasks = tasks_;
+      lock.unlock();
+      tasks->work();
+    }
+  }
+
+  pid_t process_ = getpid();
+  std::mutex mutex_;
+  std::condition_variable offered_;
+  std::shared_ptr<Tasks> tasks_;
+  std::atomic<int64_t> wanted_ = 0;
+  int64_t threads_ = 0;
+};
+
+}  // namespace
 
 int thread_count() {
   if (const char* setting = std::getenv("LAYERDIFF_THREADS")) {
@@ -33,38 +123,19 @@ int thread_count() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
-// Threads live for one call. A pool would save some microseconds, but would not survive fork().
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t)>& task) {
-  constexpr double kCostOfAThread = 1 << 20;
+  constexpr double kCostOfAThread = 1 << 17;
   const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / kCostOfAThread;
   if (count < 2 || worthwhile < 2) {
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
 
-  std::atomic<int64_t> next = 0;
-  std::exception_ptr failure;
-  std::once_flag failed;
-  const auto work = [&] {
-    try {
-      for (int64_t i = next++; i < count; i = next++) task(i);
-    } catch (...) {
-      std::call_once(failed, [&] { failure = std::current_exception(); });
-      next = count;
-    }
-  };
   const auto threads = static_cast<int64_t>(std::min<double>(thread_count(), worthwhile));
-  std::vector<std::thread> helpers;
-  for (int64_t i = 1; i < std::min(threads, count); ++i) {
-    try {
-      helpers.emplace_back(work);
-    } catch (const std::system_error&) {
-      break;  // The threads that did start share the work.
-    }
-  }
-  work();
-  for (std::thread& helper : helpers) helper.join();
-  if (failure) std::rethrow_exception(failure);
+  const auto tasks = std::make_shared<Tasks>(count, task);
+  if (threads > 1) Pool::of_this_process().offer(tasks, std::min(threads, count) - 1);
+  tasks->work();
+  tasks->wait();
 }
 
 }  // namespace layerdiff

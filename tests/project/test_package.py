@@ -14,10 +14,14 @@ PACKAGE = Path(layerdiff.__file__).parent
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels carry HDF5")
-def test_the_package_loads_its_own_hdf5():
+def test_the_package_loads_its_own_hdf5_and_highway():
     code = "import layerdiff; print(open('/proc/self/maps').read())"
     maps = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
-    loaded = {Path(line.split(maxsplit=5)[5]).parent for line in maps if "libhdf5" in line}
+    loaded = {
+        Path(line.split(maxsplit=5)[5]).parent
+        for line in maps
+        if "libhdf5" in line or "libhwy" in line
+    }
     assert loaded == {PACKAGE.resolve() / "lib"}
 
 

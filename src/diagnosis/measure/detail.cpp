@@ -6,6 +6,7 @@
 
 #include "tensor/format.h"
 #include "tensor/layout.h"
+#include "tensor/parallel.h"
 
 namespace layerdiff {
 namespace {
@@ -96,12 +97,19 @@ void add_maps(Detail& detail, const std::vector<Element>& elements, Shape shape)
 Detail detail_of(const Tensor& expected, const Tensor& actual, bool whole) {
   constexpr int64_t kMostOfWhole = 1 << 22;
   const int64_t stride = stride_for(actual.size(), whole ? kMostOfWhole : kSamples);
-  std::vector<Element> elements;
-  for (int64_t i = 0; i < actual.size(); i += stride)
-    elements.push_back({i, expected.at(i), actual.at(i)});
+  std::vector<Element> elements((actual.size() + stride - 1) / stride);
+  const auto sampled = [&](const Tensor& x) {
+    return strided(x, {std::ssize(elements)}, {stride}).doubles();
+  };
+  const std::vector<double> references = sampled(expected);
+  const std::vector<double> targets = sampled(actual);
+  for (int64_t i = 0; i < std::ssize(elements); ++i)
+    elements[i] = {i * stride, references[i], targets[i]};
   Detail detail{.sampled = stride > 1};
-  add_histograms(detail, elements);
-  add_maps(detail, elements, actual.shape());
+  constexpr int64_t kCostOfAnElement = 64;
+  parallel_for(2, kCostOfAnElement * std::ssize(elements), [&](int64_t part) {
+    part == 0 ? add_histograms(detail, elements) : add_maps(detail, elements, actual.shape());
+  });
   const auto add_pair = [&](const Element& e) {
     detail.pairs.insert(detail.pairs.end(), {e.reference, e.target});
   };

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <set>
 
 #include "comparators/statistics.h"
+#include "diagnosis/measure/ratios_simd.h"
 #include "ops/movement.h"
 #include "runtime/interpreter.h"
 #include "tensor/blocks.h"
+#include "tensor/lanes.h"
 
 namespace layerdiff {
 namespace {
@@ -20,49 +21,6 @@ constexpr double kVisibleSteps = 1.0 / 8;
 /// Chosen, as is the looser bound for telling one step from more.
 constexpr double kNoStep = 0.01;
 constexpr double kOneStepWithin = 0.05;
-
-struct Sums {
-  double signal = 0;
-  double allowed = 0;
-  double allowances = 0;
-  double counted = 0;
-  double squares = 0;
-  double peak = 0;
-  double largest = 0;
-};
-
-/// Tally::add for finite floats, in four lanes on every CPU. The blocks are padded with zeros.
-LAYERDIFF_VECTORISED Sums sum_plain(const Rounding rounding, const Block<>& expected,
-                                    const Block<>& allowances, const Block<>& actual, int64_t count,
-                                    Block<>& ratios) {
-  using Lanes = double __attribute__((vector_size(32)));
-  const Lanes zero{};
-  Lanes signal{}, all_allowed{}, all_a{}, counted{}, squares{}, peak{},
-      largest{};  // NOLINT(readability-isolate-declaration)
-  for (int64_t i = 0; i < count; i += 4) {
-    Lanes y, a, t;  // NOLINT(readability-isolate-declaration)
-    std::memcpy(&y, &expected[i], sizeof y);
-    std::memcpy(&a, &allowances[i], sizeof a);
-    std::memcpy(&t, &actual[i], sizeof t);
-    const Lanes size = y < 0 ? -y : y;
-    const Lanes least =
-        rounding.unit * size + (size < rounding.smallest_normal ? zero + rounding.underflow : zero);
-    const Lanes allowed = a > least ? a : least;
-    const Lanes ratio = (t > y ? t - y : y - t) / allowed;
-    std::memcpy(&ratios[i], &ratio, sizeof ratio);
-    signal += y * y;
-    all_allowed += allowed * allowed;
-    all_a += a;
-    counted += (ratio > 0) | (size > 0) | (a > 2 * rounding.underflow) ? zero + 1 : zero;
-    squares += ratio * ratio;
-    peak = ratio > peak ? ratio : peak;
-    largest = size > largest ? size : largest;
-  }
-  const auto sum = [](const Lanes& x) { return x[0] + x[1] + x[2] + x[3]; };
-  const auto most = [](const Lanes& x) { return std::max({x[0], x[1], x[2], x[3]}); };
-  return {sum(signal),  sum(all_allowed), sum(all_a),   sum(counted),
-          sum(squares), most(peak),       most(largest)};
-}
 
 /// Adds up the elements' errors over their allowances.
 class Tally {
@@ -115,7 +73,7 @@ class Tally {
   /// that is not finite or not within the format.
   bool add_plain(const Block<>& y, const Block<>& a, const Block<>& actual, int64_t count) {
     Block<> ratios;
-    const Sums sums = sum_plain(rounding_, y, a, actual, count, ratios);
+    const RatioSums sums = sum_ratios(rounding_, y, a, actual, count, ratios);
     if (!(sums.largest < format_.largest && sums.allowed < kInfinity && sums.squares < kInfinity))
       return false;
     any_allowed_ |= sums.allowances > 0;
@@ -248,7 +206,7 @@ Excess excess_of(const Value& expected, const Tensor& actual, const Arithmetic& 
   if (expected.shape() != actual.shape()) return {.mismatch = Excess::Mismatch::shape};
   if (expected.choice && !identical(expected.data, actual))
     return excess_of_choice(expected, actual, arithmetic);
-  constexpr int64_t kChunk = 64 * kBlockSize;
+  constexpr int64_t kChunk = 32 * kBlockSize;
   Tally elements(expected, arithmetic);
   std::vector<Tally> chunks((actual.size() + kChunk - 1) / kChunk, elements);
   parallel_for(std::ssize(chunks), 16 * kChunk, [&](int64_t chunk) {
@@ -260,7 +218,8 @@ Excess excess_of(const Value& expected, const Tensor& actual, const Arithmetic& 
                           Block<> y = load(expected.data, offset, count);
                           Block<> a = load(expected.allowance, offset, count);
                           Block<> t = load(actual, offset, count);
-                          for (int64_t i = count; i % 4 != 0; ++i) y[i] = a[i] = t[i] = 0;
+                          for (int64_t i = count; i < in_whole_lanes(count); ++i)
+                            y[i] = a[i] = t[i] = 0;
                           if (part.is_plain(expected) && part.add_plain(y, a, t, count)) return;
                           const Block<> steps = load(expected.step, offset, count);
                           for (int64_t i = 0; i < count; ++i) part.add(y[i], a[i], steps[i], t[i]);
