@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import platform
 import select
@@ -45,6 +46,12 @@ def free_bytes(folder: Path) -> int:
 def flush_to_disk(stream: IO[bytes]) -> None:
     stream.flush()
     os.fsync(stream.fileno())
+
+
+def release_pages(memory: mmap.mmap, offset: int, size: int) -> None:
+    """Of a mapped file. They stay in the system's cache, and come back when they are read."""
+    before = offset % mmap.PAGESIZE
+    memory.madvise(mmap.MADV_DONTNEED, offset - before, size + before)
 
 
 def lock(file: Path) -> AbstractContextManager[Any] | None:

@@ -1,6 +1,6 @@
 """Running a vendor's runtime in a child process, where it may abort and print.
 
-Requests and replies are lines of JSON on the child's standard streams. Tensors go by trace files.
+Requests and replies are lines of JSON on the child's standard streams. Tensors go by exchange.py.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ..contracts.backend import ONNX, Arrays
 from ..contracts.live import Context, Live, Lost, Runner, with_last_lines
 from ..contracts.target_spec import TargetSpec
 from ..models.onnx.model import OnnxModel
-from . import launcher
+from . import exchange, launcher
 
 NO_ANSWER = "the target gave no answer"
 
@@ -49,6 +49,7 @@ class Child(Runner):
         self._spec = spec
         self._opening = {"do": "open", "scratch": str(scratch), **opening}
         self._scratch = scratch
+        self._mailbox = exchange.Mailbox(scratch)
         self._timeout = timeout
         self._worth_tapping = worth_tapping
         self._process: Helper | None = None
@@ -106,25 +107,14 @@ class Child(Runner):
         return self._fallen_back
 
     def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording:
-        sent, received = self._scratch / "inputs.h5", self._scratch / "taps.h5"
-        writer = _core.TraceWriter(sent)
-        writer.add_group("inputs")
-        for name, array in inputs.items():
-            writer.write("inputs", name, array)
-        writer.commit(durable=False)
-        self._ask(
-            {
-                "do": "run",
-                "inputs": str(sent),
-                "taps": taps,
-                "disabled": disabled,
-                "trace": str(received),
-            }
-        )
-        recording = _core.TraceReader(received).group("taps")
-        received.unlink()  # The open file lives on for as long as the recording does.
-        assert recording is not None
-        return recording
+        sent, answer = self._scratch / "inputs.bin", self._mailbox.file_for(len(taps))
+        index: exchange.Index = {}
+        with exchange.writing(sent, index) as sink:
+            for name, array in inputs.items():
+                sink(name, array)
+        files = {"inputs": str(sent), "index": index, "answer": str(answer)}
+        reply = self._ask({"do": "run", "taps": taps, "disabled": disabled, **files})
+        return self._mailbox.take(answer, reply["index"])
 
 
 def start(name: str, spec: TargetSpec, form: str | None, context: Context) -> Live:

@@ -19,6 +19,8 @@ from . import registry
 # With -c, the user's script is not run again. Its import path is passed on.
 _CODE = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); import {__name__} as x; x.main()"
 _SECONDS_TO_NOTICE_PARENT = 1
+# NumPy's idle threads would spin for 2^26 cycles, on cores that the parent needs.
+_EVERY_CHILD = {"OPENBLAS_THREAD_TIMEOUT": "16"}
 
 _waiting: ContextVar[dict[str, system.Helper]] = ContextVar("waiting")
 """The workers that were started ahead, by their backend."""
@@ -32,7 +34,7 @@ def start(module: str, *arguments: str, spec: TargetSpec | None = None) -> syste
     path = json.dumps([os.path.abspath(entry) for entry in sys.path])
     parent = str(system.process_id())
     # Any backend may be built on one of our runtimes, so each child gets the variables of all.
-    variables: dict[str, str] = {}
+    variables = dict(_EVERY_CHILD)
     for own in registry.own_specs():
         variables.update(own.child_environment)
     if spec:

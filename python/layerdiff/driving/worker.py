@@ -15,7 +15,7 @@ from ..common import system
 from ..contracts.backend import ONNX
 from ..contracts.target_spec import TargetSpec
 from ..models.onnx.weights import Files
-from . import launcher, registry
+from . import exchange, launcher, registry
 from .driver import Driver
 
 
@@ -45,21 +45,13 @@ def _load_onnx(driver: Driver, file: Path, weights: str | None) -> None:
         driver.load(Files(Path(weights)).inlined(model))
 
 
-def _run(driver: Driver, request: dict[str, Any]) -> None:
-    given = _core.TraceReader(request["inputs"]).group("inputs")
-    inputs = {name: given.read(name).copy() for name in given.names()} if given else {}
-    writer = _core.TraceWriter(Path(request["trace"]))
-    try:
-        writer.add_group("taps")
-        driver.run(
-            inputs,
-            request["taps"],
-            request["disabled"],
-            lambda name, array: writer.write("taps", name, array),
-        )
-        writer.commit(durable=False)
-    finally:
-        writer.discard()
+def _run(driver: Driver, request: dict[str, Any]) -> exchange.Index:
+    given = exchange.Received(Path(request["inputs"]), request["index"])
+    inputs = {name: given.read(name).copy() for name in request["index"]}
+    index: exchange.Index = {}
+    with exchange.writing(Path(request["answer"]), index) as sink:
+        driver.run(inputs, request["taps"], request["disabled"], sink)
+    return index
 
 
 def serve(factory_name: str, *imports: str) -> None:
@@ -76,7 +68,7 @@ def serve(factory_name: str, *imports: str) -> None:
             if request["do"] == "open":
                 driver = _open(factory_name, request)
             elif request["do"] == "run":
-                _run(driver, request)
+                reply["index"] = _run(driver, request)
             else:
                 reply["passes"] = driver.passes()
             reply["fallen_back"] = driver.fallen_back()

@@ -12,6 +12,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnx
@@ -26,6 +27,7 @@ _MOST_VARINT_BYTES = 10
 _SMALLEST_MAPPED = 1 << 16
 _ALIGNMENT = 64
 _PACKED = ("int4", "int2")
+_COPIES: WeakValueDictionary[object, NDArray[np.uint8]] = WeakValueDictionary()
 
 
 def _varint(data: Any, at: int) -> tuple[int, int]:
@@ -109,25 +111,39 @@ def is_external(tensor: onnx.TensorProto) -> bool:
     return bool(tensor.data_location == onnx.TensorProto.EXTERNAL)
 
 
+def _aligned_copy(file: Path, offset: int, length: int) -> NDArray[np.uint8]:
+    """Protobuf puts a tensor at any address, and the core would copy it each time that it is used.
+    So it is read once instead of being mapped, and shared by all models from that file."""
+    stamp = file.stat()
+    key = (file, stamp.st_ino, stamp.st_mtime_ns, offset, length)
+    if (copy := _COPIES.get(key)) is None:
+        copy = _COPIES[key] = np.fromfile(file, np.uint8, length, offset=offset)
+        copy.flags.writeable = False
+    return copy
+
+
 class Files:
     """The files of one model's external data."""
 
     def __init__(self, model: Path) -> None:
         self.model = model.absolute()
         self._maps: dict[Path, NDArray[np.uint8]] = {}
+        self._found: dict[str, Path | None] = {}
+
+    def _inside_folder(self, location: str) -> Path | None:
+        file = (self.model.parent / location).resolve()
+        # In the Hugging Face cache, both the model and its data are links into one folder of blobs.
+        folders = (self.model.parent.resolve(), self.model.resolve().parent)
+        leads_out = os.path.isabs(location) or ".." in Path(location).parts
+        return file if not leads_out and any(map(file.is_relative_to, folders)) else None
 
     def locate(self, tensor: onnx.TensorProto) -> tuple[Path, int, int]:
         """The real file, the offset and the length."""
         place = {entry.key: entry.value for entry in tensor.external_data}
         location = place.get("location", "")
-        file = (self.model.parent / location).resolve()
-        # In the Hugging Face cache, both the model and its data are links into one folder of blobs.
-        folders = (self.model.parent.resolve(), self.model.resolve().parent)
-        if (
-            os.path.isabs(location)
-            or ".." in Path(location).parts
-            or not any(map(file.is_relative_to, folders))
-        ):
+        if location not in self._found:
+            self._found[location] = self._inside_folder(location)
+        if (file := self._found[location]) is None:
             raise ValueError(
                 f"the external data of '{tensor.name}', {location}, lies outside the model's folder"
             )
@@ -158,10 +174,12 @@ class Files:
         return self._maps[file][offset : offset + length]
 
     def array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
-        length = self.locate(tensor)[2]
+        file, offset, length = self.locate(tensor)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
         if length < _SMALLEST_MAPPED or dtype.name.endswith(_PACKED):
             return onnx.numpy_helper.to_array(self._inline(tensor, onnx.TensorProto()))
+        if offset % dtype.itemsize and file == self.model.resolve():
+            return _aligned_copy(file, offset, length).view(dtype).reshape(tensor.dims)
         return self.content(tensor).view(dtype).reshape(tensor.dims)
 
     def _inline(self, tensor: onnx.TensorProto, into: onnx.TensorProto) -> onnx.TensorProto:

@@ -6,7 +6,6 @@ from ... import _core
 from ...common.files import read_text
 from ...contracts.live import Context, Live
 from ...contracts.model import MIXED_PRECISION
-from ...models.onnx.encodings import encodings_text, read_encodings
 
 _PROFILE = "plain"
 
@@ -33,6 +32,8 @@ def start_floats(storage: str, name: str, context: Context) -> Live:
 
 
 def start_integers(weight_bits: int, activation_bits: int, name: str, context: Context) -> Live:
+    from ...models.onnx.encodings import encodings_text, read_encodings  # onnx is slow to import.
+
     context.allow_only(name, "encodings")
     model, file = context.model, context.options.get("encodings")
     if file is not None:
