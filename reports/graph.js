@@ -49,12 +49,12 @@ const openAt = (() => {
     }));
     const busy = [];
     return [...readers].sort(([a], [b]) => a - b).map(([from, tos]) => {
-      const last = Math.max(...tos);
+      const last = [...tos].reduce((a, b) => Math.max(a, b));
       let lane = -1; // An edge to the next row needs no lane.
       if (last > from + 1) {
         lane = busy.findIndex((until) => until <= from);
-        if (lane < 0) lane = busy.length;
-        busy[lane] = last;
+        if (lane < 0) lane = busy.length < LANES ? busy.length : from % LANES; // All are taken, so they share.
+        busy[lane] = Math.max(busy[lane] ?? 0, last);
       }
       const x = 50 - LANE_WIDTH * ((lane + 1) % LANES);
       return [...tos].map((to) => `M58 ${from * ROW + 20}H${x}V${to * ROW + 10}H58`).join("");

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from html import escape
 
 from . import wording
@@ -16,14 +17,14 @@ _GOOD, _DOUBTFUL, _BAD = ("#eef4fb", "#7d93ad"), ("#fff6d9", "#8a6100"), ("#ffdf
 def _lanes(edges: list[tuple[int, int]]) -> list[int]:
     """Edges from one layer share a lane, and a lane is reused once it is free."""
     ends = dict(sorted(edges))
-    busy: list[int] = []
+    busy: list[tuple[int, int]] = []  # A heap of the rows at which lanes end, each with its lane.
+    free: list[int] = []  # A heap of lanes.
     lane_of = {}
     for start, end in ends.items():
-        lane = next((i for i, until in enumerate(busy) if until <= start), len(busy))
-        if lane == len(busy):
-            busy.append(end)
-        else:
-            busy[lane] = end
+        while busy and busy[0][0] <= start:
+            heapq.heappush(free, heapq.heappop(busy)[1])
+        lane = heapq.heappop(free) if free else len(busy)
+        heapq.heappush(busy, (end, lane))
         lane_of[start] = lane % _MOST_LANES
     return [lane_of[start] for start, _ in edges]
 

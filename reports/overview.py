@@ -202,6 +202,9 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
     lines = []
     if result["budget"]:
         nodes, samples = counted(coverage["nodes"], "node"), counted(coverage["samples"], "sample")
+        diagnosed = coverage.get("samples_diagnosed", coverage["samples"])
+        if screened := coverage["samples"] - diagnosed:
+            samples = f"{diagnosed:,} of {samples}"
         text = f"{coverage['nodes_checked']} of {nodes} on {samples}"
         if visible := coverage["smallest_visible_fault"]:
             typical, worst = float(visible["typical"]), float(visible["worst"])
@@ -209,6 +212,9 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
                 f"; a relative error of {typical:.1g} shows in a typical layer, {worst:.1g} in any"
             )
         lines.append(("checked", text))
+        if screened:
+            others = counted(screened, "other sample")
+            lines.append(("screened", f"{others} by the outputs alone, whose error was usual"))
     if skipped := unchecked(result):
         lines.append(
             ("not checked", f"{some([layer['name'] for layer in skipped])}: {skipped[0]['note']}")

@@ -1,19 +1,34 @@
 #include "diagnosis/diagnosis.h"
 
+#include <chrono>
+
 #include "diagnosis/align/default_budget.h"
 #include "diagnosis/align/format_votes.h"
 #include "diagnosis/align/names.h"
 #include "diagnosis/align/unnamed.h"
 #include "diagnosis/input_reading.h"
+#include "diagnosis/judge/outputs.h"
 #include "tensors.h"
 #include "tuning/promotion.h"
 
 namespace py = pybind11;
 
 namespace layerdiff {
+namespace {
+
+/// So that the thread which shows the progress gets its turn, and Ctrl-C is seen.
+void let_python_run() {
+  {
+    const py::gil_scoped_release others;
+  }
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+}  // namespace
 
 void bind_diagnosis(py::module_& m) {
   using Progress = decltype(Options::progress);
+  using Announce = std::function<void(const std::string&, const std::string&, const std::string&)>;
   py::class_<Options>(m, "Options")
       .def(py::init<>())
       .def_readwrite("target_graph", &Options::target_graph)
@@ -28,6 +43,7 @@ void bind_diagnosis(py::module_& m) {
       .def_readwrite("names_are_counters", &Options::names_are_counters)
       .def_readwrite("outputs", &Options::outputs)
       .def_readwrite("task", &Options::task)
+      .def_readwrite("screen", &Options::screen)
       .def("general_budget", [](const Options& options) { return show(Budget(options).general); })
       .def("for_source",
            [](const Options& options) {
@@ -35,10 +51,26 @@ void bind_diagnosis(py::module_& m) {
                             .ignore = options.ignore,
                             .target_is_source = true,
                             .comparators = options.comparators,
-                            .progress = options.progress};
+                            .progress = options.progress,
+                            .pulse = options.pulse};
            })
       .def("set_progress",
-           [](Options& options, const Progress& progress) { options.progress = progress; })
+           [](Options& options, const Progress& progress) {
+             options.progress = progress;
+             options.pulse = let_python_run;
+           })
+      .def("set_announce",
+           [](Options& options, const Announce& announce) {
+             options.announce = [announce](const Place& place, const std::string& kind) {
+               announce(place.name, place.op, kind);
+             };
+           })
+      .def("set_time_left",
+           [](Options& options, double seconds) {
+             using Clock = std::chrono::steady_clock;
+             const auto end = Clock::now() + std::chrono::duration<double>(seconds);
+             options.is_out_of_time = [end] { return Clock::now() >= end; };
+           })
       .def("add_comparator", [](Options& options, const std::string& name, bool higher_is_better,
                                 const decltype(Comparator::from_tensors)& function) {
         options.comparators.add({name, higher_is_better, {}, function});
@@ -127,6 +159,7 @@ void bind_diagnosis(py::module_& m) {
     return to_json(result);
   });
   m.attr("UNNAMED") = kUnnamed;
+  m.attr("NOT_ALL_JUDGED") = kNotAllJudged;
   m.def("rank", &rank);
   m.def("reproduces", &reproduces);
   m.def("choose_input_reading",

@@ -5,17 +5,9 @@
 namespace py = pybind11;
 
 namespace layerdiff {
+namespace {
 
-Tensor from_numpy(py::handle object) {
-  if (object.is_none()) return {};
-  const py::module_ numpy = py::module_::import("numpy");
-  py::array array = numpy.attr("asarray")(object);
-  const DType type = dtype_named(array.dtype().attr("name").cast<std::string>());
-  if (!array.dtype().attr("isnative").cast<bool>())
-    array = array.attr("astype")(array.dtype().attr("newbyteorder")());
-  // Weights that are mapped from a model's file may lie at any address; see `aligned`.
-  const bool mapped = py::isinstance(object, numpy.attr("memmap"));
-  array = numpy.attr("require")(array, py::none(), mapped ? "C" : "CA");
+Tensor sharing(DType type, py::array array) {
   // The core never writes to a tensor that it was given.
   auto* bytes = static_cast<std::byte*>(const_cast<void*>(array.data()));
   const Shape shape(array.shape(), array.shape() + array.ndim());
@@ -24,6 +16,26 @@ Tensor from_numpy(py::handle object) {
     owner.dec_ref();
   };
   return {type, shape, std::shared_ptr<std::byte>(bytes, release)};
+}
+
+}  // namespace
+
+Tensor from_numpy(py::handle object) {
+  if (object.is_none()) return {};
+  if (py::array_t<float, py::array::c_style>::check_(object)) {  // The usual case, quickly.
+    const auto array = py::reinterpret_borrow<py::array>(object);
+    if (reinterpret_cast<uintptr_t>(array.data()) % sizeof(float) == 0)
+      return sharing(DType::float32, array);
+  }
+  const py::module_ numpy = py::module_::import("numpy");
+  py::array array = numpy.attr("asarray")(object);
+  const DType type = dtype_named(array.dtype().attr("name").cast<std::string>());
+  if (!array.dtype().attr("isnative").cast<bool>())
+    array = array.attr("astype")(array.dtype().attr("newbyteorder")());
+  // Weights that are mapped from a model's file may lie at any address; see `aligned`.
+  const bool mapped = py::isinstance(object, numpy.attr("memmap"));
+  array = numpy.attr("require")(array, py::none(), mapped ? "C" : "CA");
+  return sharing(type, array);
 }
 
 py::object to_numpy(const Tensor& tensor) {
@@ -44,6 +56,7 @@ PYBIND11_MODULE(_core, m) {
   py::register_exception<layerdiff::InputError>(m, "InputError", PyExc_ValueError);
   py::register_exception<layerdiff::TargetError>(m, "TargetError", PyExc_RuntimeError);
   py::register_exception<layerdiff::Unsupported>(m, "Unsupported", m.attr("InputError"));
+  py::register_exception<layerdiff::OutOfTime>(m, "OutOfTime", PyExc_RuntimeError);
   layerdiff::bind_storage(m);
   layerdiff::bind_runtime(m);
   layerdiff::bind_diagnosis(m);

@@ -11,41 +11,63 @@
 #include "diagnosis/result/task_result.h"
 
 namespace layerdiff {
+namespace {
+
+void require_runnable(const Job& job, const TensorMap& inputs) {
+  try {
+    Run run(job.interpreter, *job.graph, inputs);
+    for (const std::string& output : job.graph->outputs()) run.value_of(output);
+  } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): nothing was shown against them.
+  }
+}
+
+}  // namespace
 
 Diagnosis::Diagnosis(GraphPtr graph, Interpreter interpreter, Options options)
     : job_(std::move(graph), std::move(interpreter), std::move(options)),
       state_(State::initial(job_)) {}
 
 Observation Diagnosis::add(const TensorMap& inputs, Backend& backend, const Recording* reference) {
+  const std::shared_ptr<const ReferenceRun> shared = std::exchange(shared_, nullptr);
   Probe probe(backend, job_.executed(), inputs);
   try {
     job_.options.progress("running the target", 0, 1);
-    Sample sample{inputs, observe(probe), &probe, reference};
-    diagnose(sample);
+    job_.require_time();
+    Sample sample =
+        prepared({inputs, {.untapped = probe.run({})}, &probe, reference}, shared.get());
+    if (screen_sample(job_, sample, state_)) return sample.observation;
+    job_.require_time();
+    sample.observation = observe(probe, sample.observation.untapped);
+    diagnose_sample(job_, sample, state_);
     return sample.observation;
+  } catch (const OutOfTime&) {
+    doubt(kNotAllJudged);
   } catch (const TargetError& failure) {
     // If the reference cannot run these inputs either, they are at fault and the target is not.
-    Run run(job_.interpreter, *job_.graph, inputs);
-    for (const std::string& output : job_.graph->outputs()) run.value_of(output);
+    require_runnable(job_, inputs);
     doubt("the target failed", failure.what());
-    shared_ = nullptr;
-    state_.result.target_runs += probe.runs;
-    return {};
   }
+  state_.result.target_runs += probe.runs;
+  return {};
 }
 
 void Diagnosis::add(const TensorMap& inputs, const Observation& recorded,
                     const Recording* reference) {
-  Sample sample{.inputs = inputs, .observation = recorded, .reference = reference};
-  diagnose(sample);
+  const std::shared_ptr<const ReferenceRun> shared = std::exchange(shared_, nullptr);
+  try {
+    const Sample sample{.inputs = inputs, .observation = recorded, .reference = reference};
+    diagnose_sample(job_, prepared(sample, shared.get()), state_);
+  } catch (const OutOfTime&) {
+    doubt(kNotAllJudged);
+  }
 }
 
-void Diagnosis::diagnose(Sample& sample) {
-  const std::shared_ptr<const ReferenceRun> shared = std::exchange(shared_, nullptr);
+Sample Diagnosis::prepared(Sample sample, const ReferenceRun* shared) const {
   sample.step = step_;
-  sample.shared = shared.get();
-  sample.padding = shared ? shared->padding : Padding(job_.interpreter, *job_.graph, sample.inputs);
-  diagnose_sample(job_, sample, state_);
+  sample.shared = shared;
+  sample.padding =
+      shared != nullptr ? shared->padding : Padding(job_.interpreter, *job_.graph, sample.inputs);
+  return sample;
 }
 
 const Result& Diagnosis::result() const {
@@ -60,6 +82,7 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
   options.map.clear();
   options.outputs.clear();
   options.task.clear();
+  options.announce = Options().announce;  // Its layers get their names only later.
   options.budget = show(job_.budget.general);
   const Job job(unrolled.graph, job_.interpreter, options);
   // The inside is held to the formats and the budget of the whole.
@@ -67,8 +90,12 @@ void Diagnosis::add_inner(const std::string& node, const Unrolled& unrolled) {
   State inner = State::initial(job);
   inner.settle(
       {.settled = true, .name = outer.name, .budget = outer.budget, .formats = outer.formats});
-  diagnose_sample(job, {unrolled.inputs, {.tapped = {{0, unrolled.taps}}, .verbatim = true}},
-                  inner);
+  try {
+    diagnose_sample(job, {unrolled.inputs, {.tapped = {{0, unrolled.taps}}, .verbatim = true}},
+                    inner);
+  } catch (const OutOfTime&) {
+    return doubt(kNotAllJudged);
+  }
   add_inner_result(state_.result, node, std::move(inner.result), step_);
 }
 

@@ -27,7 +27,8 @@ class Diagnosis {
   Diagnosis(GraphPtr graph, Interpreter interpreter, Options options);
 
   /// Runs the backend untapped, tapped, and again as far as needed. If it fails, the result says so
-  /// and the observation is empty. `reference` may replace the interpreter for the total error.
+  /// and the observation is empty, as after the time limit. A screened sample has only its untapped
+  /// run. `reference` may replace the interpreter for the total error.
   Observation add(const TensorMap& inputs, Backend& backend, const Recording* reference = nullptr);
   /// Takes tensors that were recorded elsewhere, under any names and in any layouts.
   void add(const TensorMap& inputs, const Observation& recorded,
@@ -60,7 +61,7 @@ class Diagnosis {
   void merge(const std::string& state);
 
  private:
-  void diagnose(Sample& sample);
+  [[nodiscard]] Sample prepared(Sample sample, const ReferenceRun* shared) const;
 
   Job job_;
   State state_;

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <chrono>
 #include <ranges>
 #include <utility>
 
@@ -27,6 +28,17 @@ NameSet computed_for(const Graph& graph, const Names& outputs) {
   return computed;
 }
 
+std::function<void()> watch_for(const Options& options) {
+  using Clock = std::chrono::steady_clock;
+  return [is_late = options.is_out_of_time, pulse = options.pulse, next = Clock::now()]() mutable {
+    constexpr std::chrono::milliseconds kBetweenPulses{100};
+    if (is_late()) throw OutOfTime();
+    if (Clock::now() < next) return;
+    pulse();
+    next = Clock::now() + kBetweenPulses;
+  };
+}
+
 void require_output(const std::string& name, const Names& outputs, const char* which) {
   require(std::ranges::count(outputs, name) > 0, "'", name, "' is none of ", which, ": ",
           list_of(outputs, ", "));
@@ -41,6 +53,7 @@ Job::Job(GraphPtr graph, Interpreter interpreter, Options options)
       profile(&profile_named(this->options.profile)),
       budget(this->options),
       outputs(this->graph->outputs()) {
+  this->interpreter.set_watch(watch_for(this->options));
   for (const std::string& condition : this->options.thresholds)
     thresholds.emplace_back(condition, this->options.comparators);
   require(!this->graph->outputs().empty(), "the model has no outputs");
@@ -57,6 +70,10 @@ Job::Job(GraphPtr graph, Interpreter interpreter, Options options)
   }
   for (const auto& [name, conditions] : budget.by_name)
     require_output(name, outputs, "the outputs that the budget can name");
+}
+
+void Job::require_time() const {
+  if (options.is_out_of_time()) throw OutOfTime();
 }
 
 bool Job::ignores(const Place& place) const {

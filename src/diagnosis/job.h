@@ -24,6 +24,8 @@ struct Job {
   [[nodiscard]] bool converted() const { return options.target_graph != nullptr; }
   /// Whether the layer is never blamed: the user ignores it, or no output that matters reads it.
   [[nodiscard]] bool ignores(const Place& place) const;
+  /// Throws OutOfTime once the time is up, as the interpreter does.
+  void require_time() const;
 
   GraphPtr graph;  ///< The user's.
   Interpreter interpreter;

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "comparators/comparator.h"
-#include "graph/graph.h"
+#include "graph/place.h"
 
 namespace layerdiff {
 
@@ -34,6 +34,18 @@ struct Options {
   bool names_are_counters = false;
   Names outputs;     ///< Those that matter. Empty: all.
   std::string task;  ///< One of `all_tasks()`, or empty.
+  /// After the first few samples, a live target's layers are judged only where its outputs' error
+  /// is unusual.
+  bool screen = false;
+  /// Asked before each node. Once it says so, nothing more is computed, and the result says what
+  /// was left.
+  std::function<bool()> is_out_of_time = [] { return false; };
+  /// Called about ten times a second while the reference computes. It may throw to stop the work.
+  std::function<void()> pulse = [] {};
+  /// Hears of each layer to blame as soon as it is known, with the finding's kind, and perhaps
+  /// again.
+  std::function<void(const Place& place, const std::string& kind)> announce =
+      [](const Place&, const std::string&) {};
 };
 
 }  // namespace layerdiff

@@ -26,6 +26,7 @@ bool is_half(const Value& x) { return x && is_float(x.type) && bits_of(x.type) =
 
 Values Interpreter::run(const Node& node, const Values& inputs,
                         const Arithmetic& arithmetic) const {
+  if (watch_) watch_();
   Values outputs;
   try {
     outputs = dispatch(node, inputs, arithmetic);

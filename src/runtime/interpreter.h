@@ -27,6 +27,8 @@ class Interpreter {
                            const Arithmetic& arithmetic) const;
   /// Whether this node, or a part of it, has gone to the outside evaluator.
   [[nodiscard]] bool went_outside(const Node& node) const;
+  /// `watch` is called before each node. It may throw to stop the work.
+  void set_watch(std::function<void()> watch) { watch_ = std::move(watch); }
 
  private:
   [[nodiscard]] Values dispatch(const Node& node, const Values& inputs,
@@ -35,6 +37,7 @@ class Interpreter {
                                    const Arithmetic& arithmetic) const;
 
   Outside outside_;
+  std::function<void()> watch_;
   mutable NameSet outside_origins_;
 };
 

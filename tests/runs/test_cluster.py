@@ -70,6 +70,20 @@ def test_the_result_equals_the_serial_one(cluster, target):
     )
 
 
+def test_workers_screen_the_same_samples(cluster):
+    shared, serial = (
+        layerdiff.check(MODEL, wrong_when_large(), samples(60, odd=41), screen=True, client=client)
+        for client in (cluster[0], None)
+    )
+    assert comparable(shared.to_dict()) == comparable(serial.to_dict())
+    assert serial.to_dict()["coverage"]["samples_diagnosed"] < 60
+
+
+def test_workers_keep_the_time_limit(cluster):
+    result = layerdiff.check(MODEL, "sim:fp16", samples(9), time_limit=1e-9, client=cluster[0])
+    assert (result.verdict, result.to_dict()["coverage"]["samples"]) == ("inconclusive", 0)
+
+
 def test_a_module_that_the_workers_lack_is_named(cluster, tmp_path, monkeypatch):
     source = "import layerdiff\nclass Mine(layerdiff.Backend):\n    def run(self, *_): pass\n"
     (tmp_path / "only_here.py").write_text(source)

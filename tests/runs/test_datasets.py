@@ -37,6 +37,20 @@ def test_one_bad_sample_in_a_thousand_is_found_kept_and_reproduced(tmp_path):
     ]
 
 
+def test_a_target_that_is_unsteady_on_one_later_sample_is_not_passed():
+    random = np.random.default_rng(0)
+
+    class Unsteady(Faulty):
+        def run(self, model, inputs, taps, sink):
+            shakes = len(taps) == 1 and np.abs(inputs["x"]).max() > 30
+            self.change = lambda y: y + shakes * random.standard_normal(y.shape)
+            super().run(model, inputs, taps, sink)
+
+    result = layerdiff.check(MODEL, Unsteady("Tanh", None), samples(9, odd=6))
+    assert not result.findings
+    assert "not deterministic" in result.to_dict()["doubts"][0]
+
+
 def test_statistics_are_those_of_all_samples_end_to_end():
     given, target = samples(30), Faulty("MatMul", lambda y: y + np.arange(6) / 4)
     output = layerdiff.check(MODEL, target, given).outputs[0]
@@ -106,11 +120,18 @@ class Interrupted(Faulty):
         super().run(*arguments)
 
 
+def runs_for(count, faulty):
+    """Untapped and tapped. The first sample runs untapped once more, and so does a faulty one."""
+    return 2 * count + 1 + faulty
+
+
 @pytest.fixture
 def interrupted(tmp_path, monkeypatch):
     monkeypatch.setattr("layerdiff.runs.journal._WORK_PER_CHECKPOINT", 0)
     with pytest.raises(KeyboardInterrupt):
-        layerdiff.check(MODEL, Interrupted(after=37), samples(20, odd=4), out=tmp_path)
+        layerdiff.check(
+            MODEL, Interrupted(after=runs_for(12, faulty=1) + 1), samples(20, odd=4), out=tmp_path
+        )
     with pytest.raises(layerdiff.InputError, match="no finished run"):
         layerdiff.load(tmp_path)
     return tmp_path
@@ -119,7 +140,7 @@ def interrupted(tmp_path, monkeypatch):
 def test_an_interrupted_run_resumes_with_the_same_result(interrupted):
     target = Interrupted()
     resumed = layerdiff.check(MODEL, target, iter(samples(20, odd=4)), out=interrupted).to_dict()
-    assert target.runs == 3 * 8
+    assert target.runs == 2 * 8
     assert resumed["notes"].pop() == "resumed an interrupted run after 12 samples"
     assert resumed == layerdiff.check(MODEL, Interrupted(), samples(20, odd=4)).to_dict()
     assert layerdiff.replay(interrupted).verdict == "divergent"
@@ -135,7 +156,7 @@ def test_another_run_starts_afresh(interrupted, change):
     result = layerdiff.check(
         MODEL, target, given, out=interrupted, ignore="Y" * (change == "settings")
     )
-    assert target.runs == 3 * len(given)
+    assert target.runs == runs_for(len(given), faulty=result.verdict != "match")
     assert (result.verdict == "match") == (change in ("samples", "fewer"))
 
 

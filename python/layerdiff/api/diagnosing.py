@@ -26,6 +26,7 @@ from ..runs.baseline import Baseline
 from ..runs.result import Result
 from ..runs.settings import Comparator, Settings, one_budget
 from ..runs.spreading import Cluster
+from ..runs.time_limit import Deadline
 from ..tensor_files.trace import Recorder, Taken
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ def check(
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
     steps: int | None = None,
+    screen: bool = False,
+    time_limit: float | None = None,
     out: PathLike | None = None,
     keep_all: bool = False,
     workers: int | None = None,
@@ -83,7 +86,12 @@ def check(
     settings = Settings.of(
         threshold, ignore, map, comparators, output, profile=profile, task=task, **formats
     )
+    settings = replace(settings, screen=bool(screen), deadline=Deadline.after(time_limit))
     cluster = _cluster(workers, scheduler, client)
+    if keep_all and screen:
+        raise _core.InputError(
+            "--screen leaves most samples untapped, so --keep-all cannot keep their tensors"
+        )
     if keep_all and not out:
         raise _core.InputError("--keep-all needs --out, where the tensors go")
     earlier = None if baseline is None else Baseline(baseline)

@@ -1,5 +1,6 @@
 """The `layerdiff` command."""
 
+import gc
 import os
 import shlex
 import sys
@@ -12,6 +13,7 @@ from typer import Option
 from .._core import InputError, TargetError
 from ..common import system
 from ..common.environment import COMMAND, VERSION
+from ..driving import launcher
 from ..reports import terminal
 from . import diagnosing, following, self_test, side_by_side
 from .helping import InputsCommand, TargetCommand
@@ -52,6 +54,13 @@ def _fail(code: ExitCode, message: str) -> NoReturn:
     sys.exit(code)
 
 
+def _target_to_check(words: list[str]) -> str | None:
+    """A guess, so that the target's process can start while the arguments are still being parsed."""
+    if words[:1] != ["check"] or "--target" not in words[:-1]:
+        return None
+    return words[words.index("--target") + 1]
+
+
 def main() -> None:
     system.unwind_when_terminated()  # So that child processes and scratch files are cleaned up.
     for stream in (sys.stdout, sys.stderr):
@@ -59,7 +68,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     COMMAND.set(shlex.join(["layerdiff", *sys.argv[1:]]))
     try:
-        app(prog_name="layerdiff")
+        with launcher.ahead(_target_to_check(sys.argv[1:])):
+            app(prog_name="layerdiff")
     except (InputError, OSError) as error:
         _fail(ExitCode.BAD_INPUT, str(error))
     except MemoryError:
@@ -73,3 +83,5 @@ def main() -> None:
             ExitCode.INTERNAL_ERROR,
             f"internal error: {error!r}. Please report it; LAYERDIFF_DEBUG=1 shows where.",
         )
+    finally:
+        gc.freeze()  # Or Python spends a tenth of a second on garbage as it exits.

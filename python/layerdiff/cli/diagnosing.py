@@ -14,6 +14,7 @@ from ..common.environment import TUNE_COMMAND
 from ..driving import registry
 from ..reports import terminal
 from ..runs.folder import files_of
+from ..runs.result import view_of
 from ..tensor_files.trace import Trace
 from .shared import (
     Accumulator,
@@ -85,6 +86,12 @@ def check(
     steps: Annotated[
         int | None, Option(metavar="N", help="Run a decoder with a KV cache for N steps.")
     ] = None,
+    screen: Annotated[
+        bool, Option("--screen", help="Check layers only on the first samples and on unusual ones.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop then, and give the verdict so far.")
+    ] = None,
     workers: Annotated[
         int | None, Option(metavar="N", help="Share the samples among N local Dask workers.")
     ] = None,
@@ -145,15 +152,17 @@ def check(
         dim=sizes(dim),
         seed=seed,
         steps=steps,
+        screen=screen,
+        time_limit=time_limit,
         out=out,
         keep_all=keep_all,
         workers=workers,
         scheduler=scheduler,
         progress=True,
     )
-    if commands := result.to_dict()["environment"].get("commands"):  # The target made a dry run.
+    if commands := view_of(result)["environment"].get("commands"):  # The target made a dry run.
         print("\n".join(commands))
-        print(terminal.printable(result.to_dict()["target_output"]), file=sys.stderr)
+        print(terminal.printable(view_of(result)["target_output"]), file=sys.stderr)
         return
     reports.write(result, out)
     finish(result, fail_on)

@@ -15,7 +15,7 @@ from ..driving.describing import with_runtimes
 from ..models.registry import formats
 from ..reports import next_step, terminal, wording
 from ..runs.folder import TRACE
-from ..runs.result import Record, Result, as_json
+from ..runs.result import Record, Result, as_json, view_of
 
 
 class FailOn(str, Enum):
@@ -170,7 +170,7 @@ class Reports:
         if not page and out and not self.redact:
             page = out / "report.html"
         closing = [f"report: {page}"] if page else []
-        data = with_runtimes(result.to_dict())
+        data = with_runtimes(view_of(result))
         lead = wording.leading(data)
         if out and lead and lead["kind"] != "input" and (out / TRACE).exists() and not self.repro:
             closing.append(f"next: {next_step.repro_command(data, lead, str(out))}")
@@ -197,7 +197,7 @@ def _code_by_outputs(result: Result) -> ExitCode:
     within = [output.within_budget for output in result.outputs]
     if False in within:
         return ExitCode.DIVERGENT
-    if not within or None in within or result.to_dict()["doubts"]:
+    if not within or None in within or view_of(result)["doubts"]:
         return ExitCode.INCONCLUSIVE
     return ExitCode.MATCH
 

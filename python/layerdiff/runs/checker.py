@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from typing import Any
 
 from .. import _core
@@ -11,10 +12,12 @@ from ..contracts.backend import Arrays
 from ..contracts.live import Live
 from ..contracts.model import COUNTED_NAMES
 from ..models.framework import diagnose_export
+from ..reports.terminal import printable
+from ..reports.wording import KINDS
 from ..tensor_files.trace import Taken
 from .control_flow import Inside, has_control_flow
 from .settings import Settings
-from .setup import Setup
+from .setup import Setup, takes_any_taps
 from .shared_reference import SharedReference
 
 
@@ -30,6 +33,10 @@ def core_options(setup: Setup, settings: Settings) -> _core.Options:
     return options
 
 
+def _announce(meter: Meter, layer: str, op: str, kind: str) -> None:
+    meter.found(printable(f"{KINDS[kind]} at {layer} ({op})"))
+
+
 class Checker:
     def __init__(
         self,
@@ -39,6 +46,11 @@ class Checker:
         keeps_all: bool,
         shared: SharedReference | None = None,
     ) -> None:
+        if settings.screen and (setup.decoder or not takes_any_taps(setup.target)):
+            raise _core.InputError(
+                "--screen needs a target that it can run with and without taps, and no --steps; "
+                f"check {setup.target.name} without it"
+            )
         self._shared = shared
         self.setup = setup
         self.settings = settings
@@ -47,6 +59,7 @@ class Checker:
         """Whether further samples would be in vain."""
         self._options = core_options(setup, settings)
         self._options.set_progress(meter)
+        self._options.set_announce(partial(_announce, meter))
         self._inside: Inside | None = None
         self._looks_inside = has_control_flow(setup.executed) and isinstance(setup.target, Live)
         self.diagnosis = _core.Diagnosis(setup.model.graph, setup.interpreter, self._options)
@@ -54,6 +67,9 @@ class Checker:
     def add(self, index: int, sample: Arrays) -> list[Taken]:
         """Returns what the target gave: for a decoder, in the steps that matter."""
         self.stopped = True
+        if self.settings.is_out_of_time():
+            self.diagnosis.doubt(_core.NOT_ALL_JUDGED, "")
+            return []
         decoder = self.setup.decoder
         self.setup.model.begin_sample(sample)
         if faulty_export := self._check_export(decoder.first(sample) if decoder else sample):
@@ -71,8 +87,9 @@ class Checker:
         except _core.TargetError as failure:
             self.diagnosis.doubt("the target failed", str(failure))
             return []
-        self.stopped = not observation.tapped
-        return [] if self.stopped else [Taken(sample, observation, index)]
+        # A screened sample has only its untapped run.
+        self.stopped = not (observation.tapped or observation.untapped)
+        return [Taken(sample, observation, index)] if observation.tapped else []
 
     def _reference(self, index: int, sample: Arrays) -> _core.Recording | None:
         """The run of the user's own reference, if there is one."""

@@ -10,12 +10,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from .. import _core
 from ..common import extras
 from ..common.environment import VERSION, environment
 from ..common.files import PathLike
 from ..common.progress import Meter
 from ..contracts.backend import Backend
 from ..contracts.live import Live
+from ..reports.wording import counted
 from ..tensor_files.trace import Recorder
 from . import folder as run_folder
 from . import worst_samples
@@ -52,10 +54,14 @@ def diagnose(
     if done:
         setup.notes.append(f"resumed an interrupted run after {done} samples")
 
+    def checkpoint() -> None:
+        if journal:
+            # A sample that was cut short must not be resumed as if it had been judged.
+            journal.checkpoint(checker.diagnosis, saves_state=not settings.is_out_of_time())
+
     def examine_here() -> Iterator[Outcome]:
         for index, sample in enumerate(samples, done):
-            if journal:
-                journal.checkpoint(checker.diagnosis)
+            checkpoint()
             yield sample, checker.add(index, sample)
             if checker.stopped:
                 return
@@ -71,8 +77,8 @@ def diagnose(
         follow_up.keep(sample, checker.diagnosis)
         if journal:
             journal.add(sample, tensors, checker.diagnosis)
-        if journal and cluster and not checker.stopped:
-            journal.checkpoint(checker.diagnosis)
+        if cluster and not checker.stopped:
+            checkpoint()
         del tensors
         meter.advance()
 
@@ -91,6 +97,9 @@ def diagnose(
 def conclude(checker: Checker, follow_up: FollowUp) -> dict[str, Any]:
     """The result's JSON, once the samples have been through."""
     data = checker.result()
+    left = (checker.setup.samples.expected() or 0) - data["coverage"]["samples"]
+    if _core.NOT_ALL_JUDGED in data["doubts"] and left > 0:
+        data["notes"].insert(0, f"the time limit left {counted(left, 'sample')} unchecked")
     follow_up.complete(data)
     worst_samples.describe(data["worst_samples"], checker.setup.samples)
     data["environment"] = {**environment(), **checker.setup.environment()}
@@ -106,6 +115,7 @@ def _identity(setup: Setup, settings: Settings, keep_all: bool) -> str:
         {k: v for k, v in setup.environment().items() if isinstance(v, str | int)},
         setup.options,
         settings.stored(),
+        settings.screen,
         keep_all,
         setup.steps,
         {name: (e.scales, e.zero_points) for name, e in encodings.items()},

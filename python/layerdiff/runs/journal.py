@@ -86,12 +86,12 @@ class Journal:
         else:
             self._pending = tensors  # Those of the last sample go straight into the trace.
 
-    def checkpoint(self, diagnosis: _core.Diagnosis) -> None:
+    def checkpoint(self, diagnosis: _core.Diagnosis, saves_state: bool) -> None:
         """Call it when another sample is about to start."""
         if self._pending:
             write_piece(self._piece(self.done - 1), self._pending)
             self._pending = []
-        if not self.done or (start := time.monotonic()) < self._next_checkpoint:
+        if not (saves_state and self.done) or (start := time.monotonic()) < self._next_checkpoint:
             return
         state = diagnosis.save()
         saved = {

@@ -174,5 +174,10 @@ class Result:
         return f"<layerdiff.Result {self.verdict}{place}>"
 
 
+def view_of(result: Result) -> dict[str, Any]:
+    """`to_dict` without the copy, for code that only reads."""
+    return result._data
+
+
 def as_json(result: Result) -> str:
-    return json.dumps(result.to_dict(), indent=1, allow_nan=False) + "\n"
+    return json.dumps(view_of(result), indent=1, allow_nan=False) + "\n"

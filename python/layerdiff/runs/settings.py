@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from ..common.files import PathLike, read_json
+from .time_limit import Deadline
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Settings:
     profile: str | None = None
     output: list[str] = field(default_factory=list)
     task: str | None = None
+    screen: bool = False
+    deadline: Deadline | None = None
+    """These two say how much of one run is judged, and so are not stored."""
+
+    def is_out_of_time(self) -> bool:
+        return self.deadline is not None and self.deadline.seconds_left() <= 0
 
     @staticmethod
     def of(
@@ -52,6 +59,8 @@ class Settings:
     ) -> Settings:
         return Settings(
             **formats,
+            screen=False,
+            deadline=None,
             threshold=_texts(threshold),
             ignore=_texts(ignore),
             output=_texts(output),
@@ -104,6 +113,9 @@ class Settings:
         options.budget = self.budget or ""
         options.outputs, options.task = self.output, self.task or ""
         options.thresholds, options.ignore, options.map = self.threshold, self.ignore, self.map
+        options.screen = self.screen
+        if self.deadline:
+            options.set_time_left(self.deadline.seconds_left())
         for comparator in self.comparators:
             if comparator.name == "worst" or not comparator.name.isidentifier():
                 raise _core.InputError(

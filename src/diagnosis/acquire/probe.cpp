@@ -55,8 +55,10 @@ std::vector<Batch> Probe::run_tapped() {
   return batches;
 }
 
-Observation observe(Probe& probe) {
-  Observation observation{{}, probe.run({})};
+Observation observe(Probe& probe) { return observe(probe, probe.run({})); }
+
+Observation observe(Probe& probe, std::shared_ptr<Recording> untapped) {
+  Observation observation{{}, std::move(untapped)};
   observation.tapped = probe.run_tapped();
   if (observation.tapped.empty()) observation.tapped = {{0, observation.untapped}};
   observation.fallen_back = probe.backend.fallen_back();

@@ -32,5 +32,7 @@ class Probe {
 
 /// Runs the target untapped, then tapped.
 Observation observe(Probe& probe);
+/// The same, after the untapped run.
+Observation observe(Probe& probe, std::shared_ptr<Recording> untapped);
 
 }  // namespace layerdiff

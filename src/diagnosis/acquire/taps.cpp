@@ -21,6 +21,12 @@ Taps::Taps(TensorMap inputs, std::vector<Batch> batches,
 
 void Taps::drop(const std::string& tensor) { tensors_.erase(tensor); }
 
+void Taps::put(const std::string& tensor, Tap tap) {
+  taps_[tensor] = std::move(tap);
+  tensors_.insert(tensor);
+  std::erase_if(recent_, [&](const Recent& recent) { return recent.tensor == tensor; });
+}
+
 void Taps::add_computed(const std::string& tensor, Tensor value) {
   taps_[tensor] = {};
   tensors_.insert(tensor);

@@ -45,6 +45,8 @@ class Taps {
   [[nodiscard]] const Tap& operator[](const std::string& tensor) const { return taps_.at(tensor); }
   Tap& operator[](const std::string& tensor) { return taps_.at(tensor); }
   void drop(const std::string& tensor);
+  /// Adds a tap, or replaces it. Its recording may hold other values than before.
+  void put(const std::string& tensor, Tap tap);
   /// Adds a tensor that the target did not give, as it follows from those that it did.
   void add_computed(const std::string& tensor, Tensor value);
 

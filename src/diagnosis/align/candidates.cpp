@@ -38,17 +38,27 @@ Tensor Candidates::read(const Partner& partner) const {
   return partner.layout ? partner.layout->apply(tensor) : tensor;
 }
 
-std::vector<Partner> Candidates::within(double limit, const Tensor& ours) const {
+std::vector<Partner> Candidates::within(double limit, const Tensor& ours,
+                                        std::optional<size_t> around) const {
   if (!sketch_of(ours)) return {};
   const bool holds_indices = !is_float(ours.type());
   const bool is_finite = all_finite(ours);
   std::vector<Partner> partners;
   for (const auto& [shape, tensors] : by_shape_) {
+    // Chosen: a name slips by a few layers, and trying all would grow with the square of the graph.
+    constexpr int64_t kEachWay = 256;
+    std::span<const Sketched> tried = tensors;
+    if (around) {
+      const int64_t at =
+          std::ranges::lower_bound(tried, *around, {}, &Sketched::position) - tried.begin();
+      tried = tried.first(std::min<int64_t>(at + kEachWay, std::ssize(tried)))
+                  .subspan(std::max<int64_t>(at - kEachWay, 0));
+    }
     for (const Layout& layout : layouts_between(shape, ours.shape())) {
       const bool moves = !std::ranges::is_sorted(layout.order);
       const auto sketch = sketch_of(moves ? transposed(ours, inverse(layout.order)) : ours);
       if (!sketch) continue;
-      for (const Sketched& theirs : tensors) {
+      for (const Sketched& theirs : tried) {
         Partner partner{.position = theirs.position, .distance = distance(*sketch, theirs.sketch)};
         if (holds_indices != theirs.holds_indices || !(partner.distance < limit)) continue;
         const bool is_unlike =

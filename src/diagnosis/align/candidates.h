@@ -33,7 +33,9 @@ class Candidates {
   /// Those that are closer to `ours` than `limit`, reshaped and transposed if need be. The closest
   /// comes first. Indices are alike only if they are equal, and a mask of
   /// infinities is unlike one of large numbers.
-  [[nodiscard]] std::vector<Partner> within(double limit, const Tensor& ours) const;
+  /// With `around`, a position, only some hundreds of each shape are tried, the nearest to it.
+  [[nodiscard]] std::vector<Partner> within(double limit, const Tensor& ours,
+                                            std::optional<size_t> around = {}) const;
 
  private:
   struct Sketched {

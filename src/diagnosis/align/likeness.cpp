@@ -1,9 +1,11 @@
 #include "diagnosis/align/likeness.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "diagnosis/align/coding.h"
 #include "diagnosis/align/pairing.h"
+#include "graph/quantisers.h"
 
 namespace layerdiff {
 namespace {
@@ -43,7 +45,15 @@ Anchors propose_by_values(const Graph& source, const Replayer& target, const Anc
   std::erase_if(theirs, [&](const auto& name) {
     return !target.taps.tensors().contains(name) || other_forms.contains(name);
   });
-  if (varying(source).size() == named.size() || theirs.size() == named.size()) return {};
+  // The codes of an input stand for no tensor that the model computes.
+  const auto may_have_partner = [&](const std::string& name) {
+    const Node& node = target.graph.node(target.graph.producer(name).value());
+    return !is_quantiser(node) || !target.graph.is_input(node.inputs[0]) ||
+           std::ranges::count(known | std::views::values, name) > 0;
+  };
+  if (varying(source).size() == named.size() ||
+      std::ranges::count_if(theirs, may_have_partner) == std::ssize(named))
+    return {};
 
   const Candidates candidates(theirs, [&](const auto& name) { return real_tap(target, name); });
   Anchors anchors;
@@ -62,8 +72,11 @@ NameMap misnamed_taps(const Replayer& target, const Names& taps) {
   std::vector<std::pair<std::string, Partner>> offers;
   NameSet placed;
   Run run(target.interpreter, target.graph, target.taps.inputs());
-  for (const std::string& name : varying(target.graph)) {
-    for (const Partner& partner : candidates.within(kAlike, run.value_of(name).data)) {
+  const Graph& graph = target.graph;
+  size_t passed = 0;  // The taps before the tensor.
+  for (const std::string& name : varying(graph)) {
+    while (passed < taps.size() && graph.producer(taps[passed]) < graph.producer(name)) ++passed;
+    for (const Partner& partner : candidates.within(kAlike, run.value_of(name).data, passed)) {
       if (partner.layout) continue;
       offers.emplace_back(name, partner);
       if (taps[partner.position] == name) placed.insert(name);

@@ -33,7 +33,8 @@ std::string summarise(const Suspect& suspect) {
     const std::string& note = suspect.judgement.note;
     return note.empty() ? "the target model computes something else here" : note;
   }
-  if (expected.step) {
+  // After the time limit only the type of `expected` is known.
+  if (expected.step || (!expected && !is_float(expected.type))) {
     if (excess.step_up + excess.step_down == 0)
       return "its codes are further off than quantisation noise explains";
     return text(excess.step_up, " codes are too high and ", excess.step_down, " too low, of ",
@@ -61,8 +62,8 @@ Finding accusation(const Job& job, const Suspect& suspect) {
 bool is_news(const Evidence& evidence, const Suspect& suspect, FindingKind kind) {
   const Place place = place_of(suspect.replayer.graph, suspect.layer);
   if (evidence.job.ignores(place)) return false;
-  const Finding* known = finding_at(evidence.earlier_findings, place.tensor);
-  return known == nullptr || known->kind < kind;
+  const auto known = evidence.earlier.find(place.tensor);
+  return known == evidence.earlier.end() || known->second < kind;
 }
 
 std::string error_location(const Suspect& suspect) {
@@ -71,9 +72,13 @@ std::string error_location(const Suspect& suspect) {
 }
 
 Cause cause_of(const Finding& finding, const Suspect& suspect) {
-  Cause cause = explain_fault(suspect);
-  if (finding.in_export && cause.id != kUnknownCause) cause.text.insert(0, "in eager PyTorch, ");
-  return cause;
+  try {
+    Cause cause = explain_fault(suspect);
+    if (finding.in_export && cause.id != kUnknownCause) cause.text.insert(0, "in eager PyTorch, ");
+    return cause;
+  } catch (const OutOfTime&) {
+    return {.text = kNoTimeForCause};
+  }
 }
 
 std::string doubt_about_stray(const std::string& tensor) {

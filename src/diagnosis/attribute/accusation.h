@@ -7,6 +7,8 @@
 
 namespace layerdiff {
 
+inline constexpr const char* kNoTimeForCause = "not looked for: the time limit ran out";
+
 /// The finding for a layer that failed its judgement: its kind and its summary. It has no place
 /// yet.
 Finding accusation(const Job& job, const Suspect& suspect);

@@ -11,6 +11,18 @@ namespace layerdiff {
 /// Causes cost many runs of the reference, so only this many findings of a sample get one.
 inline constexpr int kMostExplained = 8;
 
+/// For the note or the doubt of a search that did not end.
+inline std::string cut_short(const char* what_was_left) {
+  return text(OutOfTime().what(), " before ", what_was_left);
+}
+
+/// Of each layer, by its tensor.
+inline std::map<std::string, size_t> positions_of(const std::vector<Layer>& layers) {
+  std::map<std::string, size_t> positions;
+  for (size_t i = 0; i < layers.size(); ++i) positions[layers[i].tensor] = i;
+  return positions;
+}
+
 /// All that blame is decided from.
 struct Evidence {
   const Job& job;
@@ -20,6 +32,8 @@ struct Evidence {
   const std::vector<Finding>&
       earlier_findings;       ///< Of the samples before. They are not explained again.
   double worst_searched = 0;  ///< The largest squared output error whose sources were looked for.
+  bool is_first_sample = true;
+  FindingKinds earlier = kinds_of(earlier_findings);
 
   [[nodiscard]] const OutputJudge& judge() const { return *checks.outputs.judge; }
 

@@ -35,25 +35,24 @@ std::vector<size_t> new_faults(const Evidence& evidence) {
   std::vector<size_t> positions;
   for (size_t i = 0; i < evidence.checks.layers.size(); ++i) {
     const LayerResult& layer = evidence.checks.layers[i];
-    const Finding* known = finding_at(evidence.earlier_findings, layer.place.tensor);
-    const bool is_new = known == nullptr || status_of(known->kind) < layer.status;
+    const auto known = evidence.earlier.find(layer.place.tensor);
+    const bool is_new = known == evidence.earlier.end() || status_of(known->second) < layer.status;
     if (layer.status >= Status::conversion && !layer.ignored && is_new) positions.push_back(i);
   }
   return positions;
 }
 
 /// Measures the first faults one by one. If none of them does harm, halving looks among the rest.
-Effects measure_effects(const Evidence& evidence) {
+void measure_effects(const Evidence& evidence, Effects& effects) {
   const LayerChecks& checks = evidence.checks;
   // Every run carries a faulty input's error, which would hide that of a layer.
-  if (checks.outputs.values.empty() || evidence.has_input_fault()) return {};
+  if (checks.outputs.values.empty() || evidence.has_input_fault()) return;
   std::vector<size_t> positions = new_faults(evidence);
-  if (positions.empty()) return {};
+  if (positions.empty()) return;
   const Impacts impacts = impacts_in(checks);
   const double total = evidence.judge().worst_error(impacts.exact(), checks.outputs.tapped());
   const bool outputs_suffer = !checks.outputs.within_budget();
 
-  Effects effects;
   bool any_harmful = false;
   const size_t count = std::min(positions.size(), kMostImpacts);
   for (const size_t position : std::span(positions).first(count)) {
@@ -64,11 +63,10 @@ Effects measure_effects(const Evidence& evidence) {
     effect.harmful = breaks_budget || (outputs_suffer && effect.share >= kBlamedShare);
     any_harmful |= effect.harmful;
   }
-  if (any_harmful || !outputs_suffer || total == 0) return effects;
+  if (any_harmful || !outputs_suffer || total == 0) return;
   positions.erase(positions.begin(), positions.begin() + static_cast<int64_t>(count));
-  for (const auto& [position, impact] : impacts.heavy(positions, total))
+  for (const auto& [position, impact] : impacts.heavy(evidence.job, positions, total))
     effects[position] = {impact, share_of(impact, total), true};
-  return effects;
 }
 
 /// Accuses one suspect after another. It looks for the causes of the first few, of the first of
@@ -76,27 +74,49 @@ Effects measure_effects(const Evidence& evidence) {
 class Accuser {
  public:
   Accuser(const Evidence& evidence, const Effects& effects)
-      : evidence_(evidence), effects_(effects) {}
+      : evidence_(evidence),
+        effects_(effects),
+        faults_(evidence.checks.mistranslated.size() +
+                std::ranges::count_if(evidence.checks.kernels, &KernelCheck::is_faulty)) {}
 
   Finding accuse_kernel(const KernelCheck& kernel, size_t position) {
-    const Replayer replayer = replayer_for(*evidence_.checks.target.kernels, kernel.judgement);
-    return accuse({replayer, kernel.layer, with_expected(replayer, kernel.layer, kernel.judgement),
-                   replayer.actual(kernel.layer)},
-                  position);
+    const Replayer& replayer = replayer_of(kernel.judgement);
+    const Suspect suspect{replayer, kernel.layer, kernel.judgement, replayer.actual(kernel.layer)};
+    try {
+      return accuse({replayer, kernel.layer,
+                     with_expected(replayer, kernel.layer, kernel.judgement), suspect.actual},
+                    position);
+    } catch (const OutOfTime&) {
+      return accuse(suspect, position, false);
+    }
   }
 
   Finding accuse_conversion(size_t position) {
     const Layer& layer = evidence_.checks.cuts[position];
     const Conversion& conversion = *evidence_.checks.target.conversion;
-    const Translation translation = conversion.translate(layer);
-    return accuse(
-        {conversion.replayer(), layer, translation.judgement, translation.ideal, translation.slack},
-        position);
+    const Replayer& replayer = conversion.replayer();
+    try {
+      const Translation translation = conversion.translate(layer);
+      return accuse({replayer, layer, translation.judgement, translation.ideal, translation.slack},
+                    position);
+    } catch (const OutOfTime&) {
+      return accuse({replayer, layer, conversion.status_of(layer), replayer.actual(layer)},
+                    position, false);
+    }
   }
 
  private:
-  Finding accuse(const Suspect& suspect, size_t position) {
-    evidence_.job.options.progress("finding causes", 0, 1);
+  /// A copy takes as long as a walk of the graph, so one serves all the layers that need it.
+  const Replayer& replayer_of(const Judgement& judgement) {
+    const Replayer& plain = *evidence_.checks.target.kernels;
+    if (!judgement.as_declared) return plain;
+    if (!as_declared_) as_declared_.emplace(replayer_for(plain, judgement));
+    return *as_declared_;
+  }
+
+  /// Without time, the suspect has no replay to compare with.
+  Finding accuse(const Suspect& suspect, size_t position, bool has_time = true) {
+    evidence_.job.options.progress("finding causes", accused_++, faults_);
     Finding finding = accusation(evidence_.job, suspect);
     if (const auto effect = effects_.find(position); effect != effects_.end()) {
       finding.impact = effect->second.impact;
@@ -104,6 +124,10 @@ class Accuser {
       finding.harmful = effect->second.harmful;
     }
     if (!is_news(evidence_, suspect, finding.kind)) return finding;
+    if (!has_time) {
+      finding.cause.text = kNoTimeForCause;
+      return finding;
+    }
     finding.where = error_location(suspect);
     const bool new_operator =
         operators_.insert(evidence_.checks.layers[position].place.op).second &&
@@ -119,6 +143,9 @@ class Accuser {
 
   const Evidence& evidence_;
   const Effects& effects_;
+  size_t faults_;
+  size_t accused_ = 0;
+  std::optional<Replayer> as_declared_;
   int explained_ = 0;
   NameSet operators_;
   bool met_harm_ = false;
@@ -153,9 +180,8 @@ Accusations accuse_inputs(const Evidence& evidence) {
 }
 
 /// Kernels are the first to get their causes, but on one layer the conversion is the one reported.
-Accusations accuse_layers(const Evidence& evidence) {
+Accusations accuse_layers(const Evidence& evidence, const Effects& effects) {
   const LayerChecks& checks = evidence.checks;
-  const Effects effects = measure_effects(evidence);
   Accuser accuser(evidence, effects);
   Accusations of_kernels;
   for (const KernelCheck& kernel : checks.kernels) {
@@ -184,21 +210,31 @@ Names doubts_about_strays(const LayerChecks& checks) {
 /// The output error of a run from the inputs that the target had.
 std::optional<double> impact_of_inputs(const LayerChecks& checks) {
   if (checks.outputs.values.empty()) return std::nullopt;
-  return impacts_in(checks).of({});
+  try {
+    return impacts_in(checks).of({});
+  } catch (const OutOfTime&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace
 
 Findings blame_faults(const Evidence& evidence) {
-  Accusations accusations = accuse_inputs(evidence);
-  accusations.merge(accuse_layers(evidence));
   Findings found{.doubts = doubts_about_strays(evidence.checks)};
+  Effects effects;
+  try {
+    measure_effects(evidence, effects);
+  } catch (const OutOfTime&) {
+    found.notes.push_back(cut_short("every finding's impact was measured"));
+  }
+  Accusations accusations = accuse_inputs(evidence);
+  accusations.merge(accuse_layers(evidence, effects));
   for (const auto& [position, finding] : accusations) {
     if (finding.kind != FindingKind::input) {
       found.blame(position, evidence.checks.layers[position], finding);
     } else if (!evidence.job.ignores(finding.place)) {
       found.findings.push_back(finding);
-      if (finding_at(evidence.earlier_findings, finding.place.tensor) == nullptr)
+      if (!evidence.earlier.contains(finding.place.tensor))
         found.findings.back().impact = impact_of_inputs(evidence.checks);
     }
   }

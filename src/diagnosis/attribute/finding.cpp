@@ -1,6 +1,5 @@
 #include "diagnosis/attribute/finding.h"
 
-#include <algorithm>
 #include <array>
 
 namespace layerdiff {
@@ -13,10 +12,10 @@ Status status_of(FindingKind kind) {
 
 const char* name_of(FindingKind kind) { return name_of(status_of(kind)); }
 
-const Finding* finding_at(const std::vector<Finding>& findings, const std::string& tensor) {
-  const auto found =
-      std::ranges::find_if(findings, [&](const Finding& f) { return f.place.tensor == tensor; });
-  return found == findings.end() ? nullptr : &*found;
+FindingKinds kinds_of(const std::vector<Finding>& findings) {
+  FindingKinds kinds;
+  for (const Finding& finding : findings) kinds.emplace(finding.place.tensor, finding.kind);
+  return kinds;
 }
 
 namespace {

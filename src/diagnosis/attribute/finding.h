@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,8 +36,9 @@ struct Finding {
   bool harmful = false;
 };
 
-/// Null if there is none.
-const Finding* finding_at(const std::vector<Finding>& findings, const std::string& tensor);
+/// The kind of each finding, by its tensor.
+using FindingKinds = std::map<std::string, FindingKind>;
+FindingKinds kinds_of(const std::vector<Finding>& findings);
 
 /// What to do about it, in plain words.
 std::string remedy_for(const Finding& finding);

@@ -103,6 +103,7 @@ Findings search_regions(const Evidence& evidence) {
   evidence.job.options.progress("searching fused regions", 0, 1);
   const bool harms_outputs = only_untapped_fails(evidence);
   if (std::ranges::any_of(evidence.earlier_findings, &Finding::fused)) return {};
+  evidence.job.require_time();
   // A slight deviation is suspected only when nothing worse explains the outputs.
   const std::vector<Counted> rounds = harms_outputs
                                           ? std::vector{Counted::overflows, Counted::remarks}
@@ -111,8 +112,15 @@ Findings search_regions(const Evidence& evidence) {
     FusionSearch search(*evidence.sample.probe, evidence.job.interpreter,
                         evidence.aligned.precision.formats, *evidence.job.profile,
                         faulty_nodes(evidence), counted);
-    if (const std::optional<FusedFault> fault = search.find())
+    const std::optional<FusedFault> fault = search.find();
+    if (!fault) continue;
+    try {
       return blame_region(evidence, *fault, search.curing_passes());
+    } catch (const OutOfTime&) {
+      Findings found = blame_region(evidence, *fault, {});
+      found.notes.push_back(cut_short("the optimiser's passes were tried"));
+      return found;
+    }
   }
   if (!harms_outputs) return {};
   return {.notes = {"the outputs miss the budget only without taps, and no sparse set of taps "

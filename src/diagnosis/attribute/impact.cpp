@@ -7,10 +7,13 @@
 
 namespace layerdiff {
 
-Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
+Value Impacts::with_own_error(const Layer& layer, const Value& exact,
+                              std::map<std::string, Value>& shared) const {
   const Tensor actual = replayer_.actual(layer);
   const Arithmetic how = replayer_.arithmetic.untracked();
-  const Tensor replayed = replayer_.replay(layer, how).data;
+  const Tensor replayed = layer.borrowed.empty()
+                              ? replayer_.replay(layer, how).data
+                              : replayer_.replay_sharing(layer, how, shared).data;
   Value result = exact;
   if (actual.shape() != exact.shape() || replayed.shape() != exact.shape())
     return how.exact(actual, exact.type);
@@ -27,20 +30,22 @@ Value Impacts::with_own_error(const Layer& layer, const Value& exact) const {
 Impacts::Impacts(const Job& job, const Replayer& replayer, const std::vector<Layer>& layers,
                  const OutputJudge& judge)
     : replayer_(replayer), layers_(layers), judge_(judge), outputs_(outputs_with({})) {
+  const NameSet counted(job.outputs.begin(), job.outputs.end());
   for (const std::string& name : job.graph->outputs()) {
-    if (std::ranges::count(job.outputs, name) == 0) outputs_.erase(name);
+    if (!counted.contains(name)) outputs_.erase(name);
   }
 }
 
 Outputs Impacts::outputs_with(std::span<const size_t> chosen) const {
   Run run(replayer_.interpreter, replayer_.graph, replayer_.taps.inputs());
+  std::map<std::string, Value> shared;
   for (size_t index = 0; index < layers_.size(); ++index) {
     const Layer& layer = layers_[index];
     const Value exact = run.value_of(layer.tensor);
     if (!exact) {
       run.replace(layer.tensor, replayer_.input(layer, layer.tensor, {}));
     } else if (std::ranges::binary_search(chosen, index)) {
-      run.replace(layer.tensor, with_own_error(layer, exact));
+      run.replace(layer.tensor, with_own_error(layer, exact, shared));
     }
   }
   Outputs outputs;
@@ -75,9 +80,9 @@ Impacts::Harm Impacts::harm_of(std::span<const size_t> chosen) const {
   return harm;
 }
 
-std::vector<Impacts::Share> Impacts::heavy(const std::vector<size_t>& candidates,
+std::vector<Impacts::Share> Impacts::heavy(const Job& job, const std::vector<size_t>& candidates,
                                            double total) const {
-  Search state{total};
+  Search state{job, total};
   search(candidates, state);
   return state.found;
 }
@@ -87,7 +92,7 @@ void Impacts::search(std::span<const size_t> candidates, Search& state) const {
   // that any error trips, every layer seems to hold much.
   constexpr int kMostRuns = 80;
   constexpr auto kMostFound = static_cast<size_t>(1 / kBlamedShare);
-  auto& [total, runs, explained, found] = state;
+  auto& [job, total, runs, explained, found] = state;
   // Errors in one half can partly cancel, so a half is opened a little below the share.
   constexpr double kWorthOpening = 0.15;
   // Below a layer that explains most of the error, the target worked on wrong values. What it lost
@@ -97,6 +102,7 @@ void Impacts::search(std::span<const size_t> candidates, Search& state) const {
   std::vector<size_t> left;
   std::ranges::copy_if(candidates, std::back_inserter(left), open);
   if (left.empty() || found.size() == kMostFound || ++runs > kMostRuns) return;
+  job.options.progress("measuring impact", runs, kMostRuns);
   const double impact = of(left);
   if (impact < (left.size() == 1 ? kBlamedShare : kWorthOpening) * total) return;
   if (left.size() == 1) {

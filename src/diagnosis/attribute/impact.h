@@ -48,10 +48,12 @@ class Impacts {
   };
 
   /// The layers among `candidates` that each hold at least a quarter of `total`, found by halving.
-  [[nodiscard]] std::vector<Share> heavy(const std::vector<size_t>& candidates, double total) const;
+  [[nodiscard]] std::vector<Share> heavy(const Job& job, const std::vector<size_t>& candidates,
+                                         double total) const;
 
  private:
   struct Search {
+    const Job& job;
     double total;
     int runs = 0;
     NameSet explained;
@@ -59,7 +61,8 @@ class Impacts {
   };
 
   [[nodiscard]] Outputs outputs_with(std::span<const size_t> chosen) const;
-  [[nodiscard]] Value with_own_error(const Layer& layer, const Value& exact) const;
+  [[nodiscard]] Value with_own_error(const Layer& layer, const Value& exact,
+                                     std::map<std::string, Value>& shared) const;
   void search(std::span<const size_t> candidates, Search& state) const;
 
   const Replayer& replayer_;

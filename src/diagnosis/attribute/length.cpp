@@ -16,9 +16,9 @@ bool holds_whole_numbers(const Tensor& tensor) {
 
 /// From an output, up through the tensors of another shape, and then up through the whole numbers
 /// that differ. The last of those was made from real numbers.
-std::optional<size_t> deciding_layer(const LayerChecks& checks, const std::string& output) {
-  std::map<std::string, size_t> positions;
-  for (size_t i = 0; i < checks.cuts.size(); ++i) positions[checks.cuts[i].tensor] = i;
+std::optional<size_t> deciding_layer(const LayerChecks& checks,
+                                     const std::map<std::string, size_t>& positions,
+                                     const std::string& output) {
   const auto has_other_shape = [&](const std::string& name) {
     if (!positions.contains(name)) return false;
     const auto& total = checks.layers[positions.at(name)].total;
@@ -46,10 +46,12 @@ std::optional<size_t> deciding_layer(const LayerChecks& checks, const std::strin
 Findings blame_length(const Evidence& evidence, const Findings& earlier) {
   const LayerChecks& checks = evidence.checks;
   const bool explained = std::ranges::any_of(earlier.findings, &Finding::harmful);
+  const std::map<std::string, size_t> positions = positions_of(checks.cuts);
   Findings found;
   for (const OutputResult& output : checks.outputs.results) {
-    const std::optional<size_t> position = deciding_layer(checks, output.name);
-    if (!position || output.within_budget) continue;
+    if (output.within_budget) continue;
+    const std::optional<size_t> position = deciding_layer(checks, positions, output.name);
+    if (!position) continue;
     const LayerResult& layer = checks.layers[*position];
     if (earlier.blamed_layers.contains(*position) || layer.status >= Status::unchecked) continue;
     if (explained) {

@@ -53,7 +53,7 @@ bool converter_rounds(const TargetRun& target) {
 Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, double total) {
   const Replayer& source = checks.target.source();
   const LayerResult& layer = checks.layers[heavy.layer];
-  const Layer& cut = checks.cuts[heavy.layer];
+  const Layer cut = source.whole(checks.cuts[heavy.layer]);
   const Value expected = source.replay(cut, source.arithmetic);
   const Tensor actual =
       checks.outputs.judge->padding().mended(cut.tensor, expected.data, source.actual(cut));

@@ -120,15 +120,16 @@ Findings suspect_other_inputs(const Evidence& evidence, Findings faults) {
   };
   if (suspects.empty() || std::ranges::any_of(checks.kernels, fails_by_itself)) return faults;
 
+  evidence.job.require_time();  // What follows trusts that their causes were looked for.
   const std::string& first = suspects.begin()->first;
   const auto has_own_cause = [&](const Finding& finding) {
     return finding.kind != FindingKind::defect || finding.cause.id != kUnknownCause ||
-           finding_at(evidence.earlier_findings, finding.place.tensor) != nullptr;
+           evidence.earlier.contains(finding.place.tensor);
   };
   const auto looks_unrelated = [&](const KernelCheck* kernel) {
     return is_of_another_sample(checks, *kernel);
   };
-  if (finding_at(evidence.earlier_findings, first) == nullptr) {
+  if (!evidence.earlier.contains(first)) {
     if (std::ranges::any_of(faults.findings, has_own_cause)) return faults;
     if (std::ranges::none_of(explained, looks_unrelated)) {
       faults.notes.push_back(

@@ -75,8 +75,12 @@ std::vector<size_t> undisturbed(const Evidence& evidence, const Impacts& impacts
   }
   // A layer that shares an untapped node with a faulty one has that fault in its own error.
   std::erase_if(candidates, [&](size_t i) {
-    return std::ranges::any_of(checks.cuts[i].nodes, [&](size_t id) {
-      return suspect_nodes.contains(id) && evidence.job.graph->node(id).op != "Constant";
+    const Graph& graph = *evidence.job.graph;
+    NodeIds ids = checks.cuts[i].nodes;
+    for (const std::string& name : checks.cuts[i].borrowed)
+      ids.push_back(graph.producer(name).value());
+    return std::ranges::any_of(ids, [&](size_t id) {
+      return suspect_nodes.contains(id) && graph.node(id).op != "Constant";
     });
   });
   if (!impacts.harm_of(faulty).breaks_budget) return candidates;
@@ -155,7 +159,7 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
     if (!rest.breaks_budget) return {};
     left = rest.impact;
   }
-  std::vector<Impacts::Share> shares = impacts.heavy(candidates, left);
+  std::vector<Impacts::Share> shares = impacts.heavy(evidence.job, candidates, left);
   const size_t first_heavy = shares.empty() ? checks.layers.size() : shares.front().layer;
   if (const auto overflow = first_harmful_overflow(evidence, impacts, candidates, first_heavy))
     shares.insert(shares.begin(), *overflow);
@@ -165,8 +169,14 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
   }
   if (shares.empty()) return blame_no_single_layer(checks.layers, total);
   Findings found;
-  for (const Impacts::Share& heavy : shares)
-    found.blame(heavy.layer, checks.layers[heavy.layer], accuse_loss(checks, heavy, total));
+  for (const Impacts::Share& heavy : shares) {
+    // Its own error may have arisen in the nodes that it borrows from.
+    LayerResult layer = checks.layers[heavy.layer];
+    layer.place =
+        place_of(*evidence.job.graph, checks.target.source().whole(checks.cuts[heavy.layer]));
+    evidence.job.options.progress("finding causes", found.findings.size(), shares.size());
+    found.blame(heavy.layer, layer, accuse_loss(checks, heavy, total));
+  }
   return found;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagnosis/attribute/evidence.h"
 #include "diagnosis/attribute/impact.h"
 #include "tensor/blocks.h"
 
@@ -80,12 +81,16 @@ class Scales {
 LayerChecks weigh_remarks(const Job& job, LayerChecks checks) {
   const Positions remarks = with_status(checks.kernels, Status::remark);
   if (remarks.empty()) return checks;
+  job.options.progress("weighing slight deviations", 0, 1);
   const std::vector<Layer> layers = layers_of(checks.kernels);
   const OutputJudge& judge = *checks.outputs.judge;
-  const Impacts impacts(job, *checks.target.kernels, layers, judge);
-
   Positions harmful;
-  Scales(impacts, judge, with_status(checks.kernels, Status::ok)).add_harmful(remarks, harmful);
+  try {
+    const Impacts impacts(job, *checks.target.kernels, layers, judge);
+    Scales(impacts, judge, with_status(checks.kernels, Status::ok)).add_harmful(remarks, harmful);
+  } catch (const OutOfTime&) {
+    checks.outputs.doubts.push_back(cut_short("the slight deviations were weighed"));
+  }
   for (const size_t index : harmful) {
     KernelCheck& kernel = checks.kernels[index];
     kernel.judgement.status = Status::defect;

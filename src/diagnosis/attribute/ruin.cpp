@@ -9,12 +9,17 @@ namespace layerdiff {
 namespace {
 
 /// The position of the layer's input with the largest finite total error above `least`.
-std::optional<size_t> worst_input(const LayerChecks& checks, size_t position, double least) {
+std::optional<size_t> worst_input(const LayerChecks& checks,
+                                  const std::map<std::string, size_t>& positions, size_t position,
+                                  double least) {
+  std::set<size_t> inputs;
+  for (const std::string& name : checks.cuts[position].inputs) {
+    if (positions.contains(name)) inputs.insert(positions.at(name));
+  }
   std::optional<size_t> worst;
-  for (size_t i = 0; i < position; ++i) {
+  for (const size_t i : inputs) {
     const LayerResult& above = checks.layers[i];
-    if (!above.total || std::ranges::count(checks.cuts[position].inputs, above.place.tensor) == 0)
-      continue;
+    if (!above.total) continue;
     const double error = relative_l2(above.total->statistics);
     if (error <= least || error == kInfinity) continue;
     least = error;
@@ -33,9 +38,10 @@ Findings blame_ruinous_overflow(const Evidence& evidence, const Findings& earlie
   const auto faulty = std::ranges::find(checks.layers, Status::defect, &LayerResult::status);
   if (faulty == checks.layers.end()) return {};
 
+  const std::map<std::string, size_t> positions = positions_of(checks.cuts);
   std::optional<size_t> origin;
-  for (auto above = worst_input(checks, faulty - checks.layers.begin(), kBlownUp); above;
-       above = worst_input(checks, *above, kWrong)) {
+  for (auto above = worst_input(checks, positions, faulty - checks.layers.begin(), kBlownUp); above;
+       above = worst_input(checks, positions, *above, kWrong)) {
     if (checks.layers[*above].status == Status::overflow) origin = above;
   }
   if (!origin || earlier.blamed_layers.contains(*origin)) return {};

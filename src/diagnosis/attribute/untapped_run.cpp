@@ -48,10 +48,14 @@ UntappedRun compare_untapped_run(const Evidence& evidence) {
         !result.within_budget || differs_beyond_rounding(evidence, result.name, output);
   }
 
+  // On a later sample, two runs that agree are proof enough that the target is steady.
+  if (!evidence.is_first_sample && !found.differs && checks.outputs.within_budget()) return found;
+  evidence.job.require_time();
   const std::shared_ptr<Recording> again = evidence.sample.probe->run({});
+  const NameSet given = names_in(*again);
   for (const auto& [name, output] : checks.outputs.values) {
     if (!output.is_untapped) continue;
-    const Tensor second = checks.target.read_output(*again, name);
+    const Tensor second = checks.target.read_output(*again, given, name);
     if (!second) found.doubts.push_back(text("a second run did not give the output '", name, "'"));
     if (!second || identical(output.shipped, second)) continue;
     const std::string unsteady = text("the target is not deterministic: two runs of '", name, "' ");

@@ -26,13 +26,44 @@ const Profile& profile_of_meanings() {
   return profile;
 }
 
+/// The quantiser, if there is one, before which the stretch only dequantises and computes.
+std::optional<size_t> first_quantiser(const Graph& graph, const Layer& stretch) {
+  for (const size_t id : stretch.nodes) {
+    const Node& node = graph.node(id);
+    if (is_quantiser(node) && graph.producer(node.inputs[0])) return id;
+    const bool may_quantise = computes_with_codes(node) || node.body || !node.graphs.empty();
+    if (may_quantise && !is_dequantiser(node)) break;
+  }
+  return std::nullopt;
+}
+
+/// Those of the stretch's inputs that are needed once `known` is.
+Names inputs_still_read(const Graph& graph, const Layer& stretch, const std::string& known) {
+  NameSet cuts(stretch.inputs.begin(), stretch.inputs.end());
+  cuts.insert(known);
+  Names inputs = layer_above(graph, stretch.tensor, cuts).inputs;
+  std::erase(inputs, known);
+  return inputs;
+}
+
 }  // namespace
 
 Conversion::Conversion(const Graph& source, const Replayer& kernels, Anchors named)
-    : source_(source), kernels_(kernels), anchors_(std::move(named)) {
-  const Anchors proposed = propose_by_values(source, kernels, anchors_);
-  anchors_.insert(proposed.begin(), proposed.end());
-  rebuild();
+    : source_(source), kernels_(kernels) {
+  const auto recording = std::make_shared<AnchoredRecording>(kernels.graph, kernels.taps, anchors_);
+  Formats formats = kernels.arithmetic.formats;
+  if (formats.storage == nullptr) formats.storage = narrowest_float(kernels.graph);
+  replayer_ = std::make_unique<Replayer>(kernels.interpreter, source,
+                                         Taps(kernels.taps.inputs(), {Batch{0, recording}}, {}),
+                                         formats, profile_of_meanings());
+  if (formats.storage != kernels.arithmetic.formats.storage) {
+    wide_replayer_ = std::make_unique<Replayer>(*replayer_);
+    wide_replayer_->arithmetic.formats = kernels.arithmetic.formats;
+  }
+  const Anchors proposed = propose_by_values(source, kernels, named);
+  named.insert(proposed.begin(), proposed.end());
+  for (const auto& [tensor, anchor] : named) put(tensor, anchor);
+
   for (const std::string& tensor : source.computed()) {
     if (!anchors_.contains(tensor)) continue;
     if (proposed.contains(tensor)) {
@@ -40,21 +71,20 @@ Conversion::Conversion(const Graph& source, const Replayer& kernels, Anchors nam
     } else {
       settle_namesake(tensor);
     }
+    changes_.clear();
   }
+  layers_ = cut_into_layers(source, replayer_->taps.tensors());
 }
 
 // Two tensors can be alike without being the same. A pair that differs is kept only as a true
 // difference: the layers below agree with it, and differ without it.
 void Conversion::settle_lookalike(const std::string& tensor) {
   if (!any_differs({tensor})) return;
-  const Names readers = readers_of({tensor}, layers_);
+  const Names readers = readers_of({tensor});
   const bool readers_agree =
       statuses_[tensor].status == Status::conversion && !any_differs(readers);
-  auto pair = anchors_.extract(tensor);
-  rebuild();
-  if (!readers_agree || !any_differs(readers)) return;
-  anchors_.insert(std::move(pair));
-  rebuild();
+  change(tensor, std::nullopt);
+  if (readers_agree && any_differs(readers)) undo();
 }
 
 // The same name need not be the same tensor: folding a BatchNormalization, or rescaling two layers
@@ -66,41 +96,47 @@ void Conversion::settle_namesake(const std::string& tensor) {
   if (clamped && Coding(kernels_.graph, anchors_[tensor].tap) && try_follower(tensor)) return;
   if (!differs(tensor)) return;
   const Judgement found = statuses_.at(tensor);
-  const Anchors before = anchors_;
   if (try_fold_above(tensor)) return;
   if (!source_.is_output(tensor) && (try_follower(tensor) || try_dropping(tensor))) return;
-  anchors_ = before;
-  rebuild();
+  undo();
   statuses_[tensor] = found;
 }
 
-void Conversion::rebuild() {
-  NameMap names;
-  anchor_of_form_.clear();
-  forms_.clear();
-  for (const auto& [name, anchor] : anchors_) {
-    names[name] = name;
-    for (const std::string& form : anchor.forms) anchor_of_form_[form] = name;
-    forms_.insert(anchor.forms.begin(), anchor.forms.end());
+void Conversion::put(const std::string& tensor, const std::optional<Anchor>& anchor) {
+  if (const auto old = anchors_.extract(tensor)) {
+    for (const std::string& form : old.mapped().forms) anchor_of_form_.erase(form);
   }
-  const auto recording =
-      std::make_shared<AnchoredRecording>(kernels_.graph, kernels_.taps, anchors_);
-  Taps taps(kernels_.taps.inputs(), {Batch{0, recording}}, names);
-  for (const auto& [name, anchor] : anchors_) {
-    const Taps::Tap& tap = kernels_.taps[anchor.tap];
-    if (Coding(kernels_.graph, anchor.tap)) continue;
-    const bool narrowed = tap.declared == DType::float16 || tap.declared == DType::bfloat16;
-    taps[name].exact = tap.exact;
-    taps[name].declared = narrowed ? DType::float32 : tap.declared;
+  Taps::Tap ours{.recorded_name = tensor};
+  if (anchor) {
+    anchors_[tensor] = *anchor;
+    for (const std::string& form : anchor->forms) anchor_of_form_[form] = tensor;
   }
-  Formats formats = kernels_.arithmetic.formats;
-  if (formats.storage == nullptr) formats.storage = narrowest_float(kernels_.graph);
-  layers_ = cut_into_layers(source_, taps.tensors());
-  replayer_ = std::make_unique<Replayer>(kernels_.interpreter, source_, std::move(taps), formats,
-                                         profile_of_meanings());
-  if (formats.storage == kernels_.arithmetic.formats.storage) return;
-  wide_replayer_ = std::make_unique<Replayer>(*replayer_);
-  wide_replayer_->arithmetic.formats = kernels_.arithmetic.formats;
+  if (anchor && !Coding(kernels_.graph, anchor->tap)) {
+    const Taps::Tap& theirs = kernels_.taps[anchor->tap];
+    const bool narrowed = theirs.declared == DType::float16 || theirs.declared == DType::bfloat16;
+    ours.exact = theirs.exact;
+    ours.declared = narrowed ? DType::float32 : theirs.declared;
+  }
+  for (Replayer* replayer : {replayer_.get(), wide_replayer_.get()}) {
+    if (replayer == nullptr) continue;
+    anchor ? replayer->taps.put(tensor, ours) : replayer->taps.drop(tensor);
+  }
+}
+
+void Conversion::change(const std::string& tensor, const std::optional<Anchor>& anchor) {
+  const auto old = anchors_.find(tensor);
+  changes_.emplace_back(tensor, old == anchors_.end() ? std::nullopt : std::optional(old->second));
+  put(tensor, anchor);
+}
+
+void Conversion::move_anchor(const std::string& from, const std::string& to) {
+  const Anchor anchor = anchors_.at(from);
+  change(from, std::nullopt);
+  change(to, anchor);
+}
+
+void Conversion::undo() {
+  for (; !changes_.empty(); changes_.pop_back()) put(changes_.back().first, changes_.back().second);
 }
 
 const Replayer& Conversion::judge_of(const Layer& layer) const {
@@ -143,22 +179,23 @@ Layer Conversion::stretch(const Layer& layer) const {
     size_t latest = 0;
     for (const std::string& form : cuts)
       latest = std::max(latest, kernels_.graph.producer(form).value_or(0));
-    for (const std::string& form : forms_) {
-      if (kernels_.graph.producer(form) < latest) cuts.insert(form);
-    }
-    found = layer_above(kernels_.graph, anchor.tap, cuts);
+    found = layer_cut_where(kernels_.graph, anchor.tap, [&](const std::string& name) {
+      return cuts.contains(name) ||
+             (anchor_of_form_.contains(name) && kernels_.graph.producer(name) < latest);
+    });
   }
   // A node may gain a quantiser, a dequantiser and one for its weights. A stretch that is longer
   // by a further chosen number of nodes has run past the layer.
   constexpr size_t kNodesPerNode = 4;
   constexpr size_t kSurelyAstray = 64;
   if (found.nodes.size() <= kNodesPerNode * layer.nodes.size() + kSurelyAstray) return found;
-  cuts = forms_;
-  for (const std::string& form : anchor.forms) cuts.erase(form);
-  return layer_above(kernels_.graph, anchor.tap, cuts);
+  return layer_cut_where(kernels_.graph, anchor.tap, [&](const std::string& name) {
+    return anchor_of_form_.contains(name) && std::ranges::count(anchor.forms, name) == 0;
+  });
 }
 
-Value Conversion::compute(const Layer& layer, Quantisers quantisers, bool track) const {
+Value Conversion::compute(const Layer& layer, Quantisers quantisers, bool track,
+                          Unquantised& unquantised) const {
   Arithmetic how = kernels_.arithmetic;
   how.track = track;
   how.emulation.quantisers = quantisers;
@@ -166,7 +203,17 @@ Value Conversion::compute(const Layer& layer, Quantisers quantisers, bool track)
   if (quantisers != Quantisers::real) lossless.emulation.quantisers = Quantisers::bypassed;
   const Layer target = stretch(layer);
   Alteration given;
-  for (const std::string& form : target.inputs) {
+  if (const auto quantiser = first_quantiser(kernels_.graph, target);
+      quantiser && quantisers != Quantisers::real) {
+    given.values = unquantised;
+    given.observe = [&, quantiser](size_t id, const Values& inputs, const Values& /*outputs*/) {
+      if (id == quantiser) unquantised[kernels_.graph.node(id).inputs[0]] = inputs[0];
+    };
+  }
+  const Names read = given.values.empty()
+                         ? target.inputs
+                         : inputs_still_read(kernels_.graph, target, given.values.begin()->first);
+  for (const std::string& form : read) {
     if (kernels_.graph.is_input(form)) continue;
     const std::string& name = anchor_of_form_.at(form);
     const Value real = anchors_.at(name).in_target_order(replayer_->input(layer, name, how));
@@ -181,7 +228,9 @@ Translation Conversion::translate(const Layer& layer) const {
   const Replayer& judge = judge_of(layer);
   try {
     const Value expected = judge.replay(layer, judge.arithmetic);
-    const Value ideal = compute(layer, Quantisers::bypassed);
+    Unquantised unquantised;
+    const auto with = [&](Quantisers mode) { return compute(layer, mode, true, unquantised); };
+    const Value ideal = with(Quantisers::bypassed);
     Translation result{{.expected = expected}, ideal.data, ideal.allowance};
     const auto agrees = [&](const Value& ours, const Value& theirs) {
       result.judgement.excess =
@@ -194,14 +243,15 @@ Translation Conversion::translate(const Layer& layer) const {
       Arithmetic clipping = judge.arithmetic;
       clipping.emulation.quantisers = Quantisers::clip_only;
       const Coding coding(kernels_.graph, anchors_.at(layer.tensor).tap);
-      const Value at_zero = compute(layer, Quantisers::clip_at_zero_only);
-      const Value clipped = compute(layer, Quantisers::clip_only);
-      for (const auto& [ours, theirs] :
-           {std::pair(expected, at_zero),
-            {expected, clipped},
-            {coding.real(coding.codes(expected, clipping), clipping), clipped}}) {
-        if (agrees(ours, theirs) || result.judgement.excess.passes()) return result;
-      }
+      const auto fits = [&](const Value& ours, const Value& theirs) {
+        return agrees(ours, theirs) || result.judgement.excess.passes();
+      };
+      const Value at_zero = with(Quantisers::clip_at_zero_only);
+      if (fits(expected, at_zero)) return result;
+      const Value clipped = with(Quantisers::clip_only);
+      if (fits(expected, clipped) ||
+          fits(coding.real(coding.codes(expected, clipping), clipping), clipped))
+        return result;
       result.ideal = at_zero.data;
     }
     result.judgement = judge_layer(judge, layer, expected, result.ideal, result.slack);
@@ -223,7 +273,8 @@ Judgement Conversion::described(const Layer& layer, Judgement judgement) const {
   if (judgement.status != Status::defect && !clamped) return judgement;
   if (clamped) {
     judgement.variant = {};
-    const Tensor theirs = compute(layer, Quantisers::bypassed, false).data;
+    Unquantised unquantised;
+    const Tensor theirs = compute(layer, Quantisers::bypassed, false, unquantised).data;
     judgement.excess = excess_of(judgement.expected, theirs, replayer_->arithmetic);
   }
   judgement.status = Status::conversion;
@@ -252,7 +303,8 @@ std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected,
                                      const Padding& padding) const {
   const auto quantises = [&](size_t id) { return computes_with_codes(kernels_.graph.node(id)); };
   if (std::ranges::none_of(stretch(layer).nodes, quantises)) return std::nullopt;
-  const auto with = [&](Quantisers quantisers) { return compute(layer, quantisers, false).data; };
+  Unquantised unquantised;
+  const auto with = [&](Quantisers mode) { return compute(layer, mode, false, unquantised).data; };
   const auto energy = [&](const Tensor& a, const Tensor& b) {
     return error_beside_masks(source_, layer.tensor, a, padding.mended(layer.tensor, a, b));
   };
@@ -277,18 +329,30 @@ std::optional<Loss> Conversion::loss(const Layer& layer, const Tensor& expected,
 bool Conversion::differs(const std::string& tensor) {
   Judgement judgement =
       translate(layer_above(source_, tensor, replayer_->taps.tensors())).judgement;
-  judgement.expected = {};
+  judgement.expected = {.type = judgement.expected.type};
   statuses_[tensor] = judgement;
   return judgement.status == Status::conversion;
 }
 
-Names Conversion::readers_of(const NameSet& tensors, const std::vector<Layer>& layers) {
-  Names readers;
-  for (const Layer& layer : layers) {
-    const bool reads =
-        std::ranges::any_of(layer.inputs, [&](const auto& name) { return tensors.contains(name); });
-    if (reads && !tensors.contains(layer.tensor)) readers.push_back(layer.tensor);
+Names Conversion::readers_of(const NameSet& tensors) const {
+  std::set<std::pair<size_t, std::string>> found;
+  NameSet passed = tensors;
+  for (Names pending(tensors.begin(), tensors.end()); !pending.empty();) {
+    const NodeIds& ids = source_.consumers(pending.back());
+    pending.pop_back();
+    for (const size_t id : ids) {
+      for (const std::string& name : source_.node(id).outputs) {
+        if (name.empty() || !passed.insert(name).second) continue;
+        if (anchors_.contains(name)) {
+          found.emplace(id, name);
+        } else {
+          pending.push_back(name);
+        }
+      }
+    }
   }
+  Names readers;
+  for (const auto& [id, name] : found) readers.push_back(name);
   return readers;
 }
 
@@ -302,22 +366,16 @@ bool Conversion::any_differs(const Names& tensors) {
 /// it. Either its value shows that, or the layers below, which only then agree.
 bool Conversion::try_follower(const std::string& tensor) {
   constexpr int kMostFolded = 4;  // Chosen: a bias, a scale, a shift and an activation.
-  const Anchors before = anchors_;
-  const Names readers = readers_of({tensor}, layers_);
+  const Names readers = readers_of({tensor});
   std::optional<bool> readers_differ;
   std::string follower = tensor;
   for (int i = 0; i < kMostFolded && source_.consumers(follower).size() == 1; ++i) {
     follower = source_.node(source_.consumers(follower)[0]).outputs.at(0);
-    if (before.contains(follower)) break;
+    if (anchors_.contains(follower)) break;
     if (!readers_differ) readers_differ = any_differs(readers);
-    anchors_ = before;
-    anchors_[follower] = anchors_.extract(tensor).mapped();
-    rebuild();
+    move_anchor(tensor, follower);
     if (!any_differs({follower}) || (*readers_differ && !any_differs(readers))) return true;
-  }
-  if (readers_differ) {
-    anchors_ = before;
-    rebuild();
+    undo();
   }
   return false;
 }
@@ -336,12 +394,9 @@ bool Conversion::try_fold_above(const std::string& tensor) {
     if (!anchors_.contains(input) || anchors_.contains(result) ||
         source_.consumers(input).size() > 1)
       continue;
-    const Anchors before = anchors_;
-    anchors_[result] = anchors_.extract(input).mapped();
-    rebuild();
+    move_anchor(input, result);
     if (!any_differs({result, tensor})) return true;
-    anchors_ = before;
-    rebuild();
+    undo();
   }
   return false;
 }
@@ -351,16 +406,12 @@ bool Conversion::try_fold_above(const std::string& tensor) {
 /// out.
 bool Conversion::try_dropping(const std::string& tensor) {
   constexpr int kMostRescaled = 3;  // Chosen: a layer, its normalisation and its activation.
-  const Anchors before = anchors_;
-  const std::vector<Layer> layers = layers_;
   NameSet dropped{tensor};
   for (int depth = 0; depth < kMostRescaled; ++depth) {
-    const Names next = readers_of(dropped, layers);
-    anchors_ = before;
-    rebuild();
+    undo();
+    const Names next = readers_of(dropped);
     if (any_differs(next)) {
-      for (const std::string& name : dropped) anchors_.erase(name);
-      rebuild();
+      for (const std::string& name : dropped) change(name, std::nullopt);
       if (!any_differs(next)) return true;
     }
     if (std::ranges::any_of(next, [&](const auto& name) { return source_.is_output(name); })) break;

@@ -44,20 +44,32 @@ class Conversion {
                                          const Padding& padding) const;
 
  private:
-  /// The stretch computed from the layer's inputs, as real numbers.
-  [[nodiscard]] Value compute(const Layer& layer, Quantisers quantisers, bool track = true) const;
+  /// What reaches a stretch's first quantiser. It is the same for all ideal quantisers.
+  using Unquantised = std::map<std::string, Value>;
+
+  /// The stretch computed from the layer's inputs, as real numbers. `unquantised` carries most of
+  /// the work from one call to the next, which must have the same layer and `track`.
+  [[nodiscard]] Value compute(const Layer& layer, Quantisers quantisers, bool track,
+                              Unquantised& unquantised) const;
   /// The judgement of a layer that differs, with a note on what is known of the difference.
   [[nodiscard]] Judgement described(const Layer& layer, Judgement judgement) const;
   /// The replayer in whose format the layer's meaning is judged.
   [[nodiscard]] const Replayer& judge_of(const Layer& layer) const;
-  void rebuild();
+  /// Gives the tensor an anchor or none, in all that is derived from the anchors.
+  void put(const std::string& tensor, const std::optional<Anchor>& anchor);
+  /// The same, so that `undo` can take it back.
+  void change(const std::string& tensor, const std::optional<Anchor>& anchor);
+  void move_anchor(const std::string& from, const std::string& to);
+  /// Takes back all changes for the pair that is being settled.
+  void undo();
   /// Moves or drops a pair of namesakes whose values differ, if the layers around it then agree.
   void settle_namesake(const std::string& tensor);
   /// Drops a pair that values proposed, unless its layer agrees or is truly the one that differs.
   void settle_lookalike(const std::string& tensor);
   bool differs(const std::string& tensor);
   bool any_differs(const Names& tensors);
-  static Names readers_of(const NameSet& tensors, const std::vector<Layer>& layers);
+  /// The anchors, other than `tensors`, whose layers read one of those. In the graph's order.
+  [[nodiscard]] Names readers_of(const NameSet& tensors) const;
   bool try_follower(const std::string& tensor);
   bool try_fold_above(const std::string& tensor);
   bool try_dropping(const std::string& tensor);
@@ -65,8 +77,9 @@ class Conversion {
   const Graph& source_;
   const Replayer& kernels_;
   Anchors anchors_;
+  /// While one pair is settled: each changed tensor, and the anchor that it had.
+  std::vector<std::pair<std::string, std::optional<Anchor>>> changes_;
   NameMap anchor_of_form_;
-  NameSet forms_;
   std::unique_ptr<Replayer> replayer_;
   /// For the stretches that a model with 16-bit floats keeps wide. Null for other models.
   std::unique_ptr<Replayer> wide_replayer_;

@@ -63,7 +63,7 @@ KernelChecks judge_kernels(const Job& job, const Sample& sample, const AlignedSa
   const Observation& observation = sample.observation;
   const auto replayer = std::make_shared<Replayer>(job.interpreter, graph, aligned.taps,
                                                    aligned.precision.formats, *job.profile);
-  const std::vector<Layer> layers = cut_into_layers(graph, replayer->taps.tensors());
+  const std::vector<Layer> layers = cut_without_repeats(graph, replayer->taps.tensors());
   const Origin origin = sample.is_live() || observation.verbatim ? Origin::known : Origin::dump;
 
   std::vector<KernelCheck> checks;
@@ -78,7 +78,7 @@ KernelChecks judge_kernels(const Job& job, const Sample& sample, const AlignedSa
       check.judgement = allowing_8_bit_noise(*replayer, step.layer, check.judgement);
     check.judgement =
         discounted(graph, observation, aligned.precision, step.layer, check.judgement);
-    check.judgement.expected = {};
+    check.judgement.expected = {.type = step.judgement.expected.type};
     if (watch) watch(*replayer, check, expected, step.actual);
     checks.push_back(std::move(check));
   });

@@ -12,7 +12,12 @@ LayerMeter::LayerMeter(const Job& job, const Sample& sample)
 
 Value LayerMeter::reference(const std::string& tensor) {
   const bool is_shared = sample_.shared != nullptr && sample_.shared->values.contains(tensor);
-  Value value = is_shared ? sample_.shared->values.at(tensor) : run_.value_of(tensor);
+  Value value;
+  try {
+    value = is_shared ? sample_.shared->values.at(tensor) : run_.value_of(tensor);
+  } catch (const OutOfTime&) {
+    is_cut_short_ = true;
+  }
   if (value && chosen_names_.contains(tensor)) value.data = sample_.reference->read(tensor);
   return value;
 }
@@ -33,7 +38,7 @@ LayerResult LayerMeter::measure(const Replayer& source, const Layer& layer, cons
   if (judgement.status != Status::unchecked) result.excess = judgement.excess;
   if (const Value exact = reference(layer.tensor)) {
     result.total = compare(layer.tensor, exact.data, actual);
-  } else {
+  } else if (!is_cut_short_) {
     // Only the target can compute it, so the reference goes on from the target's value.
     run_.replace(layer.tensor, source.input(layer, layer.tensor, {}));
   }

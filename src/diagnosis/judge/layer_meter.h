@@ -25,6 +25,8 @@ class LayerMeter {
                                const Tensor& actual, const Coding& coding);
   /// The reference's value of the next layer, or of an output. Absent if it cannot be computed.
   Value reference(const std::string& tensor);
+  /// Whether the time limit has left a value of the reference absent.
+  [[nodiscard]] bool is_cut_short() const { return is_cut_short_; }
 
  private:
   const Job& job_;
@@ -32,6 +34,7 @@ class LayerMeter {
   Run run_;
   NameSet chosen_names_;  ///< What the user's own reference has.
   int healthy_details_ = 0;
+  bool is_cut_short_ = false;
   int suspect_details_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "comparators/metrics.h"
+#include "diagnosis/align/coding.h"
 #include "graph/quantisers.h"
 #include "graph/randomness.h"
 #include "tensor/layout.h"
@@ -29,14 +30,14 @@ Tensor of_next_token(const Tensor& logits) {
   return logits.rank() == kWithTokenAxis ? taken(logits, 1, {logits.dim(1) - 1}) : logits;
 }
 
-/// The outputs of the reference in float64.
-TensorMap precise_outputs(const Replayer& source, const TensorMap& inputs) {
-  const Graph& graph = source.graph;
+/// The outputs of the reference in float64. Where that cannot go on, `source` has the taps.
+TensorMap precise_outputs(const Job& job, const TensorMap& inputs, const Replayer* source) {
+  const Graph& graph = *job.graph;
   const Arithmetic wide{.wide = true};
-  Run run(source.interpreter, graph, inputs, wide);
-  for (const Layer& layer : cut_into_layers(graph, source.taps.tensors())) {
-    if (!run.value_of(layer.tensor))
-      run.replace(layer.tensor, source.input(layer, layer.tensor, wide));
+  Run run(job.interpreter, graph, inputs, wide);
+  for (const std::string& name : graph.computed()) {
+    if (run.value_of(name) || source == nullptr || !source->taps.tensors().contains(name)) continue;
+    run.replace(name, source->input({name, {graph.producer(name).value()}}, name, wide));
   }
   TensorMap outputs;
   for (const std::string& name : graph.outputs()) outputs[name] = run.value_of(name).data;
@@ -63,13 +64,15 @@ OutputChecks gather(const Job& job, const Sample& sample, const TargetRun& targe
   }
   follow_taps = downstream_of(graph, follow_taps);
   const Taps& taps = target.source().taps;
+  const auto& untapped_run = sample.observation.untapped;
+  const NameSet given = untapped_run ? names_in(*untapped_run) : NameSet();
   OutputChecks checks;
   for (const std::string& name : job.outputs) {
     const Value exact = meter.reference(name);
     if (!exact || !taps.tensors().contains(name)) continue;
     const Tensor tapped = taps.read(name, graph.producer(name).value_or(0));
-    const auto& untapped_run = sample.observation.untapped;
-    const Tensor untapped = untapped_run ? target.read_output(*untapped_run, name) : Tensor();
+    const Tensor untapped =
+        untapped_run ? target.read_output(*untapped_run, given, name) : Tensor();
     const bool is_untapped = untapped && !follow_taps.contains(name);
     checks.values[name] = {exact, tapped, is_untapped ? untapped : tapped, is_untapped};
     if (untapped_run && !untapped)
@@ -78,6 +81,7 @@ OutputChecks gather(const Job& job, const Sample& sample, const TargetRun& targe
     if (untapped && !is_untapped && all_finite(tapped) && !all_finite(untapped))
       checks.doubts.push_back(text("without taps, the output '", name, "' has a NaN or an Inf"));
   }
+  if (meter.is_cut_short()) checks.doubts.emplace_back(kNotAllJudged);
   return checks;
 }
 
@@ -121,6 +125,66 @@ Scored scored_of(const Job& job, const Sample& sample, const OutputChecks& check
   return {};
 }
 
+/// Fills in all of `checks` that follows from its values.
+void hold_to_budget(const Job& job, const Sample& sample, const std::string& precision,
+                    const Replayer* source, OutputChecks& checks) {
+  const Graph& graph = *job.graph;
+  Outputs exact_outputs;
+  for (const auto& [name, values] : checks.values) exact_outputs[name] = values.exact;
+  checks.judge =
+      std::make_shared<OutputJudge>(job, precision, sample.inputs, exact_outputs, sample.padding);
+  const OutputJudge& judge = *checks.judge;
+  checks.example.scored = scored_of(job, sample, checks);
+  const bool meets_task = job.budget.met_by(checks.example.scored.tally);
+
+  TensorMap precise;
+  for (const std::string& name : job.outputs) {
+    OutputResult& output = checks.results.emplace_back(OutputResult{name});
+    Conditions conditions = judge.serves_task(name) ? job.budget.on_task : Conditions();
+    std::ranges::copy(judge.conditions_of(name), std::back_inserter(conditions));
+    output.budget = show(conditions);
+    if (!checks.values.contains(name)) continue;
+    const Value& exact = checks.values.at(name).exact;
+    const Tensor& shipped = checks.values.at(name).shipped;
+    if (exact.shape() != shipped.shape()) {
+      output.reference_shape = exact.shape();
+      output.target_shape = shipped.shape();
+    }
+
+    output.error = judge.compare(name, exact, shipped);
+    bool meets = judge.meets(name, exact, shipped);
+    if (!meets && sample.reference == nullptr && may_be_our_rounding(graph, exact, *output.error)) {
+      if (precise.empty()) precise = precise_outputs(job, sample.inputs, source);
+      if (const Value better{precise.at(name)}; better && judge.meets(name, better, shipped)) {
+        output.error = judge.compare(name, better, shipped);
+        meets = true;
+      } else if (better && !judge.meets(name, better, exact.data)) {
+        checks.notes.push_back(
+            text("the model magnifies rounding so much that the reference itself ",
+                 "misses the budget on '", name, "' in fp32; give a wider --budget"));
+      }
+    }
+    output.worst_error = relative_l2(output.error->statistics);
+    output.within_but_for_task = meets;
+    output.within_budget = meets && (meets_task || !judge.serves_task(name));
+    checks.example.error = std::max(checks.example.error, std::pow(output.worst_error, 2));
+    add_agreement(graph, sample, output, checks);
+  }
+  if (!sample.padding.empty())
+    checks.notes.emplace_back("the padding under the attention mask counts in no score");
+}
+
+/// An output of the untapped run as real numbers. Absent if it has another name there.
+Tensor untapped_output(const Job& job, const Recording& run, const NameSet& given,
+                       std::string name) {
+  for (const auto& [theirs, ours] : job.options.map) {
+    if (ours == name && !given.contains(name) && given.contains(theirs)) name = theirs;
+  }
+  if (!given.contains(name)) return {};
+  return job.converted() ? Coding(job.executed(), name).real_numbers(run.read(name))
+                         : run.read(name);
+}
+
 }  // namespace
 
 bool OutputChecks::within_budget() const {
@@ -158,49 +222,7 @@ OutputChecks judge_outputs(const Job& job, const Sample& sample, const std::stri
                            LayerMeter& meter) {
   const Graph& graph = *job.graph;
   OutputChecks checks = gather(job, sample, target, layers, meter);
-  Outputs exact_outputs;
-  for (const auto& [name, values] : checks.values) exact_outputs[name] = values.exact;
-  checks.judge =
-      std::make_shared<OutputJudge>(job, precision, sample.inputs, exact_outputs, sample.padding);
-  const OutputJudge& judge = *checks.judge;
-  checks.example.scored = scored_of(job, sample, checks);
-  const bool meets_task = job.budget.met_by(checks.example.scored.tally);
-
-  TensorMap precise;
-  for (const std::string& name : job.outputs) {
-    OutputResult& output = checks.results.emplace_back(OutputResult{name});
-    Conditions conditions = judge.serves_task(name) ? job.budget.on_task : Conditions();
-    std::ranges::copy(judge.conditions_of(name), std::back_inserter(conditions));
-    output.budget = show(conditions);
-    if (!checks.values.contains(name)) continue;
-    const Value& exact = checks.values.at(name).exact;
-    const Tensor& shipped = checks.values.at(name).shipped;
-    if (exact.shape() != shipped.shape()) {
-      output.reference_shape = exact.shape();
-      output.target_shape = shipped.shape();
-    }
-
-    output.error = judge.compare(name, exact, shipped);
-    bool meets = judge.meets(name, exact, shipped);
-    if (!meets && sample.reference == nullptr && may_be_our_rounding(graph, exact, *output.error)) {
-      if (precise.empty()) precise = precise_outputs(target.source(), sample.inputs);
-      if (const Value better{precise.at(name)}; better && judge.meets(name, better, shipped)) {
-        output.error = judge.compare(name, better, shipped);
-        meets = true;
-      } else if (better && !judge.meets(name, better, exact.data)) {
-        checks.notes.push_back(
-            text("the model magnifies rounding so much that the reference itself ",
-                 "misses the budget on '", name, "' in fp32; give a wider --budget"));
-      }
-    }
-    output.worst_error = relative_l2(output.error->statistics);
-    output.within_but_for_task = meets;
-    output.within_budget = meets && (meets_task || !judge.serves_task(name));
-    checks.example.error = std::max(checks.example.error, std::pow(output.worst_error, 2));
-    add_agreement(graph, sample, output, checks);
-  }
-  if (!sample.padding.empty())
-    checks.notes.emplace_back("the padding under the attention mask counts in no score");
+  hold_to_budget(job, sample, precision, &target.source(), checks);
   const auto is_drawn = [&](const LayerResult& layer) {
     return !layer.total && layer.status == Status::ok &&
            may_be_random(graph.node(graph.producer(layer.place.tensor).value_or(0)));
@@ -210,6 +232,22 @@ OutputChecks judge_outputs(const Job& job, const Sample& sample, const std::stri
                                 ", so the reference took the numbers that the tapped run drew, and "
                                 "what follows from them was compared on that run alone"));
   }
+  return checks;
+}
+
+std::optional<OutputChecks> judge_untapped_outputs(const Job& job, const Sample& sample,
+                                                   const std::string& precision) {
+  const Recording& run = *sample.observation.untapped;
+  const NameSet given = names_in(run);
+  LayerMeter meter(job, sample);
+  OutputChecks checks;
+  for (const std::string& name : job.outputs) {
+    const Tensor shipped = untapped_output(job, run, given, name);
+    const Value exact = shipped ? meter.reference(name) : Value();
+    if (!exact) return std::nullopt;
+    checks.values[name] = {exact, shipped, shipped, true};
+  }
+  hold_to_budget(job, sample, precision, nullptr, checks);
   return checks;
 }
 

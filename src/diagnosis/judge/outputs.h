@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "diagnosis/judge/layer_meter.h"
@@ -10,6 +11,10 @@
 #include "diagnosis/judge/target_run.h"
 
 namespace layerdiff {
+
+/// The doubt of a run that was cut short.
+inline constexpr const char* kNotAllJudged =
+    "the time limit ran out before every layer of every sample was judged";
 
 /// One output in its three runs.
 struct OutputValues {
@@ -39,5 +44,9 @@ struct OutputChecks {
 OutputChecks judge_outputs(const Job& job, const Sample& sample, const std::string& precision,
                            const TargetRun& target, const std::vector<LayerResult>& layers,
                            LayerMeter& meter);
+
+/// For a sample that has only an untapped run. Nothing if either side lacks an output.
+std::optional<OutputChecks> judge_untapped_outputs(const Job& job, const Sample& sample,
+                                                   const std::string& precision);
 
 }  // namespace layerdiff

@@ -6,6 +6,8 @@
 
 namespace layerdiff {
 
+NameSet names_in(const Recording& recording);
+
 /// What the target computed on one sample, in the terms of either graph. It must not outlive the
 /// job.
 struct TargetRun {
@@ -17,8 +19,9 @@ struct TargetRun {
     return conversion ? conversion->replayer() : *kernels;
   }
   /// A tapped output of the user's graph, from another run of the target, as real numbers. Absent
-  /// if the recording lacks it.
-  [[nodiscard]] Tensor read_output(const Recording& recording, const std::string& name) const;
+  /// if `given`, the recording's names, lacks it.
+  [[nodiscard]] Tensor read_output(const Recording& recording, const NameSet& given,
+                                   const std::string& name) const;
 };
 
 }  // namespace layerdiff

@@ -8,6 +8,7 @@
 #include "diagnosis/judge/inheritance.h"
 #include "diagnosis/judge/layer_format.h"
 #include "diagnosis/judge/sensitivity.h"
+#include "graph/quantisers.h"
 #include "graph/randomness.h"
 #include "tensor/blocks.h"
 
@@ -26,8 +27,10 @@ std::optional<Judgement> reproduced_exactly(const Replayer& replayer, const Laye
   const Tensor actual = replayer.actual(layer);
   if (actual.type() != DType::float32 || actual.size() < kWorthTrying) return std::nullopt;
   const Value expected = replayer.replay(layer, {});
-  const Statistics s = compare(expected.data, actual);
-  if (expected.type != DType::float32 || s.shapes_differ || s.different > 0 || s.finite < s.count)
+  if (expected.type != DType::float32 || expected.shape() != actual.shape() || !all_finite(actual))
+    return std::nullopt;
+  // The two zeros are equal, though their bits are not.
+  if (!identical(expected.data, actual) && compare(expected.data, actual).different > 0)
     return std::nullopt;
   return Judgement{.excess = {.allowance = format_of(DType::float32).unit}, .expected = expected};
 }
@@ -61,6 +64,18 @@ bool drew_random_numbers(const Replayer& replayer, const Layer& layer) {
          actual.shape() == replayer.input(layer, layer.inputs[0], {}).shape();
 }
 
+/// Settles a layer that borrows from earlier ones, if its plain replay is enough for that. Untapped
+/// quantisers widen an allowance too far, so below them that is not enough to pass.
+std::optional<Judgement> judge_borrower(const Replayer& replayer, const Layer& layer,
+                                        const Value& expected, bool is_quantised,
+                                        Inheritance& inheritance) {
+  if (layer.borrowed.empty()) return std::nullopt;
+  const Excess excess = excess_of(expected, replayer.actual(layer), replayer.arithmetic);
+  const Judgement plain{.excess = excess, .expected = expected};
+  const bool is_clear = excess.score() <= kClearlyFine && excess.overflows + excess.unjudged == 0;
+  return is_clear && !is_quantised ? plain : inheritance.of_borrower(layer, plain);
+}
+
 /// Notes on a tap what its consumers' replays need to know.
 void remember(Taps::Tap& tap, const Judgement& judgement, const Tensor& actual) {
   if (!judgement.expected) {
@@ -82,8 +97,9 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, Origin origin,
   LayoutFinder layouts(replayer, layers);
   Inheritance inheritance(replayer.graph);
   NameSet inputs_read;
+  const bool is_quantised = rounds_activations(replayer.graph);
   for (size_t index = 0; index < layers.size(); ++index) {
-    const Layer& layer = layers[index];
+    Layer layer = layers[index];
     Judgement judgement;
     std::vector<InputFault> input_faults;
     try {
@@ -92,7 +108,10 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, Origin origin,
       } else {
         const Value expected = replayer.replay_next(layer);
         if (origin == Origin::dump) layouts.align(index, expected);
-        judgement = judge_layer(replayer, layer, expected, replayer.actual(layer));
+        const auto settled = judge_borrower(replayer, layer, expected, is_quantised, inheritance);
+        if (!settled) layer = replayer.whole(layer);
+        judgement =
+            settled ? *settled : judge_layer(replayer, layer, expected, replayer.actual(layer));
       }
       // If the first reader of an input fails, the dump may come from another form of that input.
       for (const std::string& name : layer.inputs) {
@@ -118,6 +137,10 @@ void walk(Replayer& replayer, const std::vector<Layer>& layers, Origin origin,
       judgement = {.status = Status::unchecked, .note = reason.what()};
       if (drew_random_numbers(replayer, layer))
         judgement = {.note = "random, so the target's numbers are taken"};
+    } catch (const OutOfTime& reason) {
+      // Blame in a dump or a window rests on the layers around it too.
+      if (origin != Origin::known) throw;
+      judgement = {.status = Status::unchecked, .note = reason.what()};
     }
     const Tensor actual = replayer.actual(layer);
     remember(replayer.taps[layer.tensor], judgement, actual);

@@ -1,6 +1,7 @@
 #include "diagnosis/measure/replay.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace layerdiff {
@@ -38,8 +39,18 @@ Value Replayer::replay_next(const Layer& layer) {
   return run(layer, arithmetic, {}, &shared_);
 }
 
+Layer Replayer::whole(const Layer& layer) const {
+  return layer.borrowed.empty() ? layer : layer_above(graph, layer.tensor, taps.tensors());
+}
+
 Value Replayer::run(const Layer& layer, const Arithmetic& how, const Alteration& alteration,
                     std::map<std::string, Value>* shared) const {
+  const auto is_shared = [&](const std::string& name) {
+    return shared != nullptr && shared->contains(name);
+  };
+  if (!std::ranges::all_of(layer.borrowed, is_shared))
+    return run(whole(layer), how, alteration, shared);
+
   // Backwards: which nodes are needed, and which of them is the last to read each tensor.
   std::map<std::string, size_t> last_reader{{layer.tensor, graph.nodes().size()}};
   NodeIds needed;
@@ -49,10 +60,10 @@ Value Replayer::run(const Layer& layer, const Arithmetic& how, const Alteration&
   for (auto id = layer.nodes.rbegin(); id != layer.nodes.rend(); ++id) {
     const auto missing = [&](const std::string& name) {
       return last_reader.contains(name) && !is_input(name) && !alteration.values.contains(name) &&
-             (shared == nullptr || !shared->contains(name));
+             !is_shared(name);
     };
     if (std::ranges::none_of(graph.node(*id).outputs, missing)) continue;
-    needed.insert(needed.begin(), *id);
+    needed.push_back(*id);
     for (const std::string& name : graph.node(*id).inputs) last_reader.try_emplace(name, *id);
   }
 
@@ -62,11 +73,11 @@ Value Replayer::run(const Layer& layer, const Arithmetic& how, const Alteration&
       frame.set(name, given->second);
     } else if (is_input(name)) {
       frame.set(name, input(layer, name, how));
-    } else if (shared != nullptr && shared->contains(name)) {
+    } else if (is_shared(name)) {
       frame.set(name, shared->at(name));
     }
   }
-  for (const size_t id : needed) {
+  for (const size_t id : std::views::reverse(needed)) {
     const Node& node = graph.node(id);
     const Values inputs = frame.inputs_of(node);
     Values outputs;
@@ -87,10 +98,11 @@ Value Replayer::run(const Layer& layer, const Arithmetic& how, const Alteration&
       if (last_reader[name] == id) frame.set(name, {});
     }
   }
-  if (shared != nullptr) {
-    std::erase_if(*shared, [&](const auto& entry) {
-      return graph.consumers(entry.first).back() <= layer.nodes.back();
-    });
+  for (const size_t id : layer.nodes) {
+    for (const std::string& name : graph.node(id).inputs) {
+      if (is_shared(name) && graph.consumers(name).back() <= layer.nodes.back())
+        shared->erase(name);
+    }
   }
   return frame.get(layer.tensor);
 }

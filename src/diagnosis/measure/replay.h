@@ -29,6 +29,13 @@ class Replayer {
                              const Alteration& alteration = {}) const;
   /// The plain replay, for layers taken in order: untapped nodes that several share are run once.
   Value replay_next(const Layer& layer);
+  /// The same in any arithmetic. `shared` keeps the results of those nodes from call to call.
+  [[nodiscard]] Value replay_sharing(const Layer& layer, const Arithmetic& how,
+                                     std::map<std::string, Value>& shared) const {
+    return run(layer, how, {}, &shared);
+  }
+  /// With the nodes whose results it borrows.
+  [[nodiscard]] Layer whole(const Layer& layer) const;
 
   [[nodiscard]] Value input(const Layer& layer, const std::string& name,
                             const Arithmetic& how) const;

@@ -43,6 +43,7 @@ struct SavedState {
   double worst_searched = 0;
   int64_t searched_sample = 0;
   Result result;
+  Screening screening;
 };
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -80,12 +81,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, kind, rows, shape, pixels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scored, tally, reference, target)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Example, sample, error, scored)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TaskResult, outputs, reading, tally)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, samples, target_runs, layers, findings, outputs, steps,
-                                   first_non_finite, spread, unaligned, layouts, fallen_back, notes,
-                                   doubts, target_output, task, examples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, samples, screened, target_runs, layers, findings,
+                                   outputs, steps, first_non_finite, spread, unaligned, layouts,
+                                   fallen_back, notes, doubts, target_output, task, examples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputError, overall, peak)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Screening, first_samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SavedState, settled, storage, encodings_unknown, unreadable,
                                    precision, precision_source, budget, worst_searched,
-                                   searched_sample, result)
+                                   searched_sample, result, screening)
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -108,7 +111,8 @@ std::string to_bytes(const State& state) {
                  .budget = precision.budget,
                  .worst_searched = state.worst_searched,
                  .searched_sample = state.searched_sample,
-                 .result = state.result};
+                 .result = state.result,
+                 .screening = state.screening};
   std::string bytes;
   nlohmann::json::to_cbor(json, bytes);
   return bytes;
@@ -121,7 +125,7 @@ State state_from_bytes(const std::string& bytes) {
     const Precision precision{saved.settled,   saved.precision,      saved.precision_source,
                               saved.budget,    {.storage = storage}, saved.encodings_unknown,
                               saved.unreadable};
-    return {precision, saved.worst_searched, saved.searched_sample, saved.result};
+    return {precision, saved.worst_searched, saved.searched_sample, saved.result, saved.screening};
   } catch (const nlohmann::json::exception& error) {
     throw InputError(text("a saved diagnosis is damaged: ", error.what()));
   }
@@ -130,7 +134,8 @@ State state_from_bytes(const std::string& bytes) {
 State briefing_of(const State& state) {
   State briefing{.precision = state.precision,
                  .worst_searched = state.worst_searched,
-                 .result = {.findings = state.result.findings}};
+                 .result = {.findings = state.result.findings},
+                 .screening = state.screening};
   for (Finding& finding : briefing.result.findings) finding.sample = kBriefed;
   return briefing;
 }

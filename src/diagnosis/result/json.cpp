@@ -248,6 +248,7 @@ Json coverage_json(const Result& result) {
           {"layouts", result.layouts},
           {"fallen_back", result.fallen_back},
           {"samples", result.samples},
+          {"samples_diagnosed", result.samples - result.screened},
           {"target_runs", result.target_runs}};
 }
 

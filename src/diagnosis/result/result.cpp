@@ -61,6 +61,37 @@ void sort_findings(std::vector<Finding>& findings) {
   });
 }
 
+void merge_layers(Result& result, const std::vector<LayerResult>& later) {
+  std::vector<LayerResult>& layers = result.layers;
+  std::unordered_map<std::string, size_t> positions;
+  for (size_t i = 0; i < layers.size(); ++i) positions[layers[i].place.tensor] = i;
+  for (const LayerResult& layer : later) {
+    const auto known = positions.find(layer.place.tensor);
+    if (known == positions.end()) {
+      layers.push_back(layer);
+      layers.back().worst_sample += result.samples;
+    } else {
+      merge_layer(result.comparators, layers[known->second], layer, result.samples);
+    }
+  }
+  std::ranges::stable_sort(layers, {}, [](const LayerResult& l) { return l.place.order; });
+}
+
+/// Of the findings on one tensor, the first of the strongest kind stays.
+void merge_findings(Result& result, const std::vector<Finding>& later) {
+  FindingKinds strongest = kinds_of(result.findings);
+  for (const Finding& finding : later) {
+    const auto [known, is_new] = strongest.emplace(finding.place.tensor, finding.kind);
+    if (!is_new && known->second >= finding.kind) continue;
+    known->second = finding.kind;
+    result.findings.push_back(finding);
+    result.findings.back().sample += result.samples;
+  }
+  std::erase_if(result.findings,
+                [&](const Finding& f) { return f.kind < strongest.at(f.place.tensor); });
+  sort_findings(result.findings);
+}
+
 }  // namespace
 
 bool Result::within_budget() const {
@@ -109,31 +140,14 @@ std::string Result::verdict() const {
 }
 
 const Finding* Result::finding_at(const std::string& tensor) const {
-  return layerdiff::finding_at(findings, tensor);
+  const auto found =
+      std::ranges::find_if(findings, [&](const Finding& f) { return f.place.tensor == tensor; });
+  return found == findings.end() ? nullptr : &*found;
 }
 
 void Result::merge(const Result& other) {
-  std::unordered_map<std::string, size_t> positions;
-  for (size_t i = 0; i < layers.size(); ++i) positions[layers[i].place.tensor] = i;
-  for (const LayerResult& layer : other.layers) {
-    const auto known = positions.find(layer.place.tensor);
-    if (known == positions.end()) {
-      layers.push_back(layer);
-      layers.back().worst_sample += samples;
-    } else {
-      merge_layer(comparators, layers[known->second], layer, samples);
-    }
-  }
-  for (const Finding& finding : other.findings) {
-    const Finding* known = finding_at(finding.place.tensor);
-    if (known != nullptr && known->kind >= finding.kind) continue;
-    std::erase_if(findings,
-                  [&](const Finding& f) { return f.place.tensor == finding.place.tensor; });
-    findings.push_back(finding);
-    findings.back().sample += samples;
-  }
-  std::ranges::stable_sort(layers, {}, [](const LayerResult& l) { return l.place.order; });
-  sort_findings(findings);
+  if (!other.layers.empty()) merge_layers(*this, other.layers);
+  if (!other.findings.empty()) merge_findings(*this, other.findings);
   if (outputs.empty()) {
     outputs = other.outputs;
   } else {
@@ -166,6 +180,7 @@ void Result::merge(const Result& other) {
   add_new(doubts, other.doubts);
   merge_task(*this, other);
   samples += other.samples;
+  screened += other.screened;
   target_runs += other.target_runs;
 }
 

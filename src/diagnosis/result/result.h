@@ -17,6 +17,7 @@ struct Result {
   std::string budget;
   Names thresholds;
   int64_t samples = 0;
+  int64_t screened = 0;  ///< The samples of which only the outputs were judged.
   int64_t target_runs = 0;
   size_t nodes = 0;
   std::string profile;  ///< Empty without a model.

@@ -81,6 +81,20 @@ Names notes_on_rough_layers(const std::vector<LayerResult>& layers) {
 
 }  // namespace
 
+Result result_of_outputs(const Job& job, const Sample& sample, const OutputChecks& outputs) {
+  return {.comparators = job.options.comparators,
+          .samples = sample.continues() ? 0 : 1,
+          .target_runs = sample.is_live() ? sample.probe->runs : 0,
+          .outputs = outputs.results,
+          .steps = outputs.steps,
+          .notes = outputs.notes,
+          .doubts = outputs.doubts,
+          .task = {.outputs = outputs.judge->reading().outputs,
+                   .reading = outputs.judge->reading().text,
+                   .tally = outputs.example.scored.tally},
+          .examples = {outputs.example}};
+}
+
 Result result_of(const Job& job, const Sample& sample, const AlignedSample& aligned,
                  const LayerChecks& checks, const Findings& found) {
   Findings all = caveats_of(job.executed(), sample.observation);
@@ -90,24 +104,16 @@ Result result_of(const Job& job, const Sample& sample, const AlignedSample& alig
   all.append(found);
   if (!job.unread.empty())
     all.notes.emplace_back("the layers that only other outputs read are ignored");
-  Result result{.comparators = job.options.comparators,
-                .samples = sample.continues() ? 0 : 1,
-                .target_runs = sample.is_live() ? sample.probe->runs : 0,
-                .layers = all.applied_to(checks.layers),
-                .findings = all.findings,
-                .outputs = checks.outputs.results,
-                .steps = checks.outputs.steps,
-                .first_non_finite = first_non_finite(checks.layers),
-                .spread = all.spread,
-                .unaligned = aligned.unaligned,
-                .layouts = layouts_of(checks.target.kernels->taps),
-                .fallen_back = sample.observation.fallen_back,
-                .notes = all.notes,
-                .doubts = all.doubts,
-                .task = {.outputs = checks.outputs.judge->reading().outputs,
-                         .reading = checks.outputs.judge->reading().text,
-                         .tally = checks.outputs.example.scored.tally},
-                .examples = {checks.outputs.example}};
+  Result result = result_of_outputs(job, sample, checks.outputs);
+  result.layers = all.applied_to(checks.layers);
+  result.findings = all.findings;
+  result.first_non_finite = first_non_finite(checks.layers);
+  result.spread = all.spread;
+  result.unaligned = aligned.unaligned;
+  result.layouts = layouts_of(checks.target.kernels->taps);
+  result.fallen_back = sample.observation.fallen_back;
+  result.notes = all.notes;
+  result.doubts = all.doubts;
   for (const LayerResult& layer : missing_outputs(job, checks.target.source().taps.tensors()))
     result.layers.push_back(layer);
 

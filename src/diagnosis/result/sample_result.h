@@ -12,4 +12,7 @@ namespace layerdiff {
 Result result_of(const Job& job, const Sample& sample, const AlignedSample& aligned,
                  const LayerChecks& checks, const Findings& found);
 
+/// The part of that which the outputs give.
+Result result_of_outputs(const Job& job, const Sample& sample, const OutputChecks& outputs);
+
 }  // namespace layerdiff

@@ -43,6 +43,8 @@ void State::merge(const State& later) {
     worst_searched = later.worst_searched;
     searched_sample = result.samples + later.searched_sample;
   }
+  if (later.screening.first_samples.size() > screening.first_samples.size())
+    screening = later.screening;
   if (!later.result.target_output.empty()) result.target_output = later.result.target_output;
   result.merge(later.result);
 }

@@ -5,6 +5,7 @@
 
 #include "diagnosis/align/precision.h"
 #include "diagnosis/result/result.h"
+#include "diagnosis/result/screening.h"
 
 namespace layerdiff {
 
@@ -24,6 +25,7 @@ struct State {
   double worst_searched = 0;  ///< The largest squared output error whose sources were looked for.
   int64_t searched_sample = 0;
   Result result;
+  Screening screening;
 };
 
 }  // namespace layerdiff

@@ -65,7 +65,10 @@ class FollowUp:
         copies = {key: findings.index(data[key]) for key in ("first_divergent", "most_harmful")}
         for finding in findings:
             finding["remedy_trial"] = None
-        self._try_remedies(data, [data.get("leading") or 0, copies["most_harmful"]])
+        try:
+            self._try_remedies(data, [data.get("leading") or 0, copies["most_harmful"]])
+        except _core.OutOfTime as reason:
+            data["notes"].insert(0, f"{reason} before the remedies were tried")
         for key, position in copies.items():
             data[key] = copy.deepcopy(findings[position])
 
@@ -76,7 +79,11 @@ class FollowUp:
             raise _core.InputError(f"the {role} {setup.executed.name} is not valid: {flaw}")
         # Another run of a target that hung would only take as long again.
         has_hung = NO_ANSWER in (data["target_output"] or "")
-        if self._backend and self._last is not None and not has_hung:
+        if (
+            self._backend
+            and self._last is not None
+            and not (has_hung or self._settings.is_out_of_time())
+        ):
             self._meter("running the target unoptimised", 0, 1)
             if way := way_to_run(Reruns(setup, self._backend, self._last)):
                 data["doubts"].insert(data["doubts"].index(_TARGET_FAILED) + 1, way)
@@ -91,11 +98,19 @@ class FollowUp:
             index = finding["sample"]
             if index not in trials and (sample := self._sample(index)) is not None:
                 trials[index] = Trials(
-                    Reruns(self._setup, self._backend, sample), options, data, index
+                    Reruns(self._setup, self._backend, sample),
+                    options,
+                    data,
+                    index,
+                    self._begin_trial,
                 )
             if index in trials:
-                self._meter("trying remedies", 0, 1)
                 trials[index].settle(finding)
+
+    def _begin_trial(self) -> None:
+        if self._settings.is_out_of_time():
+            raise _core.OutOfTime("the time limit ran out")
+        self._meter("trying remedies", 0, 1)
 
     def _sample(self, index: int) -> Arrays | None:
         """One from before an interruption is read again, if it can be."""

@@ -49,7 +49,16 @@ def _last_resort(finding: Json) -> str:
 class Trials:
     """On one sample of a result."""
 
-    def __init__(self, reruns: Reruns, options: _core.Options, data: Json, index: int) -> None:
+    def __init__(
+        self,
+        reruns: Reruns,
+        options: _core.Options,
+        data: Json,
+        index: int,
+        begin: Callable[[], None],
+    ) -> None:
+        """`begin` is called before each trial, and may raise."""
+        self._begin = begin
         self._reruns = reruns
         self._options = options
         self._data = data
@@ -154,6 +163,7 @@ class Trials:
     def _try(self, remedy: Remedy) -> _core.RemedyTrial | None:
         """None if the target cannot be run that way. Then the remedy stays untried."""
         if remedy.text not in self._trials:
+            self._begin()
             try:
                 trial = self._judge.judge(self._before, remedy.run()) if self._before else None
             except (_core.TargetError, _core.InputError):

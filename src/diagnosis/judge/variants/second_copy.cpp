@@ -26,7 +26,7 @@ bool shows_gain(const Attempt& attempt, const Value& whole) {
 
 /// The layers that have the tapped `tensor` among their inputs.
 std::vector<Layer> readers_of(const Replayer& replayer, const std::string& tensor) {
-  const NameSet cuts = replayer.taps.tensors();
+  const NameSet& cuts = replayer.taps.tensors();
   std::vector<Layer> readers;
   NameSet visited;
   Names pending{tensor};
@@ -62,7 +62,10 @@ std::vector<Layer> enclosing_layers(const Replayer& replayer, const Layer& layer
   };
   const int64_t most_products = std::min(products(layer), kMostProducts - 1) + 1;
 
-  NameSet cuts = replayer.taps.tensors();
+  NameSet swallowed;
+  const auto is_cut = [&](const std::string& name) {
+    return replayer.taps.tensors().contains(name) && !swallowed.contains(name);
+  };
   std::vector<Layer> kernels;
   Layer kernel = layer;
   while (kernels.size() < kMostSwallowed && !kernel.inputs.empty()) {
@@ -71,8 +74,8 @@ std::vector<Layer> enclosing_layers(const Replayer& replayer, const Layer& layer
         kernel.inputs, {}, [&](const std::string& name) { return graph.producer(name); });
     const std::optional<size_t> producer = graph.producer(latest);
     if (!producer || replayer.taps.batch_of(*producer) != batch) break;
-    cuts.erase(latest);
-    kernel = layer_above(graph, layer.tensor, cuts);
+    swallowed.insert(latest);
+    kernel = layer_cut_where(graph, layer.tensor, is_cut);
     if (products(kernel) > most_products) break;
     kernels.push_back(kernel);
   }
