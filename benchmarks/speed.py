@@ -1,4 +1,4 @@
-"""The speed and memory of layerdiff, beside Polygraphy and the limits of the machine.
+"""The speed of layerdiff as ratios from one run, beside Polygraphy and the target's own time.
 
 python benchmarks/speed.py FOLDER [PART]..., after benchmarks/models.py has filled FOLDER.
 """
@@ -7,29 +7,33 @@ from __future__ import annotations
 
 import itertools
 import os
-import subprocess
+import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-import psutil
+from onnxruntime import quantization
 from polygraphy.json import save_json
 
+import growth
 import layerdiff
 from layerdiff import _core
+from layerdiff.common.system import cpu_name
 from layerdiff.contracts.model_format import OutsideEvaluator
 from layerdiff.models.onnx.model import OnnxModel
+from layerdiff.models.onnx.tapping import with_outputs
+from measuring import measure, run, times
 
-MODELS = ("resnet50", "resnet50x8", "bert")
+MODELS = {"resnet50": "ResNet-50", "resnet50x8": "ResNet-50, batch 8", "bert": "BERT-base"}
 POLYGRAPHY = [
     sys.executable,
     "-c",
@@ -45,103 +49,126 @@ loader = lambda: SessionFromOnnx(BytesFromOnnx(ModifyOutputs(OnnxFromPath(sys.ar
 runs = Comparator.run([OnnxrtRunner(loader()), OnnxrtRunner(loader())], data_loader=[dict(numpy.load(sys.argv[2]))])
 assert Comparator.compare_accuracy(runs)
 """
+# What no check can do without: the target loads and runs the model untapped, and then tapped.
+FLOOR = """
+import sys, numpy, onnxruntime
+for model in sys.argv[2:]:
+    onnxruntime.InferenceSession(model).run(None, dict(numpy.load(sys.argv[1])))
+"""
 
 
-def resident(pid: int) -> int:
-    """Bytes, of a process and its descendants. A page that they share counts once."""
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in (root, *root.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                total += process.memory_full_info().pss
-    return total
+def row(work: str, ratio: float, aim: str, beside: str) -> None:
+    print(f"| {work} | {ratio:.2f} | {aim} | {beside} |", flush=True)
 
 
-def measure(*commands: list[Any]) -> tuple[float, float]:
-    """Seconds in all, and the peak in MiB."""
-    start, peak = time.perf_counter(), 0
-    for command in commands:
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            peak = max(peak, resident(process.pid))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
-        assert process.returncode == 0, command
-    return time.perf_counter() - start, peak / 2**20
+def best(function: Callable[[], object]) -> float:
+    return min(times(function, 5))
 
 
-def best(function: Callable[[], object], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def typical(command: list[Any]) -> float:
+    return statistics.median(times(partial(run, command), 3))
+
+
+def check_of(model: Path, *flags: Any) -> list[Any]:
+    given = ["--target", "onnxruntime", "--inputs", model / "real.npz", *flags]
+    return [sys.executable, "-m", "layerdiff", "check", model / "model.onnx", *given]
+
+
+def inference(model: Path) -> float:
+    """The seconds of one plain run of ONNX Runtime."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = _core.thread_count()
+    session = onnxruntime.InferenceSession(model / "model.onnx", options)
+    return best(partial(session.run, None, dict(np.load(model / "real.npz"))))
+
+
+def samples_of(model: Path) -> list[dict[str, Any]]:
+    return [dict(np.load(file)) for file in sorted(model.glob("samples/*.npz"))]
 
 
 def whole(folder: Path, scratch: Path) -> None:
-    for name in MODELS:
+    for name, title in MODELS.items():
         model, inputs = folder / name / "model.onnx", folder / name / "real.npz"
         save_json([dict(np.load(inputs))], str(scratch / "in.json"))
-        run = [
-            *POLYGRAPHY,
-            "run",
-            model,
-            "--onnxrt",
-            "--onnx-outputs",
-            "mark",
-            "all",
-            "--load-inputs",
-            scratch / "in.json",
-        ]
-        saved = measure(
-            [*run, "--save-outputs", scratch / "out.json"],
-            [*run, "--load-outputs", scratch / "out.json"],
+        peer: list[Any] = [*POLYGRAPHY, "run", model, "--onnxrt", "--onnx-outputs", "mark", "all"]
+        peer += ["--load-inputs", scratch / "in.json"]
+        steps = [[*peer, f"--{verb}-outputs", scratch / "out.json"] for verb in ("save", "load")]
+        # Watching the memory slows a process, so the times come from runs of their own.
+        (saved,), their_peak = times(partial(run, *steps), 1), measure(*steps).peak
+        (in_memory,) = times(partial(run, [sys.executable, "-c", IN_MEMORY, model, inputs]), 1)
+        ours, peak = typical(check_of(folder / name)), measure(check_of(folder / name)).peak
+
+        proto = onnx.load(model)
+        computed = [node.output[0] for node in proto.graph.node if node.op_type != "Constant"]
+        (scratch / "tapped.onnx").write_bytes(with_outputs(proto, computed))
+        floor = typical([sys.executable, "-c", FLOOR, inputs, model, scratch / "tapped.onnx"])
+        row(
+            f"{title}: Polygraphy over `check`",
+            saved / ours,
+            "7 or more",
+            f"{ours:.1f} s, {peak:,.0f} MiB; Polygraphy {saved:.1f} s, {their_peak:,.0f} MiB, "
+            f"or {in_memory:.1f} s in memory; floor {floor:.1f} s ({ours / floor:.1f}×)",
         )
-        in_memory = measure([sys.executable, "-c", IN_MEMORY, model, inputs])
-        ours = sorted(
-            measure(
-                [
-                    sys.executable,
-                    "-m",
-                    "layerdiff",
-                    "check",
-                    model,
-                    "--target",
-                    "onnxruntime",
-                    "--inputs",
-                    inputs,
-                ]
-            )
-            for _ in range(3)
-        )[1]
-        print(
-            name,
-            *(
-                f"| {title} {s:.1f} s, {m:.0f} MiB ({s / ours[0]:.1f}x)"
-                for title, (s, m) in (
-                    ("layerdiff", ours),
-                    ("save and compare", saved),
-                    ("in memory", in_memory),
-                )
-            ),
-            flush=True,
-        )
+
+
+def _seconds_of_later_samples(model: Path, count: int, screen: bool) -> float:
+    """The mean, from the fifth sample on."""
+    starts: list[float] = []
+
+    def timed() -> Iterator[dict[str, Any]]:
+        for sample in itertools.islice(itertools.cycle(samples_of(model)), count):
+            starts.append(time.perf_counter())
+            yield sample
+
+    layerdiff.assert_match(model / "model.onnx", "onnxruntime", timed(), screen=screen)
+    return float(np.diff(starts[4:]).mean())
+
+
+def samples(folder: Path, _scratch: Path) -> None:
+    model = folder / "resnet50"
+    plain = inference(model)
+    for work, count, screen, aim in (
+        ("A further ResNet-50 sample, in plain inferences", 17, False, "8"),
+        ("The same with `--screen`", 41, True, "3"),
+    ):
+        seconds = _seconds_of_later_samples(model, count, screen)
+        row(work, seconds / plain, aim, f"{seconds:.2f} s; an inference {plain:.3f} s")
 
 
 def reference(folder: Path, _scratch: Path) -> None:
-    for name in MODELS:
-        inputs = dict(np.load(folder / name / "real.npz"))
+    for name, title in MODELS.items():
+        theirs = inference(folder / name)
         model = OnnxModel(folder / name / "model.onnx", "model", OutsideEvaluator())
         interpreter = _core.simulator(_core.Interpreter(None), "", "")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = _core.thread_count()
-        session = onnxruntime.InferenceSession(model.path, options)
-        theirs = best(partial(session.run, None, inputs))
-        del session  # Its threads spin.
+        inputs = dict(np.load(folder / name / "real.npz"))
         ours = best(partial(interpreter.record, model.graph, inputs, model.outputs))
-        print(f"{name}: reference {ours:.3f} s, ONNX Runtime {theirs:.3f} s ({ours / theirs:.1f}x)")
+        beside = f"{ours:.3f} s; ONNX Runtime {theirs:.3f} s"
+        row(f"{title}: reference pass over ONNX Runtime's", ours / theirs, "1.3", beside)
+
+
+def int8(folder: Path, scratch: Path) -> None:
+    model = folder / "resnet50"
+    quantization.quantize_static(
+        model / "model.onnx",
+        scratch / "int8.onnx",
+        SimpleNamespace(get_next=partial(next, iter(samples_of(model)), None)),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        reduce_range=True,  # Or the sums saturate on a CPU without VNNI, which is a finding.
+    )
+    plain = typical(check_of(model))
+    ours = typical(check_of(model, "--target-model", scratch / "int8.onnx"))
+    beside = f"{ours:.1f} s; fp32 {plain:.1f} s"
+    row("An int8 ResNet-50 as the target model, over the fp32 check", ours / plain, "1.5", beside)
+
+
+def nodes(_folder: Path, scratch: Path) -> None:
+    def ratio(case: str) -> float:
+        small, large = (growth.cost_of(case, count, scratch).seconds for count in (1_000, 10_000))
+        return large / small
+
+    worst, case = max((ratio(case), case) for case in growth.CASES)
+    row("10,000 nodes over 1,000, on awkward graphs", worst, "16", f"The worst is `{case}`")
 
 
 def kernels(_folder: Path, scratch: Path) -> None:
@@ -152,7 +179,8 @@ def kernels(_folder: Path, scratch: Path) -> None:
         parts = [part for x in (a, b) for part in np.split(x.view(np.uint32), threads)]
         limit = 2 * a.nbytes / best(lambda: list(pool.map(np.max, parts)))
     speed = 2 * a.nbytes / best(lambda: layerdiff.compare({"t": a}, {"t": b}))
-    print(f"metrics {speed / 1e9:.1f} GB/s, reading {limit / 1e9:.1f} GB/s ({speed / limit:.0%})")
+    beside = f"{speed / 1e9:.1f} GB/s; reading memory {limit / 1e9:.1f} GB/s"
+    row("Metrics, over the machine's limit", speed / limit, "", beside)
 
     tensors = np.split(a, 64)
 
@@ -170,44 +198,14 @@ def kernels(_folder: Path, scratch: Path) -> None:
         writer.commit()
 
     limit, speed = a.nbytes / best(plain), a.nbytes / best(trace)
-    print(f"trace {speed / 1e6:.0f} MB/s, write() {limit / 1e6:.0f} MB/s ({speed / limit:.0%})")
-
-
-def chain(count: int) -> onnx.ModelProto:
-    """Blocks of four small nodes, each with a residual connection."""
-    steps: tuple[tuple[str, list[int | None]], ...] = (
-        ("MatMul", [0, None]),
-        ("Tanh", [0]),
-        ("Mul", [0, 0]),
-        ("Sub", [0, -3]),
-    )
-    nodes = [
-        onnx.helper.make_node(
-            op, ["w" if back is None else f"t{i + back}" for back in operands], [f"t{i + 1}"]
-        )
-        for i, (op, operands) in zip(range(count), itertools.cycle(steps))
-    ]
-    ends = [
-        [onnx.helper.make_tensor_value_info(f"t{i}", onnx.TensorProto.FLOAT, [4, 32])]
-        for i in (0, count)
-    ]
-    weights = onnx.numpy_helper.from_array(
-        np.random.default_rng(0).standard_normal((32, 32), np.float32) / 2000, "w"
-    )
-    graph = onnx.helper.make_graph(nodes, "chain", ends[0], ends[1], [weights])
-    return onnx.helper.make_model(
-        graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=10
-    )
-
-
-def scaling(_folder: Path, _scratch: Path) -> None:
-    for target in ("onnxruntime", "sim:fp16"):
-        times = [best(partial(layerdiff.check, chain(count), target), 1) for count in (1000, 10000)]
-        print(f"{target}: 1,000 nodes {times[0]:.1f} s, 10,000 nodes {times[1]:.1f} s")
+    beside = f"{speed / 1e6:,.0f} MB/s, with checksums; `write()` {limit / 1e6:,.0f} MB/s"
+    row("Writing a trace, over the machine's limit", speed / limit, "", beside)
 
 
 if __name__ == "__main__":
-    for part in (whole, reference, kernels, scaling):
+    print(f"{cpu_name()}, {_core.instruction_set()}, {_core.thread_count()} threads\n")
+    print("| Work | Ratio | Aim | Measured |\n|---|---|---|---|")
+    for part in (whole, samples, reference, int8, nodes, kernels):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with tempfile.TemporaryDirectory() as temporary:
                 part(Path(sys.argv[1]), Path(temporary))
