@@ -135,6 +135,30 @@ def samples(folder: Path, _scratch: Path) -> None:
         row(work, seconds / plain, aim, f"{seconds:.2f} s; an inference {plain:.3f} s")
 
 
+def rare_fault(folder: Path, _scratch: Path) -> None:
+    """The target's copy of MiniLM has one word's vector 1% off, and one sample has that word."""
+    count, odd, word, tokens = 1000, 731, 12345, 16
+    model = folder / "minilm/model.onnx"
+    faulty = onnx.load(model)
+    table = next(x for x in faulty.graph.initializer if "word_embeddings" in x.name)
+    vectors = onnx.numpy_helper.to_array(table).copy()
+    vectors[word] *= 1.01
+    table.raw_data = vectors.tobytes()
+    ids = np.random.default_rng(0).integers(1000, word, (count, 1, tokens))
+    ids[odd, 0, tokens // 2] = word
+    rest = {"attention_mask": np.ones_like(ids[0]), "token_type_ids": np.zeros_like(ids[0])}
+    given = [{"input_ids": x, **rest} for x in ids]
+
+    start = time.perf_counter()
+    result = layerdiff.check(model, "onnxruntime", given, target_model=faulty, screen=True)
+    seconds = time.perf_counter() - start
+    (finding,) = result.findings
+    assert (finding.op, finding.sample) == ("Gather", odd), str(result)
+    diagnosed = result.to_dict()["coverage"]["samples_diagnosed"]
+    beside = f"Found in {seconds:.0f} s, with {diagnosed} samples diagnosed"
+    row("`--screen` on MiniLM: faults found, of 1 in 1,000 samples", len(result.findings), "1", beside)
+
+
 def reference(folder: Path, _scratch: Path) -> None:
     for name, title in MODELS.items():
         theirs = inference(folder / name)
@@ -205,7 +229,7 @@ def kernels(_folder: Path, scratch: Path) -> None:
 if __name__ == "__main__":
     print(f"{cpu_name()}, {_core.instruction_set()}, {_core.thread_count()} threads\n")
     print("| Work | Ratio | Aim | Measured |\n|---|---|---|---|")
-    for part in (whole, samples, reference, int8, nodes, kernels):
+    for part in (whole, samples, rare_fault, reference, int8, nodes, kernels):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with tempfile.TemporaryDirectory() as temporary:
                 part(Path(sys.argv[1]), Path(temporary))

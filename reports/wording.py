@@ -110,6 +110,8 @@ def headline(result: Json) -> str:
         return f"the output {other['name']} has {other_shape(other)}"
     if skipped := unchecked(result):
         return f"outputs over budget, and {counted(len(skipped), 'layer')} could not be checked"
+    if any(doubt.startswith("the time limit") for doubt in result["doubts"]):
+        return "outputs over budget, and the time limit ran out before a layer was blamed"
     if result["spread"]:
         return "outputs over budget; the error is spread over many layers, and none is to blame"
     if ignored:

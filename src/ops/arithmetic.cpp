@@ -1,6 +1,8 @@
 // Elementwise arithmetic and mathematical functions.
 
+#include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "ops/elementwise.h"
 
@@ -65,6 +67,19 @@ Operator variadic(const Kernel& kernel, Accuracy accuracy) {
   };
 }
 
+/// A probe a whole turn away would find the same value again, and so no allowance. A quarter of a
+/// turn already moves the result by its whole size.
+template <class Function>
+Operator periodic(Function f) {
+  return [kernel = real_kernel<1>(f)](const Call& c) -> Values {
+    Value angle = c[0];
+    const auto at_most_a_quarter = [](double a) { return std::min(a, std::numbers::pi / 2); };
+    if (angle.allowance)
+      angle.allowance = transform(angle.allowance.type(), at_most_a_quarter, angle.allowance);
+    return {apply(c.arithmetic, {angle}, kernel, kApproximated)};
+  };
+}
+
 Values mean(const Call& c) {
   const auto count = static_cast<double>(c.inputs.size());
   return {c.op("Div", {c.op("Sum", c.inputs), c.constant(count, c[0])})};
@@ -108,9 +123,9 @@ void add_arithmetic(Registry& ops) {
   ops["Expm1"] = unary(kTranscendental, [](double x) { return std::expm1(x); });
   ops["Log1p"] = unary(kTranscendental, [](double x) { return std::log1p(x); });
   ops["Erf"] = unary(kApproximated, [](double x) { return std::erf(x); });
-  ops["Sin"] = unary(kApproximated, [](double x) { return std::sin(x); });
-  ops["Cos"] = unary(kApproximated, [](double x) { return std::cos(x); });
-  ops["Tan"] = unary(kApproximated, [](double x) { return std::tan(x); });
+  ops["Sin"] = periodic([](double x) { return std::sin(x); });
+  ops["Cos"] = periodic([](double x) { return std::cos(x); });
+  ops["Tan"] = periodic([](double x) { return std::tan(x); });
   ops["Asin"] = unary(kApproximated, [](double x) { return std::asin(x); });
   ops["Acos"] = unary(kApproximated, [](double x) { return std::acos(x); });
   ops["Atan"] = unary(kApproximated, [](double x) { return std::atan(x); });

@@ -82,6 +82,7 @@ def diagnose(
         del tensors
         meter.advance()
 
+    meter.samples(0, None)  # It shows stages again.
     data = conclude(checker, follow_up)
     result = Result(baseline.add_to(data) if baseline else data)
     if folder and journal:

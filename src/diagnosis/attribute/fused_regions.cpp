@@ -100,17 +100,14 @@ Findings blame_region(const Evidence& evidence, const FusedFault& fault, const N
 }
 
 Findings search_regions(const Evidence& evidence) {
-  evidence.job.options.progress("searching fused regions", 0, 1);
   const bool harms_outputs = only_untapped_fails(evidence);
   if (std::ranges::any_of(evidence.earlier_findings, &Finding::fused)) return {};
-  evidence.job.require_time();
   // A slight deviation is suspected only when nothing worse explains the outputs.
   const std::vector<Counted> rounds = harms_outputs
                                           ? std::vector{Counted::overflows, Counted::remarks}
                                           : std::vector{Counted::defects};
   for (const Counted counted : rounds) {
-    FusionSearch search(*evidence.sample.probe, evidence.job.interpreter,
-                        evidence.aligned.precision.formats, *evidence.job.profile,
+    FusionSearch search(*evidence.sample.probe, evidence.job, evidence.aligned.precision.formats,
                         faulty_nodes(evidence), counted);
     const std::optional<FusedFault> fault = search.find();
     if (!fault) continue;

@@ -10,12 +10,11 @@
 
 namespace layerdiff {
 
-FusionSearch::FusionSearch(Probe& probe, const Interpreter& interpreter, const Formats& formats,
-                           const Profile& profile, std::set<size_t> known, Counted counted)
+FusionSearch::FusionSearch(Probe& probe, const Job& job, const Formats& formats,
+                           std::set<size_t> known, Counted counted)
     : probe_(probe),
-      interpreter_(interpreter),
+      job_(job),
       formats_(formats),
-      profile_(profile),
       known_(std::move(known)),
       counted_(counted),
       layers_(cut_into_layers(probe.graph, probe.tappable())) {
@@ -39,6 +38,8 @@ NameSet FusionSearch::window_taps(size_t width, size_t offset) const {
 }
 
 std::shared_ptr<Recording> FusionSearch::try_run(const NameSet& taps, const Names& disabled) {
+  job_.require_time();
+  job_.options.progress(text("searching fused regions: run ", probe_.runs + 1), 0, 1);
   try {
     return probe_.run(taps, disabled);
   } catch (const TargetError&) {
@@ -51,8 +52,9 @@ std::optional<FusedFault> FusionSearch::first_failure(const std::shared_ptr<Reco
   if (!run) return std::nullopt;
   const Graph& graph = probe_.graph;
   const NameMap names = match_names(graph.computed(), run->names(), {}).recorded_by_name;
-  const auto replayer = std::make_shared<Replayer>(
-      interpreter_, graph, Taps(probe_.inputs, {Batch{0, run}}, names), formats_, profile_);
+  const auto replayer = std::make_shared<Replayer>(job_.interpreter, graph,
+                                                   Taps(probe_.inputs, {Batch{0, run}}, names),
+                                                   formats_, *job_.profile);
   std::vector<Layer> layers = cut_into_layers(graph, replayer->taps.tensors());
   std::erase_if(layers, [&](const Layer& layer) {
     if (std::ranges::any_of(layer.nodes, [&](size_t id) { return known_.contains(id); }))

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "diagnosis/acquire/probe.h"
+#include "diagnosis/job.h"
 #include "diagnosis/judge/judgement.h"
 
 namespace layerdiff {
@@ -23,8 +24,8 @@ enum class Counted : uint8_t { defects, overflows, remarks };
 class FusionSearch {
  public:
   /// Layers that hold one of the `known` nodes fail anyway, and are passed over.
-  FusionSearch(Probe& probe, const Interpreter& interpreter, const Formats& formats,
-               const Profile& profile, std::set<size_t> known, Counted counted);
+  FusionSearch(Probe& probe, const Job& job, const Formats& formats, std::set<size_t> known,
+               Counted counted);
 
   /// Judges windows of the graph as layers, then adds inner taps while the fault persists.
   std::optional<FusedFault> find();
@@ -42,9 +43,8 @@ class FusionSearch {
   FusedFault narrow(FusedFault fault);
 
   Probe& probe_;
-  const Interpreter& interpreter_;
+  const Job& job_;
   Formats formats_;
-  const Profile& profile_;
   std::set<size_t> known_;
   Counted counted_;
   std::vector<Layer> layers_;  ///< With everything tapped.

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "comparators/metrics.h"
+#include "diagnosis/attribute/accusation.h"
 #include "diagnosis/attribute/impact.h"
 #include "diagnosis/attribute/loss_finding.h"
 #include "graph/quantisers.h"
@@ -134,6 +135,19 @@ Findings blame_no_single_layer(const std::vector<LayerResult>& layers, double to
   return found;
 }
 
+Finding accuse_in_time(const LayerChecks& checks, const Impacts::Share& heavy, double total) {
+  try {
+    return accuse_loss(checks, heavy, total);
+  } catch (const OutOfTime&) {
+    return {.kind = FindingKind::precision,
+            .summary = "its own error harms the outputs",
+            .cause = {.text = kNoTimeForCause},
+            .impact = heavy.impact,
+            .share = share_of(heavy.impact, total),
+            .harmful = true};
+  }
+}
+
 Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
   const LayerChecks& checks = evidence.checks;
   if (evidence.sample.reference != nullptr) {
@@ -174,8 +188,9 @@ Findings find_sources(const Evidence& evidence, Outputs failing, double total) {
     LayerResult layer = checks.layers[heavy.layer];
     layer.place =
         place_of(*evidence.job.graph, checks.target.source().whole(checks.cuts[heavy.layer]));
+    if (!layer.ignored) evidence.job.options.announce(layer.place, name_of(FindingKind::precision));
     evidence.job.options.progress("finding causes", found.findings.size(), shares.size());
-    found.blame(heavy.layer, layer, accuse_loss(checks, heavy, total));
+    found.blame(heavy.layer, layer, accuse_in_time(checks, heavy, total));
   }
   return found;
 }

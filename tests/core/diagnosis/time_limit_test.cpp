@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "diagnosis/diagnosis.h"
+#include "runtime/simulator.h"
 #include "support/targets.h"
 
 namespace layerdiff {
@@ -9,7 +10,7 @@ namespace {
 using Feed = std::function<void(Diagnosis&)>;
 
 /// The results when the time runs out at one look at the clock after another. The last had all the
-/// time that it needed. Each step is a tenth longer, since a cause takes hundreds of looks.
+/// time that it needed. Steps grow, since a cause takes hundreds of looks.
 std::vector<Result> cut_everywhere(const GraphPtr& graph, const Feed& feed, Options options = {}) {
   std::vector<Result> results;
   for (int allowed = 0;; allowed += 1 + allowed / 10) {
@@ -92,6 +93,14 @@ TEST(TimeLimit, AConversionFaultIsKept) {
   EXPECT_GT(
       expect_only_blamed(cut_everywhere(chain(), live(healthy), {.target_graph = converted}), "b"),
       0);
+}
+
+TEST(TimeLimit, ALossOfPrecisionIsNeverPassed) {
+  const GraphPtr graph =
+      graph_of({node("a", "Add", {"x", "large"}), node("y", "Sub", {"a", "large"})},
+               {{"large", scalar(1024)}});
+  Simulator half(Interpreter(), &format_named("fp16"), nullptr);
+  EXPECT_GT(expect_only_blamed(cut_everywhere(graph, live(half), {.precision = "fp16"}), "a"), 0);
 }
 
 TEST(Announcement, ComesBeforeImpactAndCause) {

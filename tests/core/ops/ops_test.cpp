@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <numbers>
+
 #include "ops/gemm.h"
 #include "runtime/interpreter.h"
 #include "support/noise.h"
@@ -24,6 +26,19 @@ TEST(Gemm, BothKernelsAgreeWithThePlainLoop) {
         sum += a.at(i / kColumns * kDepth + k) * b.at(k * kColumns + i % kColumns);
       ASSERT_NEAR(c.at(i), sum, 2e-5);
     }
+  }
+}
+
+TEST(Periodic, AnAngleThatIsUncertainByWholeTurnsAllowsAnyResult) {
+  for (const char* op : {"Sin", "Cos", "Tan"}) {
+    const auto allowance = [&](double of_angle) {
+      const Value angle{Tensor::scalar(DType::float32, 1), DType::float32,
+                        Tensor::scalar(DType::float32, of_angle)};
+      const Node node{"", op, "", 17, {}, {"y"}};
+      return Interpreter().run(node, {angle}, {.track = true}).front().allowance.at(0);
+    };
+    EXPECT_GE(allowance(2 * std::numbers::pi), 1);
+    EXPECT_LT(allowance(1e-6), 1e-5);
   }
 }
 
