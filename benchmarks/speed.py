@@ -66,7 +66,7 @@ def best(function: Callable[[], object]) -> float:
 
 
 def typical(command: list[Any]) -> float:
-    return statistics.median(times(partial(run, command), 3))
+    return statistics.median(times(partial(run, command), 5))
 
 
 def check_of(model: Path, *flags: Any) -> list[Any]:
@@ -94,9 +94,9 @@ def whole(folder: Path, scratch: Path) -> None:
         peer += ["--load-inputs", scratch / "in.json"]
         steps = [[*peer, f"--{verb}-outputs", scratch / "out.json"] for verb in ("save", "load")]
         # Watching the memory slows a process, so the times come from runs of their own.
+        peak, ours = measure(check_of(folder / name)).peak, typical(check_of(folder / name))
         (saved,), their_peak = times(partial(run, *steps), 1), measure(*steps).peak
         (in_memory,) = times(partial(run, [sys.executable, "-c", IN_MEMORY, model, inputs]), 1)
-        ours, peak = typical(check_of(folder / name)), measure(check_of(folder / name)).peak
 
         proto = onnx.load(model)
         computed = [node.output[0] for node in proto.graph.node if node.op_type != "Constant"]
@@ -156,7 +156,12 @@ def rare_fault(folder: Path, _scratch: Path) -> None:
     assert (finding.op, finding.sample) == ("Gather", odd), str(result)
     diagnosed = result.to_dict()["coverage"]["samples_diagnosed"]
     beside = f"Found in {seconds:.0f} s, with {diagnosed} samples diagnosed"
-    row("`--screen` on MiniLM: faults found, of 1 in 1,000 samples", len(result.findings), "1", beside)
+    row(
+        "`--screen` on MiniLM: faults found, of 1 in 1,000 samples",
+        len(result.findings),
+        "1",
+        beside,
+    )
 
 
 def reference(folder: Path, _scratch: Path) -> None:

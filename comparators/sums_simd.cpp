@@ -23,7 +23,8 @@ hn::Vec<Doubles> read(const float* from) {
 /// A narrow vector takes the lanes in several passes.
 template <class T>
 PairSums sum(const T* reference, const T* target, size_t count) {
-  constexpr size_t kAhead = 512;  // Elements.
+  size_t ahead =
+      count;  // The next run is fetched while this one is summed, evenly over the passes.
   const Doubles d;
   struct {
     Lanes rr, tt, rt, ee, errors, largest, different;
@@ -36,9 +37,9 @@ PairSums sum(const T* reference, const T* target, size_t count) {
     auto errors = rr;
     auto largest = rr;
     auto different = rr;
-    for (size_t i = lane; i < count; i += kSumLanes) {
-      __builtin_prefetch(reference + i + kAhead);
-      __builtin_prefetch(target + i + kAhead);
+    for (size_t i = lane; i < count; i += kSumLanes, ahead += hn::Lanes(d)) {
+      __builtin_prefetch(reference + ahead);
+      __builtin_prefetch(target + ahead);
       const auto r = read(reference + i);
       const auto t = read(target + i);
       const auto error = hn::Abs(t - r);

@@ -14,9 +14,13 @@ constexpr double kTiny = 1e-30;
 
 /// Zeros, NaNs and infinities lie on every grid.
 bool has_digits(const Tensor& tensor) {
-  bool found = false;
-  each([&](double x) { found |= std::isfinite(x) && std::abs(x) >= kTiny; }, tensor);
-  return found;
+  const auto has_some = [](double x) { return std::isfinite(x) && std::abs(x) >= kTiny; };
+  for (int64_t offset = 0; offset < tensor.size(); offset += kBlockSize) {
+    const int64_t count = std::min(kBlockSize, tensor.size() - offset);
+    Block<> block = load(tensor, offset, count);
+    if (std::ranges::any_of(first(block, count), has_some)) return true;
+  }
+  return false;
 }
 
 /// Dequantised codes: many elements, on evenly spaced levels.
