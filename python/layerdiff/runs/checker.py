@@ -52,6 +52,7 @@ class Checker:
                 f"check {setup.target.name} without it"
             )
         self._shared = shared
+        self._meter = meter
         self.setup = setup
         self.settings = settings
         self.keeps_all = keeps_all
@@ -162,6 +163,11 @@ class Checker:
             f"{model.framework} and the export differ more than usual, though no layer is wrong"
         )
         return None
+
+    def announce_findings(self) -> None:
+        """For those that were made elsewhere."""
+        for finding in json.loads(self.diagnosis.json())["findings"]:
+            _announce(self._meter, finding["layer"], finding["op"], finding["kind"])
 
     def result(self) -> dict[str, Any]:
         """The JSON, without its environment."""

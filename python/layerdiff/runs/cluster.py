@@ -66,6 +66,8 @@ def examine(
             *_, again = submit(index, sample)
             report = _wait(client, again, index)
         diagnosis.merge(report.state)
+        if report.briefing != briefing:
+            checker.announce_findings()
         checker.setup.notes.extend(set(report.notes) - set(checker.setup.notes))
         checker.setup.facts.update(report.facts)
         checker.stopped = report.stopped

@@ -1,4 +1,4 @@
-"""Weights that stay in their files, mapped and not copied.
+"""Weights that stay in their files, and are mapped where they can be.
 
 A large tensor inside the model's own file is noted as external data of that file. The message that is
 left is small, whatever the size of the model, and so is cheap to parse, to change and to hand on.
