@@ -38,6 +38,20 @@ def test_a_finding_stays_and_its_remedy_is_not_tried(until, tmp_path):
     assert "(not tried)" in str(result)
 
 
+def test_what_was_left_is_not_worse_than_a_baseline():
+    limit = 0.5
+
+    class SlowWhenTapped(Faulty):
+        def run(self, model, inputs, taps, sink):
+            time.sleep(limit if len(taps) > 1 else 0)
+            super().run(model, inputs, taps, sink)
+
+    earlier = layerdiff.check(MODEL, wrong_when_large(), samples(1))
+    target = SlowWhenTapped("MatMul", lambda y: y)
+    result = layerdiff.check(MODEL, target, samples(1), time_limit=limit, baseline=earlier)
+    assert result.verdict == result.baseline.verdict == "inconclusive"
+
+
 def test_enough_time_changes_nothing():
     limited, free = (
         layerdiff.check(MODEL, wrong_when_large(), samples(5, odd=3), time_limit=limit).to_dict()

@@ -15,6 +15,12 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+bool ran_out_of_time(const Json& doubts) {
+  return std::ranges::any_of(doubts, [](const Json& doubt) {
+    return doubt.get<std::string>().starts_with(OutOfTime().what());
+  });
+}
+
 /// Twice the squared error: what has changed is as large as all that was there. Other kernels for
 /// the same model move an output by less, as docs/ci.md measures.
 constexpr double kClearlyWorseDb = 3;
@@ -119,7 +125,8 @@ class Comparing {
         now_(now),
         is_same_model_(before.fact("model_sha256").is_string() &&
                        before.fact("model_sha256") == now.fact("model_sha256")),
-        is_cut_short_(now.samples() == 0 || !now["target_output"].is_null()),
+        is_cut_short_(now.samples() == 0 || !now["target_output"].is_null() ||
+                      ran_out_of_time(now["doubts"])),
         earlier_(counterparts(before.listed(), now.listed())) {
     for (const auto& [tensor, old] : earlier_) later_[old] = tensor;
     for (const char* list : {"new", "worse", "doubts", "mended", "known", "new_remarks", "notes"})
@@ -364,7 +371,8 @@ class Comparing {
   const Side& before_;
   const Side& now_;
   bool is_same_model_;
-  bool is_cut_short_;  ///< The target failed, so what is absent was not looked at.
+  bool is_cut_short_;  ///< The target failed or the time ran out, so what is absent was not looked
+                       ///< at.
   NameMap earlier_;    ///< From a tensor of this run to the baseline's.
   NameMap later_;      ///< The other way.
   Json found_{{"verdict", nullptr}};
