@@ -184,7 +184,7 @@ def _grow(name: str, sizes: list[int], scratch: Path) -> None:
     cells, before = [], None
     for nodes in sizes:
         seconds, peak = cost_of(name, nodes, scratch)
-        growth = f" ({seconds / before:.1f}×)" if before else ""
+        growth = f" ({seconds / before:.1f}x)" if before else ""
         cells.append(f"{seconds:.1f} s{growth}, {peak:,.0f} MiB")
         before = seconds
     print("|", " | ".join([name, *cells]), "|", flush=True)

@@ -107,7 +107,7 @@ def whole(folder: Path, scratch: Path) -> None:
             saved / ours,
             "7 or more",
             f"{ours:.1f} s, {peak:,.0f} MiB; Polygraphy {saved:.1f} s, {their_peak:,.0f} MiB, "
-            f"or {in_memory:.1f} s in memory; floor {floor:.1f} s ({ours / floor:.1f}×)",
+            f"or {in_memory:.1f} s in memory; floor {floor:.1f} s ({ours / floor:.1f}x)",
         )
 
 

@@ -59,7 +59,7 @@ def test_a_file_is_used_again_only_when_nothing_reads_it(tmp_path):
 def test_a_full_disk_is_named(tmp_path):
     (tmp_path / "full").symlink_to("/dev/full")
     with (
-        pytest.raises(layerdiff.InputError, match="No space left.*TMPDIR"),
+        pytest.raises(layerdiff.InputError, match=r"No space left.*TMPDIR"),
         exchange.writing(tmp_path / "full", {}) as sink,
     ):
         sink("y", np.zeros(LARGE))
