@@ -13,15 +13,18 @@ from typer import Option
 from .._core import InputError, TargetError
 from ..common import system
 from ..common.environment import COMMAND, VERSION
+from ..common.files import remove_scratch_folders
 from ..driving import launcher
 from ..reports import terminal
 from . import diagnosing, following, self_test, side_by_side
-from .helping import InputsCommand, TargetCommand
+from .helping import CheckCommand, InputsCommand, TargetCommand
 from .shared import ExitCode
+
+_INTERRUPTED = 130  # As a shell reports Ctrl-C.
 
 app = typer.Typer(
     help="Find the layer that makes a neural network wrong on a target, and why.",
-    epilog="Exit codes: 0 match, 1 divergent, 2 bad input, 3 inconclusive, 4 an error of our own.",
+    epilog="Exit codes: 0 match, 1 divergent, 2 bad input, 3 inconclusive, 4 a bug in layerdiff.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -29,7 +32,7 @@ app = typer.Typer(
 )
 
 
-app.command(cls=TargetCommand)(diagnosing.check)
+app.command(cls=CheckCommand)(diagnosing.check)
 app.command(cls=TargetCommand)(side_by_side.matrix)
 app.command(cls=TargetCommand)(diagnosing.capture)
 app.command()(diagnosing.compare)
@@ -63,15 +66,18 @@ def _target_to_check(words: list[str]) -> str | None:
 
 def main() -> None:
     system.unwind_when_terminated()  # So that child processes and scratch files are cleaned up.
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    system.outlive_readers()
     COMMAND.set(shlex.join(["layerdiff", *sys.argv[1:]]))
     try:
-        with launcher.ahead(_target_to_check(sys.argv[1:])):
+        with (
+            system.prompt_interrupts(remove_scratch_folders),
+            launcher.ahead(_target_to_check(sys.argv[1:])),
+        ):
             app(prog_name="layerdiff")
     except (InputError, OSError) as error:
         _fail(ExitCode.BAD_INPUT, str(error))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
     except MemoryError:
         _fail(ExitCode.BAD_INPUT, "out of memory; try smaller inputs")
     except TargetError as error:

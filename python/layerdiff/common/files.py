@@ -9,9 +9,10 @@ import re
 import secrets
 import tempfile
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 from .._core import InputError
 from . import system
@@ -21,6 +22,8 @@ PathLike: TypeAlias = "str | os.PathLike[str]"
 _SIGNATURE_BYTES = 64
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _LONGEST_NUMBER = 20  # Digits, in a file's name.
+
+_scratch_folders: WeakSet[tempfile.TemporaryDirectory[str]] = WeakSet()
 
 
 def first_bytes(file: Path) -> bytes:
@@ -84,6 +87,20 @@ def natural(path: Path) -> list[str]:
     return [part.zfill(_LONGEST_NUMBER) if part.isdigit() else part for part in parts]
 
 
+def is_hidden(name: str) -> bool:
+    """Such as .DS_Store, .ipynb_checkpoints, and the ._NAME that macOS puts beside a copy."""
+    return name.startswith(".")
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """At any depth, in natural order, without hidden files and whatever is in hidden folders."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        files += [Path(parent, name) for name in names if not is_hidden(name)]
+    return sorted(files, key=natural)
+
+
 def check_destination(path: PathLike, sources: Iterable[object] = ()) -> None:
     """Fail now, not after the work, if `path` cannot be written or is one of the `sources`."""
     file = Path(path)
@@ -110,7 +127,7 @@ def make_folder(path: PathLike) -> Path:
 def empty_folder(path: PathLike) -> Path:
     """Make a folder to fill, without touching anything that the user has."""
     folder = make_folder(path)
-    if any(folder.iterdir()):
+    if not all(is_hidden(entry.name) for entry in folder.iterdir()):
         raise InputError(f"the folder {folder} is not empty; pick a new one")
     return folder
 
@@ -125,7 +142,16 @@ def require_room(folder: Path, needed: int, remedy: str = "use fewer samples") -
 
 
 def scratch_folder(stack: ExitStack) -> Path:
-    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="layerdiff-")))
+    # On Windows, a file that a tensor still maps cannot be removed.
+    folder = tempfile.TemporaryDirectory(prefix="layerdiff-", ignore_cleanup_errors=True)
+    _scratch_folders.add(folder)
+    return Path(stack.enter_context(folder))
+
+
+def remove_scratch_folders() -> None:
+    """For a process that must end without leaving its `with` blocks."""
+    for folder in list(_scratch_folders):
+        folder.cleanup()
 
 
 def write_text(path: PathLike, content: str) -> None:
@@ -136,7 +162,8 @@ def write_bytes(path: PathLike, data: bytes) -> None:
     file = Path(path)
     try:
         if file.exists() and not file.is_file():
-            file.write_bytes(data)  # A pipe or a device cannot be replaced.
+            with suppress(BrokenPipeError):  # Its reader has had all that it wants.
+                file.write_bytes(data)  # A pipe or a device cannot be replaced.
             return
         file = file.resolve()
         partial = file.with_name(f".layerdiff-{secrets.token_hex(8)}.partial")

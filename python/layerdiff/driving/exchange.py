@@ -6,6 +6,7 @@ system's cache is the only copy, and a run that is too large for memory still wo
 
 from __future__ import annotations
 
+import itertools
 import math
 import mmap
 import weakref
@@ -97,16 +98,19 @@ class Mailbox:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._kept, self._passing = folder / "taps.bin", folder / "few_taps.bin"
+        self._new_files = (folder / f"taps{number}.bin" for number in itertools.count())
+        self._kept = next(self._new_files)
         self._most_taps = 0
         self._reader: weakref.ref[Received] | None = None
+        self._spent: list[Path] = []
 
     def file_for(self, taps: int) -> Path:
         if taps < self._most_taps:
-            return self._passing
+            return next(self._new_files)
         self._most_taps = taps
         if self._reader and self._reader():
-            self._kept.unlink(missing_ok=True)  # It lives on for as long as it is mapped.
+            self._discard(self._kept)
+            self._kept, self._reader = next(self._new_files), None
         return self._kept
 
     def take(self, file: Path, index: Index) -> _core.Recording:
@@ -114,5 +118,9 @@ class Mailbox:
         if file == self._kept:
             self._reader = weakref.ref(received)
         else:
-            file.unlink()
+            self._discard(file)
         return received.recording()
+
+    def _discard(self, file: Path) -> None:
+        """Its content lives on for as long as it is mapped."""
+        self._spent = [x for x in (*self._spent, file) if not system.remove_unless_held(x)]

@@ -71,12 +71,13 @@ def _end_with_parent(parent: int) -> None:
     system.wait_until_orphaned(parent)
     for folder in orphaned:
         shutil.rmtree(folder, ignore_errors=True)
-    system.exit_at_once()
+    system.end_own_tree()
 
 
 def main() -> None:
     """The start of every helper process."""
     system.ignore_interrupts()  # The parent ends us.
+    system.lead_a_group()
     parent, module, *arguments = sys.argv[2:]
     watch = threading.Thread(target=_end_with_parent, args=[int(parent)], daemon=True)
     watch.start()
