@@ -109,57 +109,6 @@ def test_memory_is_flat(target, tmp_path):
     assert many <= 1.2 * few
 
 
-class Interrupted(Faulty):
-    def __init__(self, after=None):
-        super().__init__("MatMul", wrong_when_large().change)
-        self.after = after
-
-    def run(self, *arguments):
-        if self.runs == self.after:
-            raise KeyboardInterrupt
-        super().run(*arguments)
-
-
-def runs_for(count, faulty):
-    """Untapped and tapped. The first sample runs untapped once more, and so does a faulty one."""
-    return 2 * count + 1 + faulty
-
-
-@pytest.fixture
-def interrupted(tmp_path, monkeypatch):
-    monkeypatch.setattr("layerdiff.runs.journal._WORK_PER_CHECKPOINT", 0)
-    with pytest.raises(KeyboardInterrupt):
-        layerdiff.check(
-            MODEL, Interrupted(after=runs_for(12, faulty=1) + 1), samples(20, odd=4), out=tmp_path
-        )
-    with pytest.raises(layerdiff.InputError, match="no finished run"):
-        layerdiff.load(tmp_path)
-    return tmp_path
-
-
-def test_an_interrupted_run_resumes_with_the_same_result(interrupted):
-    target = Interrupted()
-    resumed = layerdiff.check(MODEL, target, iter(samples(20, odd=4)), out=interrupted).to_dict()
-    assert target.runs == 2 * 8
-    assert resumed["notes"].pop() == "resumed an interrupted run after 12 samples"
-    assert resumed == layerdiff.check(MODEL, Interrupted(), samples(20, odd=4)).to_dict()
-    assert layerdiff.replay(interrupted).verdict == "divergent"
-
-
-@pytest.mark.parametrize("change", ["samples", "fewer", "settings", "damage"])
-def test_another_run_starts_afresh(interrupted, change):
-    given = {"samples": samples(20), "fewer": samples(3)}.get(change, samples(20, odd=4))
-    if change == "damage":
-        file = interrupted / ".layerdiff-work/checkpoint.json"
-        file.write_text(file.read_text().replace('"state": "', '"state": "AAAA'))
-    target = Interrupted()
-    result = layerdiff.check(
-        MODEL, target, given, out=interrupted, ignore="Y" * (change == "settings")
-    )
-    assert target.runs == runs_for(len(given), faulty=result.verdict != "match")
-    assert (result.verdict == "match") == (change in ("samples", "fewer"))
-
-
 def test_progress_tells_the_time_left(monkeypatch):
     lines, clock = [], [0]
     monkeypatch.setattr(

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
-import inspect
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any
 
 from .. import _core
 from ..common import extras
-from ..common.environment import VERSION, environment
+from ..common.environment import environment
 from ..common.files import PathLike
 from ..common.progress import Meter
-from ..contracts.backend import Backend
-from ..contracts.live import Live
 from ..reports.wording import counted
 from ..tensor_files.trace import Recorder
 from . import folder as run_folder
 from . import worst_samples
 from .baseline import Baseline
 from .checker import Checker
+from .identity import identity
 from .journal import Journal
 from .remedies.following_up import FollowUp
 from .result import Result
@@ -46,13 +41,9 @@ def diagnose(
     folder = stack.enter_context(run_folder.claim(out, setup.protected)) if out else None
     journal = None
     if folder:
-        journal = Journal(
-            folder.work, _identity(setup, settings, keep_all), keep_all, setup.samples
-        )
-    samples = journal.resume(checker.diagnosis) if journal else iter(setup.samples)
+        journal = Journal(folder.work, identity(setup, settings, keep_all), keep_all, setup.samples)
+    samples = journal.resume(checker.diagnosis, setup.notes) if journal else iter(setup.samples)
     done = journal.done if journal else 0
-    if done:
-        setup.notes.append(f"resumed an interrupted run after {done} samples")
 
     def checkpoint() -> None:
         if journal:
@@ -105,41 +96,3 @@ def conclude(checker: Checker, follow_up: FollowUp) -> dict[str, Any]:
     worst_samples.describe(data["worst_samples"], checker.setup.samples)
     data["environment"] = {**environment(), **checker.setup.environment()}
     return data
-
-
-def _identity(setup: Setup, settings: Settings, keep_all: bool) -> str:
-    """Changes when the model, the target, a file that they read or a setting does."""
-    models = (setup.model, setup.executed)
-    encodings = setup.target.encodings if isinstance(setup.target, Live) else {}
-    parts = [
-        VERSION,
-        {k: v for k, v in setup.environment().items() if isinstance(v, str | int)},
-        setup.options,
-        settings.stored(),
-        settings.screen,
-        keep_all,
-        setup.steps,
-        {name: (e.scales, e.zero_points) for name, e in encodings.items()},
-        [model.sha256 for model in models],
-        *(_stamp(file) for model in models for file in model.weight_files()),
-        *map(_stamp, (*setup.sources, *setup.options.values())),
-        *((c.name, _code(c.function)) for c in settings.comparators),
-    ]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def _stamp(source: object) -> object:
-    if isinstance(source, Backend):
-        return _code(type(source))
-    if not isinstance(source, str | os.PathLike) or not os.path.exists(source):
-        return None
-    if str(source) == os.sep:  # An option may be "/", and the whole disk is not to be searched.
-        return []
-    files = [Path(source), *sorted(Path(source).rglob("*"))]
-    return [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
-
-
-def _code(thing: Any) -> str:
-    with suppress(OSError, TypeError):
-        return inspect.getsource(thing)
-    return str(getattr(thing, "__qualname__", type(thing)))

@@ -9,14 +9,32 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import _core
 from ..common.files import read_json, require_room, write_bytes, write_text
 from ..contracts.backend import Arrays
 from ..inputs.supply import Supply, digest
 from ..tensor_files.trace import Recorder, Taken
+from .identity import Identity
 
 _WORK_PER_CHECKPOINT = 20  # The time between checkpoints is this multiple of what one takes.
+_OTHER_SAMPLES = "the samples have changed"
+
+
+class _Checkpoint(NamedTuple):
+    state: bytes
+    done: int
+    first: str
+    all: str
+    """The digests of the first sample, and of all that are done."""
+
+
+class _Unusable(Exception):
+    def __init__(self, reason: str, samples: Iterator[Arrays] | None = None) -> None:
+        """`samples` has them from the first on, if some were read to find this out."""
+        super().__init__(reason)
+        self.samples = samples
 
 
 def write_piece(path: Path, runs: list[Taken]) -> None:
@@ -27,8 +45,7 @@ def write_piece(path: Path, runs: list[Taken]) -> None:
 
 
 class Journal:
-    def __init__(self, work: Path, identity: str, keeps_all: bool, supply: Supply) -> None:
-        """`identity` stands for all that decides the result, other than the samples."""
+    def __init__(self, work: Path, identity: Identity, keeps_all: bool, supply: Supply) -> None:
         self._work = work
         self._file = work / "checkpoint.json"
         self._identity = identity
@@ -40,38 +57,63 @@ class Journal:
         self._measured = False
         self._next_checkpoint = 0.0
 
-    def resume(self, diagnosis: _core.Diagnosis) -> Iterator[Arrays]:
+    def resume(self, diagnosis: _core.Diagnosis, notes: list[str]) -> Iterator[Arrays]:
         """Takes up an interrupted run on the same samples, if any. Returns those that are left."""
         samples = iter(self._supply)
+        if self._file.exists():
+            try:
+                return self._take_up(self._read(), diagnosis, samples, notes)
+            except _Unusable as reason:
+                notes.append(f"an interrupted run was started over, since {reason}")
+                samples = reason.samples or samples
+        self._file.unlink(missing_ok=True)
+        self._remove(lambda _: True)
+        return samples
+
+    def _read(self) -> _Checkpoint:
         try:
             saved = read_json(self._file, "checkpoint")
             state = base64.b64decode(saved["state"])
-            is_whole = saved["sha256"] == hashlib.sha256(state).hexdigest()
-            usable = is_whole and saved["identity"] == self._identity
-            done, first, every = int(saved["done"]), saved["first"], saved["all"]
+            if saved["sha256"] != hashlib.sha256(state).hexdigest():
+                raise ValueError
+            identity = dict(saved["identity"])
+            checkpoint = _Checkpoint(state, int(saved["done"]), saved["first"], saved["all"])
         except (ValueError, LookupError, TypeError):
-            usable = False
+            raise _Unusable("its checkpoint is damaged, or from another release") from None
+        for part, value in self._identity.items():
+            if value is None:
+                raise _Unusable(f"a change in {part} could not be seen")
+            if identity.get(part) != value:
+                raise _Unusable(f"{part} has changed")
+        return checkpoint
+
+    def _take_up(
+        self,
+        saved: _Checkpoint,
+        diagnosis: _core.Diagnosis,
+        samples: Iterator[Arrays],
+        notes: list[str],
+    ) -> Iterator[Arrays]:
         # The first sample is read ahead. If it differs, even an iterator can still start afresh.
-        head = list(itertools.islice(samples, 1)) if usable else []
-        if head and digest(head[0]) == first:
-            so_far = first
-            for sample in itertools.islice(samples, done - 1):
-                so_far = digest(sample, so_far)
-            if so_far == every:
-                diagnosis.restore(state)
-                self.done, self._first, self._all = done, first, every
-                self._remove(lambda index: index >= done)
-                return samples
+        head = list(itertools.islice(samples, 1))
+        if not head or digest(head[0]) != saved.first:
+            raise _Unusable(_OTHER_SAMPLES, itertools.chain(head, samples))
+        so_far = saved.first
+        for sample in itertools.islice(samples, saved.done - 1):
+            so_far = digest(sample, so_far)
+        if so_far != saved.all and self._supply.reads_once:
             self._file.unlink()
-            if self._supply.reads_once:
-                raise _core.InputError(
-                    f"the samples are not those of the interrupted run in {self._work.parent}, "
-                    "which is now dropped; run again"
-                )
-            head, samples = [], iter(self._supply)
-        self._file.unlink(missing_ok=True)
-        self._remove(lambda _: True)
-        return itertools.chain(head, samples)
+            raise _core.InputError(
+                f"the samples are not those of the interrupted run in {self._work.parent}, "
+                "which is now dropped; run again"
+            )
+        if so_far != saved.all:
+            raise _Unusable(_OTHER_SAMPLES, iter(self._supply))
+        diagnosis.restore(saved.state)
+        self.done, self._first, self._all = saved.done, saved.first, saved.all
+        self._remove(lambda index: index >= saved.done)
+        notes.append(f"resumed an interrupted run after {saved.done} samples")
+        return samples
 
     def add(self, sample: Arrays, tensors: list[Taken] | bytes, diagnosis: _core.Diagnosis) -> None:
         """`tensors` may be the content of a piece that was written elsewhere."""
