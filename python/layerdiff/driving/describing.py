@@ -14,6 +14,10 @@ def version_keys() -> list[str]:
     return list(dict.fromkeys(key for key in keys if key))
 
 
+def is_known_target(name: str) -> bool:
+    return registry.find(name) is not None
+
+
 def with_runtimes(document: Mapping[str, Any]) -> dict[str, Any]:
     """A result, a reproducer's manifest or a tuning result, as the reports take it.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,8 @@ from .._core import InputError
 from ..common.files import read_json, readable
 from ..contracts.steps import PROGRAM_FILE, WEIGHTS_FILE
 from ..driving import registry
+from ..driving.describing import is_known_target, version_keys, with_runtimes
+from ..reports import redaction, ticket
 from .settings import Settings
 
 FORMAT, VERSION = "layerdiff-reproducer", 1
@@ -59,16 +62,29 @@ def read_manifest(folder: Path) -> tuple[dict[str, Any], Settings]:
         raise InputError(f"{file} is damaged ({error!r}); copy it again") from None
 
 
-def zipped(folder: Path, redacted: bool) -> bytes:
-    private = read_manifest(folder)[0]["private"]
-    if redacted and private:
+def _redacted_files(folder: Path, manifest: dict[str, Any], present: list[str]) -> dict[str, str]:
+    """The text of the files that tell of the user's run."""
+    if manifest["private"]:
         raise InputError(
-            f"{folder} has your own values in '{private[0]}', so a redacted report cannot hold it; "
-            "try `layerdiff repro --random`"
+            f"{folder} has your own values in '{manifest['private'][0]}', so a redacted report "
+            "cannot hold it; try `layerdiff repro --random`"
         )
+    public = redaction.redacted_manifest(manifest, is_known_target, version_keys())
+    readme = ticket.readme(with_runtimes(public), present, registry.attachments())
+    return {MANIFEST: json.dumps(public, indent=1) + "\n", README: readme}
+
+
+def zipped(folder: Path, redacted: bool) -> bytes:
+    manifest, _ = read_manifest(folder)
+    present = [
+        name
+        for name in files(registry.attachments())
+        if (folder / name).is_file() and not (folder / name).is_symlink()
+    ]
+    replaced = _redacted_files(folder, manifest, present) if redacted else {}
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name in files(registry.attachments()):
-            if (folder / name).is_file() and not (folder / name).is_symlink():
-                archive.writestr(f"reproducer/{name}", (folder / name).read_bytes())
+        for name in present:
+            data = replaced.get(name) or (folder / name).read_bytes()
+            archive.writestr(f"reproducer/{name}", data)
     return content.getvalue()

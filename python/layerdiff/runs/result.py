@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from .. import _core
 from ..common import extras
 from ..common.files import PathLike, write_text
-from ..driving.describing import with_runtimes
+from ..driving.describing import is_known_target, version_keys, with_runtimes
 from ..reports import graph, junit, markdown, notebook, redaction, table, terminal, viewers
 from .reproducer_folder import zipped
 
@@ -159,8 +159,10 @@ class Result:
         write_text(path, self._report(viewers.netron))
 
     def redacted(self) -> Result:
-        """A copy without tensor values, weights and local paths."""
-        return Result(self._present(redaction.redacted), self._file)
+        """A copy that is safe to pass on: it has names, shapes and scores, but no tensor value,
+        weight, path or text of the target's."""
+        data = self._present(lambda x: redaction.redacted(x, is_known_target, version_keys()))
+        return Result(data, self._file)
 
     def __str__(self) -> str:
         return self._report(terminal.render)

@@ -31,6 +31,9 @@ constexpr double kOnlyRoundingDb = 80;
 /// twice the error.
 constexpr double kClearlyMore = 2;
 
+/// What a redacted result has in place of a file's name.
+constexpr const char* kRedacted = "redacted";
+
 /// Null if the key is absent, as it may be in a result of an earlier release.
 const Json& member(const Json& object, const char* key) {
   static const Json kNull;
@@ -352,7 +355,7 @@ class Comparing {
 
   void circumstances() {
     const auto differs = [&](const char* what, const Json& old, const Json& current) {
-      if (old != current)
+      if (old != current && old != kRedacted)
         note(text("the baseline's ", what, " was ", words(old), ", not ", words(current)));
     };
     if (!is_same_model_)
