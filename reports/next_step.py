@@ -35,7 +35,8 @@ def next_step(result: _Json, lead: _Json | None) -> str | None:
 
 def repro_command(result: _Json, lead: _Json, run: str) -> str:
     layer = [] if lead is result["findings"][0] else ["--layer", lead["layer"]]
-    return shlex.join(["layerdiff", "repro", run, *layer, "-o", "repro"])
+    folder = f"./{run}" if run.startswith("-") else run  # Or it would be read as a flag.
+    return shlex.join(["layerdiff", "repro", folder, *layer, "-o", "repro"])
 
 
 def _is_for_tune(result: _Json, lead: _Json | None) -> bool:

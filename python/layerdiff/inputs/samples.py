@@ -18,13 +18,14 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from .._core import InputError
-from ..common.files import natural, readable
+from ..common.files import natural, readable, visible_files
 from ..contracts.backend import Arrays
 from ..contracts.model import InputSpec, Model
 from ..contracts.raw_form import CHANNEL_LAST_RANK
 from ..tensor_files import polygraphy, safetensors_files
 from ..tensor_files.numpy_files import Archive, as_array, read_npy
 from . import input_list
+from .folders import Folders, Place
 from .media.reader import Item, Media, files_among
 from .raw import RawInputs
 
@@ -40,6 +41,7 @@ class _Part(NamedTuple):
     is_whole: bool
     """Whether its arrays must be a whole sample."""
     item: Item | None = None
+    place: Place | None = None
 
 
 def read_samples(
@@ -49,12 +51,13 @@ def read_samples(
     specs = {spec.name: spec for spec in model.inputs}
     waiting: dict[str, deque[Callable[[], NDArray[Any]]]] = {name: deque() for name in specs}
     items: dict[str, deque[Item | None]] = {name: deque() for name in specs}
+    folders = Folders(specs.keys() - media.shared)
     count = 0
 
     def tensor(origin: str, read: Read, name: str) -> NDArray[Any]:
         return conform(read()[name], specs[name], origin)
 
-    for origin, read, whole, item in _parts(source, model, raw, media):
+    for origin, read, whole, item, place in _parts(source, model, raw, media):
         arrays = read()
         unknown = [name for name in arrays if name not in specs]
         missing = [name for name in specs if name not in arrays]
@@ -69,7 +72,9 @@ def read_samples(
             held = read if waiting[name] else partial(dict, arrays)
             waiting[name].append(partial(tensor, origin, held, name))
             items[name].append(item)
+            folders.add(name, place)
         while all(waiting.values()):
+            folders.take_sample()
             for name in media.shared:
                 waiting[name].append(waiting[name][0])
                 items[name].append(None)
@@ -183,7 +188,13 @@ def _parts(source: Any, model: Model, raw: RawInputs, media: Media) -> Iterator[
                         str(file), {key: read() for key, read in readers.items()}.copy, True
                     )
             else:
-                yield _Part(str(file), partial(_read, file, name, model, raw), False)
+                yield _Part(
+                    str(file),
+                    partial(_read, file, name, model, raw),
+                    False,
+                    None,
+                    Place(file, path),
+                )
     elif hasattr(source, "__array__"):
         yield from _parts({_input_for("the array", "", model).name: source}, model, raw, media)
     elif isinstance(source, Iterable):
@@ -214,32 +225,25 @@ def _files(text: str) -> list[Path]:
         return [path / input_list.FILE]
     if path.is_dir():
         # ONNX's test data keeps the expected outputs beside the inputs.
+        visible = visible_files(path)
         files = [
             file
-            for file in path.rglob("*")
+            for file in visible
             if (file.suffix.lower() in _SUFFIXES or _POLYGRAPHY_ITERATION.fullmatch(file.name))
-            and not re.fullmatch(r"\..*|output_\d+\.pb", file.name)
+            and not re.fullmatch(r"output_\d+\.pb", file.name)
         ]
-        files = files or files_among(_visible(path), path)
+        files = files or files_among(visible, path)
         if not files:
             raise InputError(
                 f"the folder {path} has no {', '.join(_SUFFIXES)} file, and no picture, sound or text"
             )
-        return sorted(files, key=natural)
+        return files
     if path.exists() or not any(c in text for c in "*?["):
         return [path]
     matches = sorted(map(Path, glob.glob(text, recursive=True)), key=natural)
     if not matches:
         raise InputError(f"no file matches {text}")
     return [file for match in matches for file in _files(str(match))]
-
-
-def _visible(folder: Path) -> list[Path]:
-    return [
-        file
-        for file in folder.rglob("*")
-        if not file.is_dir() and not any(x.startswith(".") for x in file.relative_to(folder).parts)
-    ]
 
 
 def _input_for(origin: object, label: str, model: Model) -> InputSpec:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import reprlib
 import tokenize
 import zipfile
 import zlib
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from .._core import InputError
 
+_LONGEST_ZIP_NAME = 0xFFFF  # Bytes.
 _DAMAGE = (
     ValueError,
     OSError,
@@ -65,12 +67,21 @@ def read_npy(file: Path) -> NDArray[Any]:
         return read_stream(stream, str(file))
 
 
+def _require_storable(name: str) -> None:
+    if "\0" in name or len(f"{name}.npy".encode()) > _LONGEST_ZIP_NAME:
+        raise InputError(
+            f"the tensor name {reprlib.repr(name)} cannot be stored in an .npz file, since it "
+            f"holds a NUL or is over {_LONGEST_ZIP_NAME:,} bytes long; rename it in the model"
+        )
+
+
 def npz_content(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     """An .npz file, with names that `numpy.savez` would refuse too. Types that NumPy lacks are
     widened, which changes no value."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, array in arrays.items():
+            _require_storable(name)
             wide = np.float32 if "float" in array.dtype.name else np.int8
             plain = array if array.dtype.isbuiltin == 1 else array.astype(wide)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from ...contracts.backend import ONNX
 from ...contracts.model import InputSpec, Model
 from ...contracts.model_format import OutsideEvaluator
 from .inlining import inline_functions, name_nodes
+from .other_formats import what_else
 from .sources import source_of
 from .subgraphs import sort_nodes
 from .tables import table_rows
@@ -41,9 +43,16 @@ _OTHER_KINDS = {
 
 
 def _in_background(function: Callable[..., str], *arguments: Any) -> Future[str]:
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(function, *arguments)
-    pool.shutdown(wait=False)
+    """Not in a pool, whose threads would hold up the exit after Ctrl-C."""
+    future: Future[str] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
     return future
 
 
@@ -205,7 +214,7 @@ class OnnxModel(Model):
 def require_onnx(model: Model, user: str) -> OnnxModel:
     """For code that reads or edits the model as ONNX. `user` names it in the message."""
     if not isinstance(model, OnnxModel):
-        raise _core.InputError(f"{user} needs an ONNX model, and {model.name} is none")
+        raise _core.InputError(f"{user} needs an ONNX model, and {model.name} is not one")
     return model
 
 
@@ -214,6 +223,8 @@ def _load(path: Path, role: str) -> onnx.ModelProto:
         proto = read_light(path)
         if proto.graph.output and proto.opset_import:
             return proto
+    if other := what_else(path):
+        raise _core.InputError(f"the {role} {path} is {other}")
     raise _core.InputError(
         f"the {role} {path} is not an ONNX model, is cut short, or nests graphs over 30 deep; "
         "export or copy it again"

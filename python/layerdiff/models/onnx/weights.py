@@ -65,6 +65,9 @@ def _fields(data: Any, at: int, end: int) -> Iterator[tuple[int, int, int, int]]
 
 def read_light(path: Path) -> onnx.ModelProto:
     """The model, with each large initialiser left in the file as external data."""
+    # A reference holds the file's name, and protobuf takes only valid Unicode.
+    if not (path.name + path.resolve().name).isprintable():
+        return onnx.ModelProto.FromString(path.read_bytes())
     model = onnx.ModelProto()
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         for number, start, content, end in _fields(data, 0, len(data)):

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from ... import _core
-from ...common.files import first_bytes, natural
+from ...common.files import first_bytes, is_hidden, natural
 from ...contracts.dump import Dump, Readers
 from ...contracts.live import Context
 from ...tensor_files import polygraphy, safetensors_files
@@ -61,28 +65,32 @@ def _polygraphy_dump(name: str, files: list[Path], context: Context | None) -> D
 
 
 def read_npy_folder(folder: Path, context: Context | None) -> Dump | None:
-    """A file's path is its tensor's name. Numbered subfolders with the same files are samples."""
-    whole = _npy_files(folder)
+    """A file's path is its tensor's name, unless numbered subfolders hold one sample each."""
+    tensors = set(context.model.computed) | set(context.names) if context else set()
+    whole = _npy_files(folder, tensors)
     if not whole:
         return None
-    subfolders = sorted((path for path in folder.iterdir() if path.is_dir()), key=natural)
-    parts = [_npy_files(path) for path in subfolders]
-    are_samples = (
-        all(path.name[-1].isdigit() and "." not in path.name for path in subfolders)
-        and sum(map(len, parts)) == len(whole)
-        and all(part.keys() == parts[0].keys() for part in parts)
-    )
-    return Dump.of_readers(f"{folder.resolve().name}/", parts if are_samples else [whole])
+    numbered = (x for x in folder.iterdir() if x.name[-1].isdigit() and "." not in x.name)
+    parts = list(filter(None, (_npy_files(x, tensors) for x in sorted(numbered, key=natural))))
+    strays = len(whole) - sum(map(len, parts))
+    are_alike = all(part.keys() == parts[0].keys() for part in parts)
+    have_the_names = tensors.isdisjoint(whole) and any(tensors & part.keys() for part in parts)
+    if not ((are_alike and strays == 0) or have_the_names):
+        parts = [whole]
+    elif strays > 0 and context:
+        context.notes.append(
+            f"the numbered folders of {folder} are its samples; other .npy files were left out"
+        )
+    return Dump.of_readers(f"{folder.resolve().name}/", parts)
 
 
-def _npy_files(root: Path) -> Readers:
-    # macOS leaves a file named ._NAME beside each that it copies.
-    files = [
-        file
-        for file in root.rglob("*")
-        if file.suffix.lower() == ".npy" and not file.name.startswith("._")
-    ]
-    return {
-        file.relative_to(root).with_suffix("").as_posix(): partial(read_npy, file)
-        for file in sorted(files, key=natural)
-    }
+def _npy_files(root: Path, tensors: set[str]) -> Readers:
+    """A hidden file counts only if it has the name of one of `tensors`."""
+    readers: dict[str, Callable[[], NDArray[Any]]] = {}
+    for file in sorted(root.rglob("*"), key=natural):
+        path = file.relative_to(root)
+        if file.suffix.lower() == ".npy" and not file.is_dir():
+            name = path.with_suffix("").as_posix()
+            if name in tensors or not any(map(is_hidden, path.parts)):
+                readers[name] = partial(read_npy, file)
+    return readers

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -162,7 +163,8 @@ class OnnxRuntime(Backend, optimising=True):
         options.enable_cpu_mem_arena = False
         if self.weights_folder:
             options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path", str(self.weights_folder)
+                "session.model_external_initializers_file_folder_path",
+                os.fsencode(self.weights_folder),  # Its name need not be Unicode.
             )
         options.log_severity_level = _LOG_INFO if verbose else _LOG_ERRORS
         config = {"session.intra_op.allow_spinning": "0"}

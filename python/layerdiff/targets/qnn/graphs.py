@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ... import _core
+from ...common.files import is_hidden
 from . import metadata
 from .lowering import Lowering
 from .metadata import Metadata
@@ -95,7 +96,11 @@ def _numbers(folder: Path) -> set[int]:
 
 
 def _graph_folders(folder: Path) -> dict[str, Path]:
-    return {path.name: path for path in sorted(folder.iterdir()) if _numbers(path)}
+    return {
+        path.name: path
+        for path in sorted(folder.iterdir())
+        if _numbers(path) and not is_hidden(path.name)
+    }
 
 
 def _in_order(folder: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import InputError
+from ...common.files import visible_files
 from ...contracts.raw_form import RawForm
 from .graphs import GraphResults
 
@@ -92,11 +93,7 @@ class ResultFiles:
         """SNPE leaves a name as it is, so a slash in it makes a folder."""
         described = self._found.metadata
         listed = described.outputs if described else {}
-        raws = [
-            file
-            for file in result.rglob("*")
-            if file.suffix.lower() == ".raw" and not file.name.startswith("._")
-        ]
+        raws = [file for file in visible_files(result) if file.suffix.lower() == ".raw"]
         files: dict[str, Path] = {}
         # If a tensor has both a float and a native file, the newer is used.
         for file in sorted(raws, key=lambda file: (file.stat().st_mtime, file)):
