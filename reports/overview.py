@@ -214,7 +214,12 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
         lines.append(("checked", text))
         if screened:
             others = counted(screened, "other sample")
-            lines.append(("screened", f"{others} by the outputs alone, whose error was usual"))
+            lines.append(
+                (
+                    "screened",
+                    f"{others} by the outputs alone, which were as accurate as on the diagnosed samples",
+                )
+            )
     if skipped := unchecked(result):
         lines.append(
             ("not checked", f"{some([layer['name'] for layer in skipped])}: {skipped[0]['note']}")

@@ -90,7 +90,7 @@ def check(
     cluster = _cluster(workers, scheduler, client)
     if keep_all and screen:
         raise _core.InputError(
-            "--screen leaves most samples untapped, so --keep-all cannot keep their tensors"
+            "--screen reads only the outputs of most samples, so --keep-all cannot keep their tensors"
         )
     if keep_all and not out:
         raise _core.InputError("--keep-all needs --out, where the tensors go")

@@ -28,7 +28,7 @@ def _texts(options: Mapping[str, object] | None) -> dict[str, str]:
 def _require_live(target: object, command: str) -> None:
     if not (isinstance(target, Backend) or registry.find(str(target))):
         raise _core.InputError(
-            f"{command} needs a target that can be run, and '{target!s:.60}' is none; "
+            f"{command} needs a target that can be run, and '{target!s:.60}' is not one; "
             "see `layerdiff backends`"
         )
 
@@ -149,7 +149,7 @@ def tune(
         )
         if isinstance(setup.executed, FileModel):
             raise _core.InputError(
-                f"tune changes ONNX models, and {setup.executed.name} is none; `layerdiff check` "
+                f"tune changes ONNX models only, and {setup.executed.name} is not one; `layerdiff check` "
                 "names the layers to leave in float when you convert it"
             )
         destination.protect({require_onnx(x, "tune") for x in (setup.model, setup.executed)})

@@ -48,7 +48,9 @@ def _options_for(
     for key, value in options.items():
         owner, colon, name = key.rpartition(":")
         if colon and owner not in targets:
-            raise InputError(f"the option '{key}' is for '{owner}', which is none of the targets")
+            raise InputError(
+                f"the option '{key}' is for '{owner}', which is none of the targets given with --target"
+            )
         if not colon or owner == target:
             own[name] = value
     return own

@@ -33,13 +33,18 @@ class ExitCode(IntEnum):
 
 
 def _model_help() -> str:
-    text = " or ".join(known.summary for known in formats())
+    *others, last = (known.summary for known in formats())
+    text = f"{', '.join(others)}, or {last}"
     return f"{text[0].upper()}{text[1:]}."
 
 
 Model = Annotated[Path, Argument(metavar="MODEL", help=_model_help())]
 Target = Annotated[
-    str, Option(metavar="TARGET", help="A backend (see `backends`), a trace or a dump.")
+    str,
+    Option(
+        metavar="TARGET",
+        help="What runs the model (see below), or tensors that were recorded on it: a trace or a dump.",
+    ),
 ]
 Inputs = Annotated[
     list[str] | None,
@@ -57,14 +62,19 @@ Accumulator = Annotated[
 Dim = Annotated[
     list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")
 ]
-Seed = Annotated[int, Option(help="For the inputs that are made when none are given.")]
+Seed = Annotated[
+    int, Option(help="The seed of the random inputs that are made when none are given.")
+]
 Map = Annotated[
     Path | None,
     Option("--map", metavar="FILE", help="JSON from the target's names to the model's."),
 ]
 Threshold = Annotated[
     list[str] | None,
-    Option(metavar="CONDITION", help="On each layer's total error: 'cosine>=0.99'."),
+    Option(
+        metavar="CONDITION",
+        help="A condition that each layer's total error must meet, such as 'cosine>=0.99'.",
+    ),
 ]
 Ignore = Annotated[
     list[str] | None, Option(metavar="GLOB", help="Layers, nodes or tensors not to blame.")
@@ -83,7 +93,7 @@ ModelExplorer = Annotated[
 ]
 Netron = Annotated[Path | None, Option(metavar="FILE", help="Write an attachment for Netron.")]
 Redact = Annotated[
-    bool, Option("--redact", help="Leave tensor values and local paths out of these files.")
+    bool, Option("--redact", help="Keep only names, shapes and scores in these files.")
 ]
 
 
@@ -92,11 +102,17 @@ Precision = Annotated[
 ]
 Profile = Annotated[
     str | None,
-    Option(metavar="NAME", help="What excuses a layer; a wrong name lists them."),
+    Option(
+        metavar="NAME",
+        help="The kind of target, which decides what extra rounding is accepted. A wrong name lists them.",
+    ),
 ]
 Budget = Annotated[
     list[str] | None,
-    Option(metavar="[OUTPUT:]CONDITION", help="On the outputs' error or the task: 'sqnr_db>=35'."),
+    Option(
+        metavar="[OUTPUT:]CONDITION",
+        help="How accurate the outputs or the task must be, such as 'sqnr_db>=35'.",
+    ),
 ]
 Outputs = Annotated[
     list[str] | None, Option(metavar="NAME", help="An output that matters. By default all do.")
@@ -116,7 +132,11 @@ TargetModel = Annotated[
     Path | None, Option(metavar="MODEL", help="The converted model that the target runs.")
 ]
 Reference = Annotated[
-    str | None, Option(metavar="TARGET", help="What the total error is measured against.")
+    str | None,
+    Option(
+        metavar="TARGET",
+        help="Measure the total error against this target, in place of layerdiff's own reference.",
+    ),
 ]
 Failing = Annotated[FailOn, Option(help="What makes the exit code 1.")]
 
@@ -140,7 +160,7 @@ class Reports:
                 "--out keeps tensors, so it cannot be redacted; use `layerdiff report RUN --redact` on it"
             )
         if self.repro and not self.html:
-            raise InputError("--repro needs --html, the report that is to hold it")
+            raise InputError("--repro needs --html, since it embeds the reproducer in that report")
         given = (self.json, self.html, self.csv, self.svg, self.markdown, self.junit)
         files = [
             file for file in (*given, self.model_explorer, self.netron) if file and file != "-"

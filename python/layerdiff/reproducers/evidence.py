@@ -34,7 +34,9 @@ _MOST_FINDINGS_NAMED = 8
 
 def _choose(run: Path, findings: list[dict[str, Any]], layer: str | None) -> dict[str, Any]:
     if not findings:
-        raise _core.InputError(f"the run in {run} blames no layer, so there is none to cut out")
+        raise _core.InputError(
+            f"the run in {run} blames no layer, so there is nothing to reproduce"
+        )
     chosen = next((f for f in findings if layer in (None, f["layer"], f["tensor"])), None)
     if chosen is None:
         names = ", ".join(finding["layer"] for finding in findings[:_MOST_FINDINGS_NAMED])

@@ -47,14 +47,18 @@ def make(
         trier = _trier(evidence, target, options, meter)
         case = _narrowest_failing_cut(evidence, trier, notes)
         if case is None:
-            notes.append("no cut fails on the target here, so these are the tensors of the run")
+            notes.append(
+                "no cut fails on the target here: the layer was right when it was cut out and run "
+                "again, so the reproducer holds the recorded tensors"
+            )
     verified = case is not None
     if case is None:
         trier = _trier(evidence, None, {}, meter)
         case = _narrowest_failing_cut(evidence, trier, notes)
     if case is None:
         raise _core.TargetError(
-            f"no cut around {evidence.finding['layer']} shows the finding again"
+            f"no cut around {evidence.finding['layer']} shows the finding again, "
+            "so no reproducer was written; send the run's folder instead"
         )
 
     before = _size(case)

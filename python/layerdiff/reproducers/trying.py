@@ -30,7 +30,9 @@ def _typed(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
     loaded = OnnxModel(model, "reproducer", outside)
     outputs = loaded.evaluate(_core.Interpreter(outside), inputs, loaded.outputs)
     if len(outputs) < len(loaded.outputs):
-        raise _core.InputError("the reference cannot compute the cut")
+        raise _core.InputError(
+            "the reference cannot compute the cut-out layer, so its right result is not known"
+        )
     for value in model.graph.output:
         value.CopyFrom(value_info(value.name, outputs[value.name]))
     return outputs

@@ -108,7 +108,9 @@ def _wait(client: Any, future: Any, index: int) -> Report:
             if client.nthreads():
                 seen = time.monotonic()
         except distributed.KilledWorker:
-            raise _core.TargetError(f"sample {index} ended every worker that took it") from None
+            raise _core.TargetError(
+                f"sample {index} ended every worker that took it; check it without workers to see why"
+            ) from None
         except RuntimeError as error:
             if "deserialization of the task graph" not in str(error):
                 raise
@@ -137,7 +139,9 @@ def _connect(stack: ExitStack, cluster: Cluster) -> Any:
         try:
             client.wait_for_workers(cluster.workers, timeout=_SECONDS_WITHOUT_WORKERS)
         except (TimeoutError, distributed.TimeoutError):
-            raise _core.TargetError("the local workers did not start") from None
+            raise _core.TargetError(
+                "the local workers did not start; try without --workers"
+            ) from None
     return client
 
 

@@ -57,7 +57,9 @@ class Inside:
             try:
                 visits = self._log.read(theirs.name, recording)
             except (IndexError, KeyError, ValueError, StopIteration, _core.InputError):
-                raise _core.TargetError(f"its log of '{theirs.name}' is not whole") from None
+                raise _core.TargetError(
+                    f"it did not give the tensors of every iteration of '{theirs.name}'"
+                ) from None
             # Both sides start from the tensors that the user's node reads, where the target has them.
             shared = (inputs.keys() & set(reads(ours))) - constants(self._source.proto.graph).keys()
             target = Unrolled(self._executed.proto, theirs, ours.name, visits, inputs, shared)

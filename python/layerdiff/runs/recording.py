@@ -88,7 +88,9 @@ class _CallLog:
 @contextmanager
 def recording(path: Path) -> Iterator[None]:
     if not _ONE_RECORDING.acquire(blocking=False):
-        raise _core.InputError("layerdiff.record is active already, and does not nest")
+        raise _core.InputError(
+            "layerdiff.record is active already, and does not nest; end the outer `with` block first"
+        )
     with ExitStack() as stack:
         stack.callback(_ONE_RECORDING.release)
         log = _CallLog(stack.enter_context(Recorder(path)))

@@ -125,7 +125,7 @@ class Setup:
 
         if steps is not None and (steps < 1 or reference is not None):
             raise _core.InputError(
-                "steps must be 1 or more, and take the interpreter as the reference"
+                "steps must be 1 or more, and cannot be combined with --reference"
             )
         self.steps = steps or 0
         self.decoder = Decoder(self.model) if steps else None

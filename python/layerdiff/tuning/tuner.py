@@ -62,7 +62,7 @@ class Tuner:
         raisable = self._variants.raisable if raise_bits else {}
         if raise_bits and not raisable:
             setup.notes.append(
-                "no node was raised: this form has nothing between its own precision and float"
+                "no node was raised: this kind of model has no format between its own precision and float"
             )
         self._search = Search(
             self._bench, self._variants.nodes, raisable, len(spool), self._judge.pools_samples

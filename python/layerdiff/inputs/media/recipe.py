@@ -42,7 +42,7 @@ class Recipe:
         if "from" in self._keys:
             self._named = Path(self._keys["from"]).expanduser()
             if not os.path.exists(self._named):
-                raise InputError(f"--preprocess from={self._named} is no file or folder")
+                raise InputError(f"--preprocess from={self._named} is no file or folder; check the path")
             self._folders.insert(0, self._named if self._named.is_dir() else self._named.parent)
 
     def take(self, key: str) -> str | None:

@@ -42,7 +42,7 @@ def decode(path: Path) -> tuple[NDArray[np.float32], int, bool]:
         reason = error.error_string.rstrip(".")
         raise InputError(f"the sound {file} does not decode: {reason}; save it as WAV") from None
     if not frames.size or not np.isfinite(frames).all():
-        raise InputError(f"the sound {file} has no samples, or some that are no numbers")
+        raise InputError(f"the sound {file} has no samples, or some that are NaN or infinite")
     return frames.mean(axis=1), rate, bool(re.search(r"data : \d+ \(should be", log))
 
 

@@ -132,7 +132,9 @@ def from_core(graph: _core.Graph, source: OnnxModel, pack: Pack) -> Held:
         if (original := originals.get(entry["name"])) and original.op_type == entry["op"]:
             node.CopyFrom(original)
             if captures(node):
-                raise _core.InputError("a model with control flow cannot be written as quantised")
+                raise _core.InputError(
+                    "a model with control flow (If, Loop or Scan) cannot be written as quantised"
+                )
             node.input[:], node.output[:] = entry["inputs"], entry["outputs"]
         else:
             attributes = {k: next(iter(v.values())) for k, v in entry["attributes"].items()}

@@ -22,7 +22,9 @@ def _check_trusted(node: onnx.NodeProto, opset: int) -> None:
     op = node.op_type
     is_old_softmax = op in _SOFTMAXES and opset < _SOFTMAX_OPSET
     if op in _UNTRUSTED or op.startswith("Random") or is_old_softmax:
-        raise Unsupported(f"no evaluator can be trusted with {op} here")
+        raise Unsupported(
+            f"the reference lacks this form of {op}, and onnx.reference cannot be trusted with it"
+        )
     for graph in subgraphs(node):
         for inner in graph.node:
             _check_trusted(inner, opset)

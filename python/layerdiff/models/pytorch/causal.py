@@ -49,7 +49,7 @@ def examples(module: Any, prompts: Sequence[Any]) -> list[tuple[Any, ...]]:
     """Arguments of a step that differ in all that may differ between the prompts' steps."""
     if module.config.is_encoder_decoder:
         raise InputError(
-            f"steps need a causal model, and {type(module).__name__} has an encoder too; check its "
+            f"--steps needs a causal model, and {type(module).__name__} has an encoder too; check its "
             "forward pass with decoder_input_ids, or step its decoder's ONNX file"
         )
     given = [named_tensors(prompt, ["input_ids", "attention_mask"]) for prompt in prompts]

@@ -145,7 +145,9 @@ class HookedModel(Model):
         return digest.hexdigest()
 
     def original(self, form: str, scratch: Path) -> Path:
-        raise _core.InputError("a module has no file, so a backend cannot be given it")
+        raise _core.InputError(
+            "a module has no file, so a backend cannot be given it; export it to ONNX first"
+        )
 
     def tensors_of(self, sample: Arrays) -> list[Any]:
         example = self._call.example

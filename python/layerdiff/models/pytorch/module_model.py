@@ -81,7 +81,9 @@ class ModuleModel(ProgramModel):
 
     def original(self, form: str, scratch: Path) -> Path:
         if form == MODULE:
-            raise InputError("a module has no file, so a backend cannot be given it")
+            raise InputError(
+                "a module has no file, so a backend cannot be given it; export it to ONNX first"
+            )
         return super().original(form, scratch)
 
     def _attribute(self, tensor: str, source: dict[str, Any]) -> None:

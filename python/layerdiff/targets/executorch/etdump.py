@@ -60,7 +60,8 @@ def open_etdump(file: Path, context: Context | None) -> Dump:
         )
     if unaligned := fitting[0].unaligned:
         context.notes.append(
-            f"{unaligned} tensors in {file.name} could not be told apart by their handles, and were left out"
+            f"{unaligned} tensors in {file.name} could not be matched to a node by their "
+            "debug handles, and were left out"
         )
 
     def observation(index: int) -> _core.Observation:

@@ -45,7 +45,7 @@ class NetRun(Runner):
         batch = options.get("batch", "0")
         if not batch.isdecimal() or (int(batch) and not net):
             raise _core.InputError(
-                "batch is a number of taps per run, and needs the model's _net.json"
+                "batch is a number of taps (tensors to read) per run, and needs the model's _net.json"
             )
         self._batch = int(batch)
         is_quantised = net and any(tensor.quantiser for tensor in net.tensors.values())
@@ -142,7 +142,9 @@ class NetRun(Runner):
     def record(self, inputs: Arrays, taps: list[str], disabled: list[str]) -> _core.Recording:
         inner = [name for name in taps if name not in self._outputs]
         if 0 < self._batch < len(inner):
-            raise _core.TargetError(f"a layer needs more taps than batch={self._batch} allows")
+            raise _core.TargetError(
+                f"a layer needs more taps than batch={self._batch} allows; raise -O batch"
+            )
         flags = []
         if inner and not self._batch and not self._tapped_all:
             self._tapped_all = True
