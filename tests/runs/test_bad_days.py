@@ -154,6 +154,15 @@ def lying_weights():
     return model
 
 
+def doubling_functions(levels):
+    model = text("y = x.F0(x)")()
+    for level in range(levels):
+        calls = [helper.make_node(f"F{level + 1}", [a], [b], domain="x") for a, b in ("at", "tb")]
+        function = helper.make_function("x", f"F{level}", ["a"], ["b"], calls, model.opset_import)
+        model.functions.append(function)
+    return model
+
+
 MALFORMED = {
     "cycle": text("a = Add(x, y) y = Neg(a)"),
     "nothing defines": text("y = Add(x, lost)"),
@@ -166,6 +175,7 @@ MALFORMED = {
     "input 'x'": text("y = Neg(x)", "100000,100000,100000"),
     "not valid": lying_weights,
     "nest": lambda: nested(200),
+    "over 1,000,000 nodes": lambda: doubling_functions(40),
 }
 
 

@@ -82,7 +82,8 @@ def _size(text: str, layout: _Layout, spec: InputSpec) -> tuple[int | None, int 
     width, height = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not match or max(width, height) > _LONGEST_SIDE:
         raise InputError(
-            f"--preprocess size takes WIDTHxHEIGHT, one side of a square, or original, not '{text}'"
+            f"--preprocess size takes WIDTHxHEIGHT, one side of a square, or original, not '{text}'; "
+            f"a side has at most {_LONGEST_SIDE} pixels"
         )
     if layout.width not in (None, width) or layout.height not in (None, height):
         raise InputError(f"--preprocess size={text} (WIDTHxHEIGHT) does not fit the input {spec}")

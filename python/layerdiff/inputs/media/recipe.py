@@ -42,7 +42,9 @@ class Recipe:
         if "from" in self._keys:
             self._named = Path(self._keys["from"]).expanduser()
             if not os.path.exists(self._named):
-                raise InputError(f"--preprocess from={self._named} is no file or folder; check the path")
+                raise InputError(
+                    f"--preprocess from={self._named} is no file or folder; check the path"
+                )
             self._folders.insert(0, self._named if self._named.is_dir() else self._named.parent)
 
     def take(self, key: str) -> str | None:
@@ -52,7 +54,9 @@ class Recipe:
     def count(self, key: str) -> int | None:
         text = self.take(key)
         if text is not None and not (text.isdecimal() and 0 < float(text) < 2**31):
-            raise InputError(f"--preprocess {key} takes a whole number above 0, not '{text}'")
+            raise InputError(
+                f"--preprocess {key} takes a whole number above 0 and below 2^31, not '{text}'"
+            )
         return None if text is None else int(text)
 
     def require_all_used(self) -> None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 import onnx
 
 from .functions import bound
+from .subgraphs import subgraphs
 from .translation import unique_names
 
 _MOST_NODES = 1_000_000
@@ -52,19 +55,42 @@ def rename_within(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
         tensor.name = names.get(tensor.name, tensor.name)
 
 
+def _require_within_limits(nodes: int, depth: int) -> None:
+    if nodes > _MOST_NODES or depth > _DEEPEST:
+        raise ValueError(
+            f"its functions nest over {_DEEPEST} deep, or expand to over {_MOST_NODES:,} nodes"
+        )
+
+
+def _refuse_huge_expansion(model: onnx.ModelProto) -> None:
+    """Counting takes a moment, while expanding up to the limit would take a minute."""
+    bodies = {(f.domain, f.name, f.overload): f.node for f in model.functions}
+
+    @cache
+    def size_of_call(key: tuple[str, str, str], depth: int) -> int:
+        return size(bodies[key], depth) if key in bodies else 0
+
+    def size(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        total = 0
+        for node in nodes:
+            _require_within_limits(total, depth)
+            total += 1 + size_of_call((node.domain, node.op_type, node.overload), depth + 1)
+            total += sum(size(graph.node, depth + 1) for graph in subgraphs(node))
+        return total
+
+    _require_within_limits(size(model.graph.node, 0), 0)
+
+
 def inline_functions(model: onnx.ModelProto) -> None:
     """Replaces each call of the model's own functions, so that their tensors can be tapped."""
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    budget = _MOST_NODES
+    _refuse_huge_expansion(model)
+    visited = itertools.count(1)
 
     def expand(nodes: Iterable[onnx.NodeProto], depth: int) -> Iterator[onnx.NodeProto]:
-        nonlocal budget
         for node in nodes:
-            budget -= 1
-            if depth > _DEEPEST or budget < 0:
-                raise ValueError(
-                    f"its functions nest over {_DEEPEST} deep, or expand to over {_MOST_NODES:,} nodes"
-                )
+            # A graph that is passed to a function as an attribute shows its size only here.
+            _require_within_limits(next(visited), depth)
             function = functions.get((node.domain, node.op_type, node.overload))
             if function is None:
                 for attribute in node.attribute:
