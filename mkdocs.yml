@@ -30,10 +30,10 @@ plugins:
           paths: [python]
           options:
             allow_inspection: false
+            docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
             members_order: source
-            merge_init_into_class: false
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
