@@ -10,7 +10,7 @@ INSTALL := .venv/bin/python -m pip install --quiet
 # Each core has a worker, so further threads would only spin.
 PYTEST := OMP_NUM_THREADS=1 .venv/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: setup demo quick test built-and-linted core-test lint-python lint format clean
+.PHONY: setup demo quick test built-and-linted core-test lint-python lint docs format clean
 
 ## Install what is missing, and build layerdiff into .venv.
 setup: .venv/tools
@@ -33,7 +33,7 @@ test: .venv/tools
 	$(PYTEST)
 
 built-and-linted: .venv/test-tools
-	$(MAKE) -j 1 lint
+	$(MAKE) -j 1 lint docs
 
 ## The core's tests, under AddressSanitizer and UBSan.
 core-test: .venv/tools
@@ -57,6 +57,10 @@ lint: setup lint-python
 	@mkdir -p build/tidy && sed 's/ -include [^ ]*cmake_pch.hxx//' $(BUILD)/compile_commands.json > build/tidy/compile_commands.json
 	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(CORES) -n 4 .venv/bin/clang-tidy --quiet -p build/tidy
 
+## The manual as a site, in build/site. A broken link is an error.
+docs: .venv/test-tools
+	PATH="$(BIN):$$PATH" mkdocs build --strict
+
 format: .venv/test-tools
 	.venv/bin/ruff format .
 	@.venv/bin/clang-format -i $(CXX_FILES)
@@ -74,6 +78,6 @@ clean:
 ## The tests import only a small part of the runtimes, so their modules are compiled when they are.
 .venv/test-tools: .venv/tools
 	PYTHON="$(PYTHON)" sh scripts/system_packages.sh --browser
-	$(INSTALL) --group test
+	$(INSTALL) --group test --group docs
 	$(INSTALL) --no-compile --group runtimes
 	touch $@

@@ -33,6 +33,10 @@ def next_step(result: _Json, lead: _Json | None) -> str | None:
     return f"{command} --out run; {repro_command(result, lead, 'run')}"
 
 
+def offers_tune(result: _Json, lead: _Json) -> bool:
+    return next_step(result, lead) is not None and _is_for_tune(result, lead)
+
+
 def repro_command(result: _Json, lead: _Json, run: str) -> str:
     layer = [] if lead is result["findings"][0] else ["--layer", lead["layer"]]
     folder = f"./{run}" if run.startswith("-") else run  # Or it would be read as a flag.

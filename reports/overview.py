@@ -208,9 +208,8 @@ def _coverage(result: Json) -> list[tuple[str, str]]:
         text = f"{coverage['nodes_checked']} of {nodes} on {samples}"
         if visible := coverage["smallest_visible_fault"]:
             typical, worst = float(visible["typical"]), float(visible["worst"])
-            text += (
-                f"; a relative error of {typical:.1g} shows in a typical layer, {worst:.1g} in any"
-            )
+            text += f"; a relative error of {typical:.1g} shows in a typical layer, "
+            text += f"{worst:.1g} in any layer"
         lines.append(("checked", text))
         if screened:
             others = counted(screened, "other sample")

@@ -157,7 +157,8 @@ def fault(finding: Json) -> list[tuple[str, str]]:
         lines.append(("cured by disabling", ", ".join(finding["passes"])))
     if finding["where"]:
         sample = f" (sample {finding['sample']})" if finding["sample"] else ""
-        lines.append(("where", finding["where"] + sample))
+        order = " (target, then reference)" if " for " in finding["where"] else ""
+        lines.append(("where", finding["where"] + order + sample))
     return lines
 
 

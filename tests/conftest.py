@@ -38,6 +38,7 @@ SLOW_FILES = {
     "test_torch_compile.py",
     "test_torch_modules.py",
     "test_trained.py",
+    "test_tutorial.py",
 }
 
 

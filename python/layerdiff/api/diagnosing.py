@@ -76,11 +76,45 @@ def check(
     client: Any = None,
     progress: bool = False,
 ) -> Result:
-    """Run `model` on the reference and on `target`, and find the layer at which they part.
+    """Find the layer at which `target` computes `model` wrongly.
 
-    `model` is a path, or an object of one of the formats in docs/reference.md.
-    The keywords mirror the flags of `layerdiff check`; docs/reference.md describes them. Raises
-    `InputError` for a bad file or argument. A target that fails gives an "inconclusive" result.
+    A target that fails gives an "inconclusive" result, and raises nothing.
+
+    Args:
+        model: The model that you trust: a path, an `onnx.ModelProto` or a framework's module.
+        target: A target's name, as `layerdiff backends` lists them. Or the path of saved tensors,
+            a dict of them by name, a `Backend`, or another module.
+        inputs: A path, a dict of arrays by input name, or an iterable of those. By default they
+            are the ones saved with the target's tensors, or else random.
+        options: The target's options, as `-O` gives them.
+        target_model: The converted or quantised model that the target runs.
+        reference: Another target to measure the total error and the outputs against.
+        map: The model's name for each of the target's tensors, as a dict or a JSON file.
+        precision: The target's number format, such as "fp16". By default it is worked out.
+        accumulator: The format of the target's running sums: "fp32" or "fp16".
+        profile: The name of the extra rounding that the target is allowed.
+        budget: What the outputs or the task must meet, such as "sqnr_db>=35".
+        output: The outputs that matter. By default all do.
+        task: What the model is used for, such as "classification". It is then scored.
+        threshold: What each layer's total error must meet as well.
+        ignore: Glob patterns of layers, nodes or tensors that are never blamed.
+        baseline: An earlier result. `Result.baseline` then says what is new or worse.
+        comparators: Metrics of your own.
+        preprocess: How pictures, sound and text become tensors.
+        dim: The size of each dynamic dimension, for random inputs and `.raw` files.
+        seed: The seed of random inputs.
+        steps: How many steps to run a decoder with a KV cache for.
+        screen: Whether to judge layers only on the first samples and on unusual ones.
+        time_limit: The seconds after which to stop, with the verdict so far.
+        out: A folder for the result, the reports and the tensors that `repro` needs.
+        keep_all: Whether `out` keeps the tensors of every sample.
+        workers: The number of local Dask workers that share the samples.
+        scheduler: The address of a Dask scheduler, in place of `workers`.
+        client: A `distributed.Client`, in place of `workers`.
+        progress: Whether to show progress on standard error.
+
+    Raises:
+        InputError: If a file or an argument is bad.
     """
     formats = {"precision": precision, "accumulator": accumulator, "budget": one_budget(budget)}
     settings = Settings.of(
@@ -125,9 +159,9 @@ def check(
 def assert_match(
     model: Any, target: Target = DEFAULT_TARGET, inputs: Inputs = None, **keywords: Any
 ) -> Result:
-    """`check`, for a test: raises AssertionError with the summary unless the verdict is "match".
+    """Run `check` in a test. Raise `AssertionError` with the summary unless the verdict is "match".
 
-    With a `baseline`, it raises unless the comparison with that has "passed".
+    With a `baseline`, raise only if the comparison with it has not "passed".
     """
     __tracebackhide__ = True
     result = check(model, target, inputs, **keywords)
@@ -149,9 +183,10 @@ def capture(
     seed: int = 0,
     progress: bool = False,
 ) -> Path:
-    """Run `model` on `target` with every tensor tapped, and write the trace to `output`.
+    """Run `model` on `target`, and save its inputs and all its tensors in the trace file `output`.
 
-    Raises `TargetError` if the target fails; then nothing is written.
+    `check` takes that file as a target, and `compare` and `replay` take it too. Returns its path.
+    Raises `TargetError` if the target fails. Nothing is then written.
     """
     from ..runs.sessions import store_session
     from ..runs.setup import Setup, as_list
@@ -206,7 +241,11 @@ def compare(
     out: PathLike | None = None,
     progress: bool = False,
 ) -> Result:
-    """Compare two traces or dumps by thresholds, without a model. `a` is the trusted one."""
+    """Compare two sets of saved tensors, without a model. `a` is the one that you trust.
+
+    Each is a path, or a dict of arrays by name. The first tensor that fails a threshold is
+    reported, though it may have inherited its error. Use `check` if you have the model.
+    """
     settings = Settings.of(threshold, ignore, map, comparators).core()
     with ExitStack() as stack:
         settings.set_progress(stack.enter_context(show_progress(progress)))
@@ -244,7 +283,10 @@ def save_inputs(
     dim: Mapping[str, int] | None = None,
     seed: int = 0,
 ) -> Path:
-    """Write samples into a new folder as raw files with an input list, and return the list's path."""
+    """Write the inputs into the new folder `output`, as raw files and a list that names them.
+
+    This is the command `inputs`. Returns the list's path.
+    """
     from ..runs.setup import Setup, listed_forms
 
     options = {"net_json": os.fspath(net_json)} if net_json else {}

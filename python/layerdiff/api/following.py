@@ -44,9 +44,13 @@ def repro(
     random: bool = False,
     progress: bool = False,
 ) -> Mapping[str, Any]:
-    """Cut the first finding of an `out` folder into a new folder, and return its repro.json.
+    """Cut a faulty layer out as a small model that shows the fault, in the new folder `output`.
 
-    Raises `TargetError` if no cut shows the finding again.
+    `run` is the `out` folder of a check. Its first finding is taken, unless `layer` names another.
+    `shrink` makes the shapes as small as the fault allows. `random` replaces your inputs and weights
+    with random ones, wherever the fault survives that.
+
+    Returns the content of repro.json. Raises `TargetError` if no cut shows the fault again.
     """
     from ..reproducers.making import make
 
@@ -68,7 +72,10 @@ def repro(
 
 
 def record(output: PathLike) -> AbstractContextManager[None]:
-    """Within the `with` block, write each call to a runtime to a trace that `replay` can run."""
+    """Within a `with` block, record your application's calls to a runtime in the trace `output`.
+
+    The trace holds the models, their options, and each call's inputs and outputs. `replay` runs it.
+    """
     from ..runs.recording import recording
 
     check_destination(output)
@@ -87,9 +94,9 @@ def replay(
     out: PathLike | None = None,
     progress: bool = False,
 ) -> Result:
-    """`check` a reproducer's folder or a trace, by default on the target that it was made on.
+    """Run `check` on a reproducer's folder or a trace, by default on the target that it was made on.
 
-    Of a trace with several sessions, the result with the worst verdict is returned.
+    If a trace has several sessions, the worst result is returned, unless `session` picks one.
     """
     from ..runs import replaying
 
@@ -121,12 +128,14 @@ def tune(
     seed: int = 0,
     progress: bool = False,
 ) -> Mapping[str, Any]:
-    """Write a model in low precision, with as few nodes in fp32 as the budget needs.
+    """Write the low-precision model `output`, with as few nodes in fp32 as the budget needs.
 
-    With `raise_bits`, a quantised node gets 8 or 16 bits where that is enough. `svg` is a file for
-    a plot of accuracy against size.
+    `model` is the float model, and `target` verifies each try. With `raise_bits`, a quantised node
+    gets 8 or 16 bits where that is enough. `svg` is a file for a plot of accuracy against size.
+    `model_output` is what `check` calls `output`.
 
-    Returns the content of the list of nodes, with the `files` written: none if it failed.
+    Returns the content of the .nodes.json file. Its `files` are those that were written, which are
+    none if the budget could not be met.
     """
     from ..models.onnx.model import require_onnx
     from ..runs.setup import Setup, as_list

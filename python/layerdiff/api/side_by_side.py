@@ -78,9 +78,11 @@ def matrix(
     seed: int = 0,
     progress: bool = False,
 ) -> Matrix:
-    """`check` each of a list of targets, on each of a list of target models if there are any.
+    """Run `check` on several targets, and return the results side by side.
 
-    A variant that fails does not stop the others. Raises `InputError` if all fail alike.
+    `target` and `target_model` may be lists. Each target model runs on each target, and each such
+    pair is a variant. One that fails does not stop the others. Raises `InputError` if all fail
+    in the same way.
     """
     from ..runs.setup import Setup
     from ..runs.side_by_side import Entrant, run_side_by_side

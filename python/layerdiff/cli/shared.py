@@ -192,7 +192,8 @@ class Reports:
         closing = [f"report: {page}"] if page else []
         data = with_runtimes(view_of(result))
         lead = wording.leading(data)
-        if out and lead and lead["kind"] != "input" and (out / TRACE).exists() and not self.repro:
+        wants_ticket = lead and lead["kind"] != "input" and not next_step.offers_tune(data, lead)
+        if out and lead and wants_ticket and (out / TRACE).exists() and not self.repro:
             closing.append(f"next: {next_step.repro_command(data, lead, str(out))}")
         terminal.show(data, sys.stderr if self.json == "-" else sys.stdout, closing)
 

@@ -83,14 +83,17 @@ class Backend(ABC):
 
     @abstractmethod
     def run(self, model: Any, inputs: Arrays, taps: Sequence[str], sink: Sink) -> None:
-        """Run the model once, and call `sink(name, array)` for each of `taps`.
+        """Run the model once, and call `sink(name, array)` for each tensor that `taps` names.
 
         `model` is an `onnx.ModelProto`, or the path of a file for any other form. Do not change it.
         The taps include the model's outputs. Giving more or fewer is fine.
         """
 
     def describe(self) -> dict[str, Any]:
-        """Versions and settings, for the report."""
+        """Versions and settings, for the report.
+
+        An interrupted run is resumed only if they have not changed.
+        """
         return {}
 
 

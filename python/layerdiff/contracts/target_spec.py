@@ -50,12 +50,13 @@ class CallLog(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class TargetSpec:
-    """Describes a named target. docs/reference.md shows how another package registers one.
+    """Describes a named target. docs/backends.md shows how another package registers one.
 
     Every command may read it, so its module must be quick to import and load no runtime.
     """
 
     name: str
+    """What `--target` calls it."""
     summary: str
     """One line, for the help."""
     position: int = 0
@@ -98,9 +99,11 @@ class TargetSpec:
     """The options, in lower case, that a stranger's trace or reproducer may set. None of them may
     name a file or a library. With None, such a file cannot start this target at all."""
 
-    # What it reads and records. The keys of the readers are what messages call such a dump.
+    # What it reads and records.
     dump_files: Mapping[str, DumpReader] = field(default_factory=dict)
+    """Readers of saved tensors in a file. Each key is what messages call such a dump."""
     dump_folders: Mapping[str, DumpReader] = field(default_factory=dict)
+    """The same for saved tensors in a folder."""
     input_forms: Callable[[Model, Mapping[str, str]], Mapping[str, RawForm]] | None = None
     """Takes a model and the options. Returns how the files of an input list hold each input, if
     this target's converter has left a record of that, and which inputs it drops."""
@@ -123,4 +126,5 @@ class TargetSpec:
 
     @property
     def is_live(self) -> bool:
+        """Whether the target can be run, and does not only read dumps."""
         return self.backend is not None or self.start is not None

@@ -14,7 +14,7 @@ from ..contracts.backend import Arrays
 from ..contracts.model import InputSpec, Model
 
 _MOST_ELEMENTS = 1 << 30
-# The sizes of dynamic dimensions. docs/reference.md states them.
+# The sizes of dynamic dimensions. docs/inputs.md states them.
 _BATCH, _CHANNELS, _IMAGE_SIDE, _OTHER = 1, 3, 224, 16
 _IMAGE_RANK = 4
 

@@ -34,7 +34,7 @@ class Variant:
 
 
 class Matrix:
-    """`str()` of it is the terminal's table."""
+    """What `matrix` returns. `str()` of it is the terminal's table."""
 
     def __init__(self, variants: list[Variant], tensors: list[str]) -> None:
         self.variants = variants
@@ -42,10 +42,11 @@ class Matrix:
 
     @property
     def verdict(self) -> str:
-        """That of the worst variant."""
+        """The verdict of the worst variant."""
         return max((variant.verdict for variant in self.variants), key=_VERDICTS.index)
 
     def save_html(self, path: PathLike) -> None:
+        """Write the table, a map of layers by variants, and each variant's summary."""
         write_text(path, report.page(self._document()))
 
     def __str__(self) -> str:

@@ -75,11 +75,12 @@ class Result:
 
     @property
     def first_divergent(self) -> Record | None:
-        """The earliest finding in graph order."""
+        """The first of `findings`, or None."""
         return next(iter(self.findings), None)
 
     @property
     def findings(self) -> list[Record]:
+        """What is blamed, in graph order. Each has a `layer`, a `kind`, a `cause` and an `impact`."""
         return [Record(finding) for finding in self._data["findings"]]
 
     @property
@@ -89,10 +90,12 @@ class Result:
 
     @property
     def layers(self) -> list[Record]:
+        """Every layer in graph order, with its `status` and its `total`, `own` and `kernel` errors."""
         return [Record(layer) for layer in self._data["layers"]]
 
     @property
     def outputs(self) -> list[Record]:
+        """Each output of the model, with its `total` error and whether it is `within_budget`."""
         return [Record(output) for output in self._data["outputs"]]
 
     @property
@@ -119,7 +122,7 @@ class Result:
         return [measured[i] for i in _core.rank(scores, metrics[metric]["higher_is_better"])]
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form."""
+        """A copy of the whole result, as `save_json` writes it."""
         return copy.deepcopy(self._data)
 
     def to_dataframe(self) -> Any:
@@ -127,10 +130,11 @@ class Result:
         return extras.load("pandas", "pandas").DataFrame(self._present(table.columns))
 
     def save_json(self, path: PathLike) -> None:
+        """Write the whole result, which `load` reads back."""
         write_text(path, as_json(self))
 
     def save_html(self, path: PathLike, repro: PathLike | None = None) -> None:
-        """`repro` is a reproducer's folder, to embed as a download."""
+        """Write the report as one file. `repro` is a reproducer's folder, to embed as a download."""
         from ..reports import html  # Jinja is slow to import.
 
         archive = None
@@ -139,23 +143,27 @@ class Result:
         write_text(path, self._report(lambda data: html.render(data, archive)))
 
     def save_csv(self, path: PathLike) -> None:
+        """Write a table with one row for each layer."""
         write_text(path, self._report(table.render))
 
     def save_svg(self, path: PathLike) -> None:
+        """Draw the graph, coloured by status."""
         write_text(path, self._report(graph.render))
 
     def save_markdown(self, path: PathLike) -> None:
+        """Write the summary, for a ticket."""
         write_text(path, self._report(markdown.render))
 
     def save_junit(self, path: PathLike) -> None:
+        """Write a test report for CI, as JUnit XML."""
         write_text(path, self._report(junit.render))
 
     def save_model_explorer(self, path: PathLike) -> None:
-        """Node data, which colours the model's graph in Model Explorer."""
+        """Write node data, which colours the model's graph in Model Explorer."""
         write_text(path, self._report(viewers.model_explorer))
 
     def save_netron(self, path: PathLike) -> None:
-        """An attachment, which Netron shows in the sidebar of each node."""
+        """Write an attachment, which Netron shows in the sidebar of each node."""
         write_text(path, self._report(viewers.netron))
 
     def redacted(self) -> Result:

@@ -308,7 +308,7 @@ class Comparing {
     } else if (is_broken) {
       say("known", "the output is broken, so a further loss in it cannot show");
     } else if (misses) {
-      say("known", text("the output misses its budget, ", change));
+      say("known", text("the output misses its budget, as it did before: ", change));
     }
   }
 
