@@ -88,6 +88,9 @@ def test_whisper_s_spectrum_peaks_at_the_tone(supply):
         (RESNET, r"is 14x14 once .* size=8x6"),
         ([], "not a JSON object"),
         ({**RESNET, "image_std": [1, 1]}, "transformers cannot follow"),
+        ({**RESNET, "image_mean": ["0.5", 0.5, 0.5]}, "image_mean in .* finite numbers"),
+        ({**RESNET, "image_mean": [float("nan"), 0.5, 0.5]}, "image_mean in .* finite numbers"),
+        ({**RESNET, "image_std": [None, 0.5, 0.5]}, "image_std in .* finite numbers"),
         ({"auto_map": {"AutoImageProcessor": "stranger.Code"}}, "custom code"),
     ],
 )

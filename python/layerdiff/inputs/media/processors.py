@@ -6,6 +6,8 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from math import isfinite
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from ...common.files import scratch_folder, write_text
 from .recipe import EXTRA, Recipe, read_object
 
 FILES = ("preprocessor_config.json", "processor_config.json")
+_NORMALISATION = ("image_mean", "image_std", "rescale_factor")
 
 
 class Processor:
@@ -32,6 +35,15 @@ class Processor:
                 folder, local_files_only=True, trust_remote_code=False, **keywords
             )
         self.settings: dict[str, Any] = self._processor.to_dict()
+        self._require_numbers()
+
+    def _require_numbers(self) -> None:
+        """The library takes anything here, and a NaN would leave little of the model checked."""
+        for key in _NORMALISATION:
+            given = self.settings.get(key)
+            values = given if isinstance(given, list | tuple) else [given]
+            if given is not None and not all(isinstance(x, Real) and isfinite(x) for x in values):
+                raise InputError(f"{key} in {self.file} must hold finite numbers, not {given}")
 
     def __str__(self) -> str:
         return f"{self.file.name} ({type(self._processor).__name__.removesuffix('Pil')})"
