@@ -1,18 +1,14 @@
 #include "diagnosis/job.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <chrono>
 #include <ranges>
 #include <utility>
 
+#include "graph/glob.h"
+
 namespace layerdiff {
 namespace {
-
-bool glob_matches(const std::string& pattern, const std::string& name) {
-  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
-}
 
 /// What the nodes compute that `outputs` depend on.
 NameSet computed_for(const Graph& graph, const Names& outputs) {
@@ -82,7 +78,9 @@ bool Job::ignores(const Place& place) const {
 
 bool is_ignored(const Place& place, const Names& patterns) {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    const auto matches = [&](const std::string& name) { return glob_matches(pattern, name); };
+    const auto matches = [&](const std::string& name) {
+      return pattern == name || fits_glob(pattern, name);
+    };
     return matches(place.name) || matches(place.tensor) ||
            std::ranges::any_of(place.nodes, matches);
   });

@@ -1,12 +1,11 @@
 #include "tensor/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <list>
 #include <mutex>
+
+#include "tensor/system.h"
 
 namespace layerdiff {
 namespace {
@@ -14,19 +13,10 @@ namespace {
 constexpr size_t kSmallestKept = size_t{1} << 16;
 constexpr size_t kMostKept = size_t{128} << 20;
 
-/// Huge pages take a 500th of the faults.
 std::byte* fresh(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
   // The system would promise more, and then kill the process that uses it.
-  static const size_t most = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
-  if (bytes > most) return nullptr;
-  if (bytes < kHugePage) return static_cast<std::byte*>(std::malloc(std::max<size_t>(bytes, 1)));
-  void* memory = nullptr;
-  if (posix_memalign(&memory, kHugePage, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-  madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-  return static_cast<std::byte*>(memory);
+  static const size_t most = os::physical_memory() / 2;
+  return bytes > most ? nullptr : os::allocate(bytes);
 }
 
 class Spares {

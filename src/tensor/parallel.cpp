@@ -1,7 +1,5 @@
 #include "tensor/parallel.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -15,10 +13,7 @@
 #include <utility>
 
 #include "tensor/error.h"
-
-#ifdef __linux__
-#include <sched.h>
-#endif
+#include "tensor/system.h"
 
 namespace layerdiff {
 namespace {
@@ -68,7 +63,7 @@ class Pool {
   /// Threads do not survive fork(), so a child process gets a new pool.
   static Pool& of_this_process() {
     static std::atomic<Pool*> pool = nullptr;
-    if (pool == nullptr || pool.load()->process_ != getpid()) pool = new Pool;
+    if (pool == nullptr || pool.load()->process_ != os::process_id()) pool = new Pool;
     return *pool;
   }
 
@@ -97,7 +92,7 @@ class Pool {
     }
   }
 
-  pid_t process_ = getpid();
+  int64_t process_ = os::process_id();
   std::mutex mutex_;
   std::condition_variable offered_;
   std::shared_ptr<Tasks> tasks_;
@@ -116,11 +111,7 @@ int thread_count() {
             "': set it to a whole number from 1 to ", kMostThreads);
     return static_cast<int>(count);
   }
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return os::usable_cores();
 }
 
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t)>& task) {

@@ -97,12 +97,17 @@ Handle string_type(size_t length) {
   return type;
 }
 
+std::string utf8(const std::filesystem::path& path) {
+  const std::u8string characters = path.u8string();
+  return {characters.begin(), characters.end()};
+}
+
 std::string escape(const std::string& name) {
   if (name.empty()) return "%";
   if (name == ".") return "%2E";
   std::string link;
   for (const char c : name) {
-    const auto* found = std::ranges::find(kEscapes, c, [](const auto& e) { return e.first; });
+    const auto found = std::ranges::find(kEscapes, c, [](const auto& e) { return e.first; });
     link += found == kEscapes.end() ? std::string_view(&c, 1) : found->second;
   }
   return link;
@@ -113,7 +118,7 @@ std::string unescape(const std::string& link) {
   if (link == "%2E") return ".";
   std::string name;
   for (std::string_view rest = link; !rest.empty();) {
-    const auto* found =
+    const auto found =
         std::ranges::find_if(kEscapes, [&](const auto& e) { return rest.starts_with(e.second); });
     name += found == kEscapes.end() ? rest.front() : found->first;
     rest.remove_prefix(found == kEscapes.end() ? 1 : found->second.size());

@@ -3,6 +3,7 @@
 
 #include <hdf5.h>
 
+#include <filesystem>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -41,6 +42,9 @@ class Handle {
 
 Handle type_of(DType type);
 Handle string_type(size_t length);
+
+/// A path as HDF5 takes it on every system.
+std::string utf8(const std::filesystem::path& path);
 
 /// A tensor's name as the name of a link, and back.
 std::string escape(const std::string& name);

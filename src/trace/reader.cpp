@@ -135,11 +135,11 @@ class Group : public Recording {
 }  // namespace
 
 TraceReader::TraceReader(const std::filesystem::path& path) : file_(std::make_shared<File>()) {
-  file_->path = path.string();
+  file_->path = hdf5::utf8(path);
   file_->handle = file_->attempt([&] {
     Handle file;
     try {
-      file = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+      file = Handle(H5Fopen(file_->path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
     } catch (const InputError& error) {
       throw InputError(
           text("it is not a whole HDF5 file (", error.what(), "); copy or capture it again"));

@@ -1,12 +1,8 @@
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 #include <map>
 #include <random>
 
 #include "tensor/error.h"
+#include "tensor/system.h"
 #include "trace/hdf5.h"
 #include "trace/trace.h"
 
@@ -41,15 +37,6 @@ Handle write_dataset(hid_t group, const std::string& link, hid_t type, const Sha
   return dataset;
 }
 
-/// Returns 0 or an errno.
-int flush_to_disk(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY);
-  if (descriptor < 0) return errno;
-  const int error = ::fsync(descriptor) == 0 ? 0 : errno;
-  ::close(descriptor);
-  return error;
-}
-
 }  // namespace
 
 struct TraceWriter::State {
@@ -77,7 +64,7 @@ struct TraceWriter::State {
     try {
       step();
     } catch (const InputError& error) {
-      throw InputError(text("cannot write the trace ", path.string(), ": ", error.what()));
+      throw InputError(text("cannot write the trace ", hdf5::utf8(path), ": ", error.what()));
     }
   }
 };
@@ -91,7 +78,7 @@ TraceWriter::TraceWriter(fs::path path) : state_(std::make_unique<State>()) {
       // The object headers of HDF5 1.8 carry checksums; the default ones do not.
       const Handle access(H5Pcreate(H5P_FILE_ACCESS));
       check(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
-      s.file = Handle(H5Fcreate(s.partial.c_str(), H5F_ACC_EXCL, H5P_DEFAULT, access));
+      s.file = Handle(H5Fcreate(hdf5::utf8(s.partial).c_str(), H5F_ACC_EXCL, H5P_DEFAULT, access));
       write_attribute(s.file, "format", hdf5::kFormat);
       write_attribute(s.file, hdf5::kFormat, H5T_NATIVE_INT64, &hdf5::kVersion);
       write_attribute(s.file, "version", H5T_NATIVE_INT64, &hdf5::kVersion);
@@ -144,13 +131,11 @@ void TraceWriter::commit(bool durable) {
   s.attempt([&] {
     s.groups.clear();
     check(H5Fclose(s.file.release()));
-    const int error = durable ? flush_to_disk(s.partial) : 0;
-    require(error == 0, std::strerror(error));
     std::error_code failure;
-    fs::rename(s.partial, s.path, failure);
+    if (durable) failure = os::flush_file(s.partial);
+    if (!failure) fs::rename(s.partial, s.path, failure);
     require(!failure, failure.message());
-    // Some file systems cannot sync a folder. The trace is whole either way.
-    if (durable) flush_to_disk(fs::absolute(s.path).parent_path());
+    if (durable) os::flush_folder(fs::absolute(s.path).parent_path());
   });
 }
 

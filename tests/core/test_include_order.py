@@ -33,3 +33,15 @@ def test_no_folder_includes_a_later_one():
     ]
     assert includes
     assert [(path, included) for path, included in includes if level(included) > level(path)] == []
+
+
+def test_only_one_file_includes_the_headers_of_an_operating_system():
+    # The headers of standard C++ have no suffix.
+    libraries = ("hdf5.h", "xxhash.h", "hwy/", "nlohmann/")
+    files = {
+        path
+        for path, code in sources()
+        for header in re.findall(r"#\s*include <(.*\..*)>", code)
+        if not header.startswith(libraries)
+    }
+    assert files == {"tensor/system.cpp"}

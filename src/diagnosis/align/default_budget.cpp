@@ -21,7 +21,7 @@ constexpr std::array kBudgets{Default{"fp64", 160}, Default{"fp32", 80}, Default
                               Default{"fp8", 20},   Default{"int4", 20}};
 
 const Default* budget_of(std::string_view precision) {
-  const auto* found = std::ranges::find(kBudgets, precision, &Default::precision);
+  const auto found = std::ranges::find(kBudgets, precision, &Default::precision);
   require(found != kBudgets.end(), "unknown precision '", precision,
           "': use fp32, fp16, bf16, fp64, int16, int8, int4 or fp8");
   return found;

@@ -1,14 +1,17 @@
 #include "tensor/simd.h"
 
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
 
 #include "comparators/statistics.h"
 #include "diagnosis/measure/excess.h"
 #include "support/targets.h"
+
+#ifndef _WIN32
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
 
 namespace layerdiff {
 namespace {
@@ -73,6 +76,7 @@ TEST(Threads, RunEachTaskOnceAndPassOnAFailure) {
   }
 }
 
+#ifndef _WIN32
 TEST(Threads, WorkAfterAFork) {
   ASSERT_EQ(nested_sum(), 99 * 100 / 2);
   const pid_t child = fork();
@@ -81,6 +85,7 @@ TEST(Threads, WorkAfterAFork) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
 }
+#endif
 
 }  // namespace
 }  // namespace layerdiff

@@ -1,17 +1,17 @@
 #include "trace/trace.h"
 
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include "support/noise.h"
 #include "tensor/error.h"
+#include "tensor/system.h"
 
 namespace layerdiff {
 namespace {
 
 TEST(Trace, AppearsOnlyWhenCommittedAndKeepsNamesAndOrder) {
-  const auto path =
-      std::filesystem::temp_directory_path() / text("layerdiff-test-", getpid(), ".h5");
+  auto path = std::filesystem::temp_directory_path() / text("layerdiff-test-", os::process_id());
+  path += u8"-層.h5";
   const Names names{"z/1", "", "..", "%", std::string("a\0b", 3)};
   TraceWriter writer(path);
   for (const std::string& name : names)
@@ -19,11 +19,12 @@ TEST(Trace, AppearsOnlyWhenCommittedAndKeepsNamesAndOrder) {
   EXPECT_FALSE(std::filesystem::exists(path));
   writer.commit();
 
-  const auto taps = TraceReader(path).group("samples/0/taps");
-  std::filesystem::remove(path);
+  auto taps = TraceReader(path).group("samples/0/taps");
   EXPECT_EQ(taps->names(), names);
   for (const std::string& name : names)
     EXPECT_TRUE(identical(taps->read(name), noise({2, 3}, name.size(), DType::bfloat16)));
+  taps.reset();  // Windows does not remove a file that is open.
+  EXPECT_TRUE(std::filesystem::remove(path));
 }
 
 }  // namespace
