@@ -16,13 +16,8 @@ namespace py = pybind11;
 namespace layerdiff {
 namespace {
 
-/// So that the thread which shows the progress gets its turn, and Ctrl-C is seen.
-void let_python_run() {
-  {
-    const py::gil_scoped_release others;
-  }
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
+/// So that the thread which shows the progress gets its turn.
+void let_python_run() { const py::gil_scoped_release others; }
 
 }  // namespace
 

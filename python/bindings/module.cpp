@@ -1,5 +1,6 @@
 #include "remedies.h"
 #include "tensor/error.h"
+#include "tensor/interrupt.h"
 #include "tensors.h"
 
 namespace py = pybind11;
@@ -16,6 +17,11 @@ Tensor sharing(DType type, py::array array) {
     owner.dec_ref();
   };
   return {type, shape, std::shared_ptr<std::byte>(bytes, release)};
+}
+
+/// Runs Python's signal handlers, and throws what they raise. Whoever calls the core holds the GIL.
+void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
 }  // namespace
@@ -57,6 +63,7 @@ PYBIND11_MODULE(_core, m) {
   py::register_exception<layerdiff::TargetError>(m, "TargetError", PyExc_RuntimeError);
   py::register_exception<layerdiff::Unsupported>(m, "Unsupported", m.attr("InputError"));
   py::register_exception<layerdiff::OutOfTime>(m, "OutOfTime", PyExc_RuntimeError);
+  layerdiff::set_interrupt_check(layerdiff::check_signals);
   layerdiff::bind_storage(m);
   layerdiff::bind_runtime(m);
   layerdiff::bind_diagnosis(m);

@@ -40,7 +40,8 @@ struct Options {
   /// Asked before each node. Once it says so, nothing more is computed, and the result says what
   /// was left.
   std::function<bool()> is_out_of_time = [] { return false; };
-  /// Called about ten times a second while the reference computes. It may throw to stop the work.
+  /// Called between nodes, at most ten times a second. It may throw to stop the work. To stop it
+  /// within a node, see tensor/interrupt.h.
   std::function<void()> pulse = [] {};
   /// Hears of each layer to blame as soon as it is known, with the finding's kind, and perhaps
   /// again.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "tensor/interrupt.h"
 #include "tensor/simd.h"
 
 namespace layerdiff {
@@ -32,6 +33,7 @@ template <class T>
 void multiply(const Gemm<T>& g, Summation summation) {
   if (summation != Summation::blocked) {
     for (int64_t i = 0; i < g.rows; ++i) {
+      allow_interrupt(g.columns * g.depth);
       T* row = g.c + i * g.c_stride;
       std::fill_n(row, g.columns, T{0});
       for (int64_t k = 0; k < g.depth; ++k) {
@@ -41,6 +43,7 @@ void multiply(const Gemm<T>& g, Summation summation) {
     }
     return;
   }
+  allow_interrupt(g.rows * g.columns * g.depth);
 #ifdef LAYERDIFF_WIDE_PRODUCTS
   if (instruction_set() == InstructionSet::avx512) return avx512::multiply(g);
   if (instruction_set() == InstructionSet::avx2) return avx2::multiply(g);

@@ -7,6 +7,7 @@
 #include "ops/movement.h"
 #include "ops/registry.h"
 #include "ops/rows.h"
+#include "tensor/interrupt.h"
 #include "tensor/layout.h"
 #include "tensor/parallel.h"
 
@@ -110,6 +111,7 @@ Values determinant(const Call& c) {
     }
     double product = 1;
     for (int64_t k = 0; k < n && product != 0; ++k) {
+      allow_interrupt((n - k) * (n - k));
       int64_t pivot = k;
       for (int64_t row = k; row < n; ++row)
         pivot = std::abs(m[row * n + k]) > std::abs(m[pivot * n + k]) ? row : pivot;

@@ -10,6 +10,7 @@
 #include "ops/registry.h"
 #include "runtime/control_flow.h"
 #include "tensor/blocks.h"
+#include "tensor/interrupt.h"
 
 namespace layerdiff {
 namespace {
@@ -26,6 +27,7 @@ bool is_half(const Value& x) { return x && is_float(x.type) && bits_of(x.type) =
 
 Values Interpreter::run(const Node& node, const Values& inputs,
                         const Arithmetic& arithmetic) const {
+  check_for_interrupt();
   if (watch_) watch_();
   Values outputs;
   try {

@@ -7,6 +7,7 @@
 #include "tensor/blocks.h"
 #include "tensor/extremes_simd.h"
 #include "tensor/format.h"
+#include "tensor/interrupt.h"
 #include "tensor/tensor.h"
 
 namespace layerdiff {
@@ -121,6 +122,7 @@ void write_run(Tensor& tensor, int64_t offset, std::span<const T> values) {
 }  // namespace
 
 void Tensor::read(int64_t offset, std::span<double> out) const {
+  allow_interrupt(std::ssize(out));
   switch (type_) {
     case DType::float32: return widen(data<float>() + offset, out);
     case DType::int8: return widen(data<int8_t>() + offset, out);
@@ -129,9 +131,13 @@ void Tensor::read(int64_t offset, std::span<double> out) const {
   }
 }
 
-void Tensor::read(int64_t offset, std::span<int64_t> out) const { read_run(*this, offset, out); }
+void Tensor::read(int64_t offset, std::span<int64_t> out) const {
+  allow_interrupt(std::ssize(out));
+  read_run(*this, offset, out);
+}
 
 void Tensor::write(int64_t offset, std::span<const double> values) {
+  allow_interrupt(std::ssize(values));
   if (type_ == DType::float32)
     return map_run(std::identity(), std::ssize(values), data<float>() + offset, values.data());
   if (type_ == DType::int8 && narrow_small(values, data<int8_t>() + offset)) return;
@@ -140,6 +146,7 @@ void Tensor::write(int64_t offset, std::span<const double> values) {
 }
 
 void Tensor::write(int64_t offset, std::span<const int64_t> values) {
+  allow_interrupt(std::ssize(values));
   write_run(*this, offset, values);
 }
 

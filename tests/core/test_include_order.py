@@ -45,3 +45,9 @@ def test_only_one_file_includes_the_headers_of_an_operating_system():
         if not header.startswith(libraries)
     }
     assert files == {"tensor/system.cpp"}
+
+
+def test_no_handler_can_swallow_an_interrupt():
+    catches_all = re.compile(r"catch \((\.\.\.|const std::(exception|runtime_error)\b)")
+    files = {path for path, code in sources() if catches_all.search(code)}
+    assert files == {"tensor/parallel.cpp", "trace/writer.cpp"}  # Both throw it again.
