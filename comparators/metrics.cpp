@@ -8,15 +8,15 @@
 namespace layerdiff {
 namespace {
 
-double mean(const Statistics& s, long double sum) {
+double mean(const Statistics& s, const WideSum& sum) {
   if (s.incomparable()) return kInfinity;
-  return s.finite == 0 ? 0 : static_cast<double>(sum / static_cast<long double>(s.finite));
+  return s.finite == 0 ? 0 : static_cast<double>(sum.over({static_cast<long double>(s.finite)}));
 }
 
 long double noise_to_signal(const Statistics& s) {
   if (s.incomparable()) return kInfinity;
-  if (s.error_squares == 0) return 0;
-  return s.reference_squares == 0 ? kInfinity : s.error_squares / s.reference_squares;
+  if (s.error_squares.digits == 0) return 0;
+  return s.reference_squares.digits == 0 ? kInfinity : s.error_squares.over(s.reference_squares);
 }
 
 }  // namespace
@@ -24,8 +24,8 @@ long double noise_to_signal(const Statistics& s) {
 double cosine(const Statistics& s) {
   if (s.incomparable()) return -1;
   if (s.different == 0) return 1;
-  const long double norms = std::sqrt(s.reference_squares) * std::sqrt(s.target_squares);
-  return norms == 0 ? 0 : std::clamp(static_cast<double>(s.products / norms), -1.0, 1.0);
+  const WideSum norms = WideSum::product(s.reference_squares.root(), s.target_squares.root());
+  return norms.digits == 0 ? 0 : std::clamp(static_cast<double>(s.products.over(norms)), -1.0, 1.0);
 }
 
 double mse(const Statistics& s) { return mean(s, s.error_squares); }

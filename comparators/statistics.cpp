@@ -48,11 +48,11 @@ class Accumulator {
     }
     total_.finite += count;
     total_.different += static_cast<int64_t>(sums.different);
-    total_.reference_squares += sums.reference_squares;
-    total_.target_squares += sums.target_squares;
-    total_.products += sums.products;
-    total_.error_squares += sums.error_squares;
-    total_.error_sum += sums.error_sum;
+    total_.reference_squares += {sums.reference_squares};
+    total_.target_squares += {sums.target_squares};
+    total_.products += {sums.products};
+    total_.error_squares += {sums.error_squares};
+    total_.error_sum += {sums.error_sum};
     for (int64_t i = 0; i < count && sums.largest_error > total_.worst.error; ++i) {
       if (std::abs(double{t[i]} - r[i]) == sums.largest_error) note(offset + i, sums.largest_error);
     }
@@ -62,14 +62,11 @@ class Accumulator {
   /// outside a double's range.
   [[nodiscard]] bool trustworthy(const PairSums& sums) const {
     constexpr double kExactSquares = 0x1p104;  // A double holds every integer up to its root.
-    // A double spans 1e-308 to 1e308. These leave room for the terms of a sum.
-    constexpr double kLargestSquares = 1e300;
-    constexpr double kSmallestSquares = 1e-250;
     const double squares = sums.reference_squares + sums.target_squares;
-    if (!(squares < (integers_ ? kExactSquares : kLargestSquares))) return false;
+    if (!(squares < (integers_ ? kExactSquares : kLargestPlainSum))) return false;
     if (!wide_) return true;
-    return std::min(sums.reference_squares, sums.target_squares) > kSmallestSquares &&
-           (sums.different == 0 || sums.error_squares > kSmallestSquares);
+    return std::min(sums.reference_squares, sums.target_squares) > kSmallestPlainSum &&
+           (sums.different == 0 || sums.error_squares > kSmallestPlainSum);
   }
 
   static __int128 exact(const Tensor& tensor, int64_t offset) {
@@ -95,11 +92,11 @@ class Accumulator {
                   : t - r);
     ++total_.finite;
     total_.different += error > 0 ? 1 : 0;
-    total_.reference_squares += r * r;
-    total_.target_squares += t * t;
-    total_.products += r * t;
-    total_.error_squares += error * error;
-    total_.error_sum += error;
+    total_.reference_squares += WideSum::product(r, r);
+    total_.target_squares += WideSum::product(t, t);
+    total_.products += WideSum::product(r, t);
+    total_.error_squares += WideSum::product(error, error);
+    total_.error_sum += WideSum::product(error, 1);
     note(offset, static_cast<double>(error));
   }
 

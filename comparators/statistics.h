@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "comparators/wide_sum.h"
 #include "tensor/tensor.h"
 
 namespace layerdiff {
@@ -9,8 +10,7 @@ namespace layerdiff {
 /// Everything that the metrics need to know about two tensors. Statistics of several samples merge
 /// into those of the samples laid end to end.
 ///
-/// The sums cover the pairs in which both numbers are finite. They are long doubles for their
-/// range, since float64 tensors can have squares that no double holds.
+/// The sums cover the pairs in which both numbers are finite.
 struct Statistics {
   int64_t count = 0;
   int64_t finite = 0;     ///< Pairs of finite numbers.
@@ -22,11 +22,11 @@ struct Statistics {
   int64_t target_inf = 0;
   bool shapes_differ = false;
 
-  long double reference_squares = 0;
-  long double target_squares = 0;
-  long double products = 0;
-  long double error_squares = 0;
-  long double error_sum = 0;
+  WideSum reference_squares;
+  WideSum target_squares;
+  WideSum products;
+  WideSum error_squares;
+  WideSum error_sum;
 
   struct Worst {
     double error = 0;

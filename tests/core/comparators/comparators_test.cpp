@@ -18,6 +18,17 @@ TEST(Metrics, OnAThreeFourFiveTriangle) {
   EXPECT_EQ(s.worst.index, Ints{1});
 }
 
+TEST(Statistics, HoldSquaresThatNoDoubleDoes) {
+  for (const double size : {1e-300, 1e-200, 1e-126, 1e145, 1e200, 1e300}) {
+    const Statistics s = compare(Tensor::of(DType::float64, {3}, {3 * size, 0, 4 * size}),
+                                 Tensor::of(DType::float64, {3}, {3 * size, 0, 0}));
+    EXPECT_DOUBLE_EQ(relative_l2(s), 0.8) << size;
+    EXPECT_DOUBLE_EQ(cosine(s), 0.6) << size;
+    // So the same is true where a long double is only a double.
+    EXPECT_TRUE(std::isnormal(static_cast<double>(s.reference_squares.digits))) << size;
+  }
+}
+
 TEST(Statistics, MergeAsIfLaidEndToEnd) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     const int64_t n = 1 + 997 * seed;
