@@ -53,6 +53,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(FindingKind, {{FindingKind::threshold, Status::thre
                                            {FindingKind::conversion, Status::conversion},
                                            {FindingKind::defect, Status::defect},
                                            {FindingKind::input, Status::input}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WideSum, digits, exponent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Statistics::Worst, error, index, reference, target)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Statistics, count, finite, different, broken, reference_nan,
                                    reference_inf, target_nan, target_inf, shapes_differ,
