@@ -38,6 +38,7 @@ Extremes scan(std::span<const T> values) {
 
 Extremes scan_floats(std::span<const float> values) { return scan(values); }
 Extremes scan_doubles(std::span<const double> values) { return scan(values); }
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace
 }  // namespace layerdiff::HWY_NAMESPACE
@@ -48,6 +49,7 @@ namespace layerdiff {
 
 HWY_EXPORT(scan_floats);
 HWY_EXPORT(scan_doubles);
+HWY_EXPORT(target_name);
 
 Extremes extremes_of(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(scan_floats)(values);
@@ -55,6 +57,8 @@ Extremes extremes_of(std::span<const float> values) {
 Extremes extremes_of(std::span<const double> values) {
   return HWY_DYNAMIC_DISPATCH(scan_doubles)(values);
 }
+
+const char* highway_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
 }  // namespace layerdiff
 #endif

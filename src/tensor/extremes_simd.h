@@ -12,4 +12,7 @@ struct Extremes {
 Extremes extremes_of(std::span<const float> values);
 Extremes extremes_of(std::span<const double> values);
 
+/// Highway's name for the instructions that these and its other loops use, such as "NEON".
+const char* highway_target();
+
 }  // namespace layerdiff

@@ -115,7 +115,7 @@ Order propose(size_t nodes, const Order& samples, const Runner& runner, Order or
 /// back to it. If it spares neither half, it is taken to need what was predicted.
 Promoted spare_on_target(const Order& order, const Attempt& measured) {
   Promoted kept = set_of(order);
-  const auto most_runs = 2 * std::bit_width(order.size());
+  const size_t most_runs = 2 * std::bit_width(order.size());
   std::deque<std::span<const size_t>> groups;
   const auto halve = [&](std::span<const size_t> group) {
     if (group.size() > 1)

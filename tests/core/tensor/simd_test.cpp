@@ -7,6 +7,7 @@
 #include "comparators/statistics.h"
 #include "diagnosis/measure/excess.h"
 #include "support/targets.h"
+#include "tensor/extremes_simd.h"
 
 #ifndef _WIN32
 #include <sys/wait.h>
@@ -42,6 +43,17 @@ TEST(Simd, ResultsDoNotDependOnTheWidth) {
     EXPECT_EQ(numbers_with(InstructionSet::avx2, size), narrow);
     EXPECT_EQ(numbers_with(InstructionSet::avx512, size), narrow);
   }
+}
+
+TEST(Simd, HighwayUsesTheVectorsOfTheCpu) {
+  const InstructionSet set = instruction_set();
+  const std::string target = highway_target();
+  RecordProperty("highway_target", target);
+  EXPECT_EQ(target == "AVX2", set == InstructionSet::avx2) << target;
+  EXPECT_EQ(target.starts_with("AVX3"), set == InstructionSet::avx512) << target;
+#ifdef __aarch64__
+  EXPECT_TRUE(target.starts_with("NEON")) << target;
+#endif
 }
 
 TEST(Simd, ExtremesSeeEveryElement) {
