@@ -16,21 +16,18 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
-find_package(hwy 1.0 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
-find_package(Threads REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+if(WIN32)
+  add_compile_definitions(NOMINMAX)  # Or windows.h defines min and max.
+endif()
 
-# The math flags let loops vectorise and change no value. Without contraction, all but the matrix
-# products give the same bits on every CPU.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
-                    -fno-math-errno -fno-trapping-math -ffp-contract=off)
+include(cmake/compilers.cmake)
+include(cmake/dependencies.cmake)
+add_compile_options(${layerdiff_options})  # From here on, so not for the libraries.
 
 option(LAYERDIFF_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 if(LAYERDIFF_SANITIZE)
@@ -47,9 +44,9 @@ add_library(layerdiff::layerdiff ALIAS layerdiff)
 target_compile_features(layerdiff PUBLIC cxx_std_20)
 target_include_directories(layerdiff PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}>" $<INSTALL_INTERFACE:include/layerdiff>)
-target_include_directories(layerdiff SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(layerdiff PRIVATE HDF5::HDF5 hwy::hwy Threads::Threads
-                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:Eigen3::Eigen>)
+target_link_libraries(layerdiff PRIVATE HDF5::HDF5 hwy::hwy Threads::Threads ${compiler_runtime}
+                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:Eigen3::Eigen>
+                      $<BUILD_INTERFACE:xxHash::headers>)
 
 # One copy of the Eigen kernels for an instruction set. Always optimised, so that no inline
 # function of the standard library is left behind with instructions that a CPU may lack.
@@ -57,7 +54,7 @@ function(add_gemm isa)
   add_library(gemm_${isa} OBJECT src/ops/gemm_eigen.cpp)
   target_include_directories(gemm_${isa} PRIVATE src)
   target_compile_definitions(gemm_${isa} PRIVATE LAYERDIFF_ISA=${isa} Eigen=Eigen_${isa} NDEBUG)
-  target_compile_options(gemm_${isa} PRIVATE $<$<NOT:$<BOOL:${LAYERDIFF_SANITIZE}>>:-O3> ${ARGN})
+  target_compile_options(gemm_${isa} PRIVATE $<$<NOT:$<BOOL:${LAYERDIFF_SANITIZE}>>:${gnu}-O3> ${ARGN})
   target_link_libraries(gemm_${isa} PRIVATE Eigen3::Eigen)
   target_sources(layerdiff PRIVATE $<TARGET_OBJECTS:gemm_${isa}>)
 endfunction()
@@ -69,8 +66,9 @@ target_precompile_headers(layerdiff PRIVATE ${common_headers})
 
 # The sanitised build spends its time on the standard library's templates, anew in each file. So it
 # compiles each folder as one file, in which the private names of its files must differ.
+option(LAYERDIFF_BY_FOLDER "Compile each folder of the core as one file" ${LAYERDIFF_SANITIZE})
 function(compile_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LAYERDIFF_SANITIZE} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LAYERDIFF_BY_FOLDER} UNITY_BUILD_MODE GROUP)
   foreach(source ${ARGN})
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
@@ -80,11 +78,11 @@ endfunction()
 compile_by_folder(layerdiff ${sources})
 
 # Highway compiles each of these once for each instruction set. Those left out are rare, or have no
-# fixed width.
+# fixed width, or are newer than AVX3 and add nothing that the loops use. Those have lower bits.
 set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "_simd[.]cpp$")
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 add_gemm(portable)
 if(NOT LAYERDIFF_SANITIZE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -97,7 +95,8 @@ endif()
 install(TARGETS layerdiff EXPORT layerdiffTargets ARCHIVE DESTINATION lib COMPONENT core)
 install(DIRECTORY src/ comparators DESTINATION include/layerdiff COMPONENT core FILES_MATCHING PATTERN "*.h")
 install(EXPORT layerdiffTargets NAMESPACE layerdiff:: DESTINATION lib/cmake/layerdiff COMPONENT core)
-install(FILES cmake/layerdiffConfig.cmake DESTINATION lib/cmake/layerdiff COMPONENT core)
+configure_file(cmake/layerdiffConfig.cmake.in layerdiffConfig.cmake @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/layerdiffConfig.cmake" DESTINATION lib/cmake/layerdiff COMPONENT core)
 
 if(LAYERDIFF_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
@@ -105,7 +104,7 @@ if(LAYERDIFF_PYTHON)
   file(GLOB bindings CONFIGURE_DEPENDS python/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${bindings})
   target_link_libraries(_core PRIVATE layerdiff)
-  target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O1>)  # No numerics here, and it builds much sooner.
+  target_compile_options(_core PRIVATE $<$<CONFIG:Release>:${gnu}-O1>)  # No numerics here, and it builds much sooner.
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core DESTINATION layerdiff COMPONENT python)
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -118,13 +117,12 @@ if(LAYERDIFF_PYTHON)
 endif()
 
 if(LAYERDIFF_TESTS)
-  find_package(GTest REQUIRED)
   enable_testing()
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/core/*.cpp)
   add_executable(core_tests ${tests})
   target_include_directories(core_tests PRIVATE tests/core)
   target_precompile_headers(core_tests PRIVATE ${common_headers} <gtest/gtest.h>)
-  target_compile_options(core_tests PRIVATE -O0)  # They build much sooner, and run in seconds anyway.
+  target_compile_options(core_tests PRIVATE ${gnu}-O0)  # They build much sooner, and run in seconds anyway.
   target_link_libraries(core_tests PRIVATE layerdiff GTest::gtest_main)
   add_test(NAME core COMMAND core_tests)
 endif()

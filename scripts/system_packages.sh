@@ -23,7 +23,8 @@ if [ "${1:-}" = --vulkan ]; then
 fi
 
 if ! command -v apt-get >/dev/null; then
-    echo "No apt here. The build needs your system's equivalents of: $packages"
+    echo "No apt here. Install your system's equivalents of: $packages"
+    echo "The build downloads the C++ libraries that it does not find."
     exit 0
 fi
 missing=""

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ PACKAGE = Path(layerdiff.__file__).parent
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels carry HDF5")
-def test_the_package_loads_its_own_hdf5_and_highway():
+def test_the_package_loads_neither_hdf5_nor_highway_from_the_system():
     code = "import layerdiff; print(open('/proc/self/maps').read())"
     maps = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     loaded = {
@@ -22,7 +23,13 @@ def test_the_package_loads_its_own_hdf5_and_highway():
         for line in maps
         if "libhdf5" in line or "libhwy" in line
     }
-    assert loaded == {PACKAGE.resolve() / "lib"}
+    # They are carried, or belong to the conda environment, or are linked into the extension.
+    assert loaded <= {PACKAGE.resolve() / "lib", Path(sys.prefix).resolve() / "lib"}
+
+
+def test_the_package_has_the_licences_of_what_it_links():
+    licences = {file.stem for file in metadata.files("layerdiff") if "licences" in file.parts}
+    assert licences >= {"Eigen", "HDF5", "Highway", "libaec", "nlohmann_json", "pybind11", "xxHash"}
 
 
 def test_the_stubs_name_all_that_the_extension_has():
