@@ -6,6 +6,7 @@
 #include "ops/movement.h"
 #include "ops/rows.h"
 #include "ops/window.h"
+#include "tensor/interrupt.h"
 #include "tensor/layout.h"
 #include "tensor/parallel.h"
 #include "tensor/simd.h"
@@ -38,6 +39,7 @@ Value pool(const Call& c, Fold fold) {
     std::vector<double> results(positions);
     std::vector<double> their_slack(positions);
     for (int64_t p = 0; p < positions; ++p) {
+      allow_interrupt(std::ssize(values));
       size_t count = 0;
       int64_t padding = 0;
       for (int64_t entry = p; entry < std::ssize(sources); entry += positions) {

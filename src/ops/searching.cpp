@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
+#include <tuple>
 
 #include "ops/movement.h"
 #include "ops/registry.h"
+#include "tensor/interrupt.h"
 #include "tensor/layout.h"
 
 namespace layerdiff {
@@ -24,6 +27,7 @@ Values non_zero(const Call& c) {
   const Ints found = non_zeros(c[0]);
   Ints indices;
   for (const int64_t offset : found) {
+    allow_interrupt(c[0].rank());
     const Ints index = unravel(offset, c[0].shape());
     indices.insert(indices.end(), index.begin(), index.end());
   }
@@ -49,22 +53,37 @@ Values unique(const Call& c) {
   const std::vector<double> reals = slices.doubles();
   const Ints whole = x.type == DType::int64 ? slices.ints() : Ints(reals.size());
   const int64_t length = count > 0 ? slices.size() / count : 0;
-  using Key = std::vector<std::tuple<bool, double, int64_t>>;
-  std::map<Key, Ints> groups;
-  for (int64_t i = 0; i < count; ++i) {
-    Key key;
-    for (int64_t at = i * length; at < (i + 1) * length; ++at)
-      key.emplace_back(std::isnan(reals[at]), std::isnan(reals[at]) ? 0 : reals[at], whole[at]);
-    groups[key].push_back(i);
+  const auto key = [&](int64_t at) {
+    return std::tuple(std::isnan(reals[at]), std::isnan(reals[at]) ? 0 : reals[at], whole[at]);
+  };
+  const auto is_before = [&](int64_t a, int64_t b) {
+    allow_interrupt(1);
+    for (int64_t i = 0; i < length; ++i) {
+      if (key(a * length + i) != key(b * length + i))
+        return key(a * length + i) < key(b * length + i);
+    }
+    return false;
+  };
+  Ints sorted = iota(count);
+  std::ranges::stable_sort(sorted, is_before);
+  using Group = std::span<const int64_t>;  // The places of equal slices, in rising order.
+  std::vector<Group> groups;
+  for (auto begin = sorted.begin(); begin != sorted.end();) {
+    const auto end =
+        std::find_if(begin, sorted.end(), [&](int64_t i) { return is_before(*begin, i); });
+    groups.emplace_back(begin, end);
+    begin = end;
   }
-  std::vector<Ints> members;
-  members.reserve(groups.size());
-  for (auto& [key, places] : groups) members.push_back(std::move(places));
-  if (c.integer("sorted", 1) == 0) std::ranges::sort(members);
+  if (c.integer("sorted", 1) == 0) {
+    std::ranges::sort(groups, [](Group a, Group b) {
+      allow_interrupt(1);
+      return a.front() < b.front();
+    });
+  }
   Ints firsts;
   Ints counts;
   Ints inverse(count);
-  for (const Ints& places : members) {
+  for (const Group places : groups) {
     for (const int64_t place : places) inverse[place] = std::ssize(firsts);
     firsts.push_back(places.front());
     counts.push_back(std::ssize(places));
@@ -112,12 +131,14 @@ Values suppress(const Call& c) {
     const int64_t image = row / c[1].dim(1);
     const auto score = [&](int64_t i) { return scores[row * count + i]; };
     const auto box = [&](int64_t i) { return &boxes[4 * (image * count + i)]; };
+    allow_interrupt(count);
     Ints candidates = iota(count);
     std::erase_if(candidates, [&](int64_t i) { return !(score(i) > least_score); });
     std::ranges::stable_sort(candidates, std::greater<>(), score);
     Ints kept;
     for (const int64_t i : candidates) {
       if (static_cast<double>(kept.size()) >= most) break;
+      allow_interrupt(std::ssize(kept));
       if (std::ranges::any_of(
               kept, [&](int64_t k) { return overlap(box(i), box(k), centred) > most_overlap; }))
         continue;

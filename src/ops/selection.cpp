@@ -6,6 +6,7 @@
 #include "ops/movement.h"
 #include "ops/registry.h"
 #include "ops/rows.h"
+#include "tensor/interrupt.h"
 
 namespace layerdiff {
 namespace {
@@ -42,6 +43,7 @@ Values top(const Call& c, const Ranking& ranking) {
     Ints places = iota(length);
     if (ranking.last_wins_ties) std::ranges::reverse(places);
     std::ranges::stable_sort(places, [&](int64_t i, int64_t j) {
+      allow_interrupt(1);
       return ranking.largest ? key(i) > key(j) : key(i) < key(j);
     });
     const auto close = [&](int64_t i, int64_t j) {

@@ -7,6 +7,7 @@
 #include "ops/movement.h"
 #include "ops/registry.h"
 #include "tensor/blocks.h"
+#include "tensor/interrupt.h"
 
 namespace layerdiff {
 namespace {
@@ -36,6 +37,7 @@ Value fourier(const Call& c, const Value& x, const Transform& t) {
   const int64_t results = to_real ? 1 : 2;
   Tensor matrix(DType::float64, {used * parts, bins * results});
   for (int64_t i = 0; i < matrix.size(); ++i) {
+    allow_interrupt(1);
     const int64_t row = i / (bins * results);
     const int64_t n = row / parts;
     const int64_t k = i / results % bins;

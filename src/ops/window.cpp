@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/interrupt.h"
+
 namespace layerdiff {
 
 Ints Window::sources(int64_t begin, int64_t count) const {
@@ -9,11 +11,13 @@ Ints Window::sources(int64_t begin, int64_t count) const {
   const int64_t places = count_of(kernel);
   Ints starts;
   for (int64_t p = 0; p < count; ++p) {
+    allow_interrupt(rank);
     const Ints position = unravel(begin + p, output);
     for (int64_t d = 0; d < rank; ++d) starts.push_back(position[d] * strides[d] - pads[d]);
   }
   Ints table(places * count);
   for (int64_t k = 0; k < places; ++k) {
+    allow_interrupt(count);
     const Ints place = unravel(k, kernel);
     for (int64_t p = 0; p < count; ++p) {
       int64_t offset = 0;

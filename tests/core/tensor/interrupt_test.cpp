@@ -42,6 +42,15 @@ TEST(Interrupt, StopsOneLargeNode) {
   }
 }
 
+TEST(Interrupt, StopsALongSort) {
+  // Reading and writing these tensors makes only a few checks.
+  const Value x = Arithmetic().exact(noise({1 << 16}, 1));
+  for (const Node& sorts : {node("y", "ArgMax", {"x"}), node("y", "Unique", {"x"})}) {
+    const Pressed pressed(20);
+    EXPECT_THROW((void)Interpreter().run(sorts, {x}, {}), CtrlC) << sorts.op;
+  }
+}
+
 TEST(Interrupt, StopsTasksThatWouldNeverEnd) {
   // A helper's task ends only when the loop has failed. The caller is in one too, or waits for one.
   const Pressed pressed(3);
