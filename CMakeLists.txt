@@ -107,7 +107,11 @@ if(LAYERDIFF_PYTHON)
   target_compile_options(_core PRIVATE $<$<CONFIG:Release>:${gnu}-O1>)  # No numerics here, and it builds much sooner.
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core DESTINATION layerdiff COMPONENT python)
-  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  string(FIND "${HDF5_INCLUDE_DIRS}" "$ENV{CONDA_PREFIX}/" conda_position)
+  if(DEFINED ENV{CONDA_PREFIX} AND conda_position EQUAL 0)
+    # A conda environment keeps its libraries, and the dozen that its HDF5 needs, in one folder.
+    set_target_properties(_core PROPERTIES INSTALL_RPATH "$ENV{CONDA_PREFIX}/lib")
+  elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # An RPATH, unlike a RUNPATH, also serves HDF5's own dependencies.
     set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
     target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
