@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.10
+  - python>=3.10,<3.15  # ONNX Runtime has no wheels for a later one.
   - pip
   - c-compiler
   - cxx-compiler
