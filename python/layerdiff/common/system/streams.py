@@ -32,7 +32,8 @@ class _Pipe(io.FileIO):
 def _outliving(stream: TextIO | None) -> TextIO:
     if stream is None:  # We were started with it closed.
         return open(os.devnull, "w", errors="backslashreplace")
-    if (stream is sys.__stdout__ or stream is sys.__stderr__) and not stream.isatty():
+    is_original = stream is sys.__stdout__ or stream is sys.__stderr__
+    if is_original and not stream.isatty():
         stream.flush()
         pipe = _Pipe(stream.fileno(), "w", closefd=False)
         stream = io.TextIOWrapper(pipe, stream.encoding, write_through=True)
