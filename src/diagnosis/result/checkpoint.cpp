@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 template <class T>
 struct nlohmann::adl_serializer<std::optional<T>> {
@@ -14,22 +15,21 @@ struct nlohmann::adl_serializer<std::optional<T>> {
   }
 };
 
-/// Two doubles for the digits, and the exponent apart.
-template <>
-struct nlohmann::adl_serializer<long double> {
-  static void to_json(json& to, long double x) {
-    int exponent = 0;
-    const long double digits = std::isfinite(x) ? std::frexp(x, &exponent) : x;
-    const auto high = static_cast<double>(digits);
-    to = {high, std::isfinite(x) ? static_cast<double>(digits - high) : 0, exponent};
-  }
-  static void from_json(const json& from, long double& x) {
-    x = std::ldexp(static_cast<long double>(from.at(0).get<double>()) + from.at(1).get<double>(),
-                   from.at(2).get<int>());
-  }
-};
-
 namespace layerdiff {
+
+/// JSON has no long double. So the digits take two doubles and a power of two.
+void to_json(nlohmann::json& to, const WideSum& sum) {
+  const bool is_finite = std::isfinite(sum.digits);
+  int power = 0;
+  const long double digits = is_finite ? std::frexp(sum.digits, &power) : sum.digits;
+  const auto high = static_cast<double>(digits);
+  to = {high, is_finite ? static_cast<double>(digits - high) : 0, power, sum.exponent};
+}
+
+void from_json(const nlohmann::json& from, WideSum& sum) {
+  const auto [high, low, power, exponent] = from.get<std::tuple<double, double, int, int>>();
+  sum = {.digits = std::ldexp(static_cast<long double>(high) + low, power), .exponent = exponent};
+}
 
 /// A State with its format by name.
 struct SavedState {
@@ -53,7 +53,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(FindingKind, {{FindingKind::threshold, Status::thre
                                            {FindingKind::conversion, Status::conversion},
                                            {FindingKind::defect, Status::defect},
                                            {FindingKind::input, Status::input}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WideSum, digits, exponent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Statistics::Worst, error, index, reference, target)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Statistics, count, finite, different, broken, reference_nan,
                                    reference_inf, target_nan, target_inf, shapes_differ,
