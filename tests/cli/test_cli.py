@@ -81,7 +81,7 @@ def test_backends_are_listed(cli):
     [
         ("check none.onnx --target sim:fp16", "none.onnx: No such file"),
         ("check cut.onnx --target sim:fp16", "cut.onnx is not an ONNX model"),
-        ("check x.npz --target sim:fp16", "x.npz is not an ONNX model"),
+        ("check x.npz --target sim:fp16", "x.npz is a zip archive"),
         ("check model.onnx --target sim:fp61", "did you mean sim:fp16"),
         ("check model.onnx --target good.npz", "does not hold the input 'x'"),
         ("check model.onnx --target sim:fp16 --inputs cut.npz", "cut.npz is not a whole"),
