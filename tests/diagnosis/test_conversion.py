@@ -317,3 +317,15 @@ def test_any_code_is_right_for_zero_over_zero():
     y = tapped(model, inputs)["y"]
     y[1] = 255
     assert not layerdiff.check(model, {"y": y}, inputs).findings
+
+
+def test_a_change_that_bf16_could_hide_is_not_blamed_on_the_kernel():
+    """Tanh for Erf is within what bf16 allows an approximation, and far worse than its rounding."""
+    text = "g (float[8,64] x) => (float[8,64] y) { e = Erf(x)\n y = Neg(e) }"
+    model, changed, inputs = build(text), build(text.replace("Erf", "Tanh")), {"x": noise(8, 64)}
+    result = layerdiff.check(model, "sim:bf16", inputs, target_model=changed)
+    assert [(f.op, f.kind) for f in result.findings] == [("Erf", "conversion")]
+
+    # The same tensors from the user's own model are the runtime's fault.
+    result = layerdiff.check(model, tapped(changed, inputs), inputs, precision="bf16")
+    assert [(f.op, f.kind) for f in result.findings] == [("Erf", "defect")]

@@ -12,6 +12,8 @@
 namespace layerdiff {
 namespace {
 
+constexpr double kFarWorse = 20;  // Chosen, in decibels: ten times the error.
+
 std::string summarise(const LayerResult& layer, double share) {
   constexpr double kRoundsToNoPercent = 0.005;
   const std::string subject = layer.status == Status::unchecked
@@ -48,6 +50,18 @@ bool converter_rounds(const TargetRun& target) {
                                std::ranges::any_of(graph.nodes(), computes_with_codes));
 }
 
+/// Whether the target's model is far off even when the reference computes it. Then no kernel is
+/// to blame.
+bool is_mistranslated(const LayerChecks& checks, size_t position) {
+  if (!checks.target.conversion) return false;
+  const Layer& cut = checks.cuts[position];
+  const Translation meant = checks.target.conversion->translate(cut);
+  if (!meant.ideal) return false;
+  const Tensor ideal = checks.outputs.judge->padding().mended(
+      cut.tensor, meant.judgement.expected.data, meant.ideal);
+  return decibels_worse_than_format(checks.target.source(), cut, ideal) > kFarWorse;
+}
+
 }  // namespace
 
 Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, double total) {
@@ -62,13 +76,13 @@ Finding accuse_loss(const LayerChecks& checks, const Impacts::Share& heavy, doub
     judgement.status = layer.status;
     judgement.note = layer.note;
   }
-  constexpr double kFarWorse = 20;  // Chosen, in decibels: ten times the error.
   const double share = share_of(heavy.impact, total);
   const bool is_plain = layer.status == Status::ok && !converter_rounds(checks.target) &&
                         !any_node(source.graph, cut, is_quantised);
   if (const double worse = is_plain ? decibels_worse_than_format(source, cut, actual) : 0;
       worse > kFarWorse && worse < kInfinity) {
-    return {.kind = FindingKind::defect,
+    return {.kind = is_mistranslated(checks, heavy.layer) ? FindingKind::conversion
+                                                          : FindingKind::defect,
             .summary = text("it is ", std::lround(worse), " dB worse than the same layer in ",
                             source.arithmetic.formats.of(judgement.expected.type).name),
             .cause = explain_fault({source, cut, judgement, source.actual(cut)}),
