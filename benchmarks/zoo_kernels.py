@@ -69,7 +69,7 @@ def exact(cut: onnx.ModelProto, feeds: Feeds) -> Outputs:
 
 
 def is_wrong_alone(file: Path, names: list[str], target: str, feeds: Feeds) -> bool:
-    """Codes are wrong if one is over a step off."""
+    """Codes are wrong if one is over a step off, and booleans if one differs."""
     cut, given = cut_out(onnx.load(file), names, feeds)
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(cut, Path(folder) / "kernel.onnx")
@@ -77,4 +77,6 @@ def is_wrong_alone(file: Path, names: list[str], target: str, feeds: Feeds) -> b
     (expected,) = exact(cut, given)
     if expected.dtype.kind == "f" or expected.shape != actual.shape:
         return sqnr([expected], [actual]) < LEAST_DB
+    if expected.dtype == bool:
+        return not np.array_equal(expected, actual)
     return bool(np.abs(expected.astype(np.int64) - actual).max() > 1)
