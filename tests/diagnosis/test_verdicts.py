@@ -289,6 +289,14 @@ def test_tensors_without_digits_do_not_vote_on_the_precision(precision, fill):
     )
 
 
+def test_tensors_that_a_fault_saturates_do_not_vote_on_the_precision():
+    text = "g (float[64] x) => (float[64] y) { a = Exp(x)\n b = Sin(a)\n c = Tanh(b)\n y = Neg(c) }"
+    model, inputs = build(text), {"x": noise(64)}
+    dump = planted(model, inputs, "B", lambda y: np.full_like(y, 64))
+    result = layerdiff.check(model, dump, inputs)
+    assert (blamed(result), result.to_dict()["precision"]["format"]) == ([("B", "defect")], "fp32")
+
+
 def test_a_cube_near_zero_magnifies_an_error_that_is_within_its_limit():
     model = build(
         "g (float[64] x) => (float[64] y) { d = Sub(x, one)\n y = Pow(d, three) }",

@@ -23,6 +23,14 @@ bool has_digits(const Tensor& tensor) {
   return false;
 }
 
+/// One value throughout, as after a fault that saturates. It says nothing of the format.
+bool is_flat(const Tensor& tensor) {
+  for (int64_t i = 1; i < tensor.size(); ++i) {
+    if (tensor.at(i) != tensor.at(0)) return false;
+  }
+  return true;
+}
+
 /// Dequantised codes: many elements, on evenly spaced levels.
 bool looks_dequantised(const Tensor& tensor) {
   // All chosen. Fewer levels can be evenly spaced by chance.
@@ -124,7 +132,8 @@ FormatVotes vote_on_format(const Interpreter& interpreter, const Graph& graph, c
                " codes; dequantise it, or give the quantised model as the target model");
     } else if (bits_of(expected.type) > 16 &&
                (bits_of(tap.type()) == 16 ||
-                (has_digits(tap) && grid_of(expected.data) == nullptr))) {
+                (has_digits(tap) && grid_of(expected.data) == nullptr &&
+                 (!is_flat(tap) || is_flat(expected.data))))) {
       ++voters;
       const Format* grid = grid_of(tap);
       ++votes[grid];
