@@ -1,5 +1,7 @@
 """What a `Backend` in the user's own process can say."""
 
+import copy
+
 import numpy as np
 import onnx
 import pytest
@@ -58,7 +60,7 @@ def test_it_may_read_the_weights_from_their_file(tmp_path):
         reads_external_data = True
 
         def run(self, model, inputs, taps, sink):
-            (weight,) = model.graph.initializer
+            weight = copy.deepcopy(model.graph.initializer[0])  # onnx 1.22 loads into it.
             assert not weight.raw_data
             sink("y", inputs["x"] @ onnx.numpy_helper.to_array(weight, str(self.weights_folder)))
 
