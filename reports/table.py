@@ -13,7 +13,8 @@ _TEXTS = ("name", "op", "tensor", "status", "note")
 
 
 def _text(value: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """A spreadsheet would run a cell that starts like a formula. CSV has no NUL."""
+    value = value.replace("\0", r"\x00")
     risky = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r", "\n"))
     return "'" + value if risky else value
 

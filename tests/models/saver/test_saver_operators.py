@@ -146,7 +146,9 @@ def one_node(op, operands, parameters, results):
 def test_an_operator_means_what_its_definition_says(case, tmp_path):
     found = outputs_of(one_node(*case).write(tmp_path))
     for number, expected in enumerate(case[-1]):
-        np.testing.assert_allclose(found[f"y{number}"], expected, atol=1e-5, strict=True)
+        actual = found[f"y{number}"]
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
