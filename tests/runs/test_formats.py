@@ -1,6 +1,7 @@
 """Traces, results and reports as files. tests/data/v1 must open in every later release."""
 
 import csv
+import json
 import shutil
 from html.parser import HTMLParser
 
@@ -79,6 +80,13 @@ def test_damaged_and_newer_traces_are_refused(tmp_path):
     ):
         with pytest.raises(layerdiff.InputError, match=message):
             layerdiff.check(ONE_RELU, tmp_path / f"{name}.h5")
+
+
+def test_a_result_with_an_unknown_verdict_is_refused(tmp_path):
+    data = layerdiff.check(ONE_RELU, {"y": -X}, {"x": X}).to_dict()
+    (tmp_path / "result.json").write_text(json.dumps(data | {"verdict": ""}))
+    with pytest.raises(layerdiff.InputError, match="has no verdict"):
+        layerdiff.load(tmp_path)
 
 
 def test_names_stay_text(tmp_path):
