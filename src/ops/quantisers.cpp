@@ -159,7 +159,9 @@ Encoding encoding_of(const Call& c) {
       spread_parameter(c, c[1]),
       c.has(2) ? spread_parameter(c, c[2]) : c.arithmetic.exact(Tensor::scalar(DType::int32, 0)),
       type};
-  broadcast_strides(e.scale.shape(), c[0].shape());  // Throws if the parameters do not fit.
+  // These throw if a parameter does not fit.
+  broadcast_strides(e.scale.shape(), c[0].shape());
+  broadcast_strides(e.zero_point.shape(), c[0].shape());
   return e;
 }
 

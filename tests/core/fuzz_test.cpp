@@ -180,6 +180,14 @@ TEST(Fuzz, LrnRefusesTheLowestSize) {
                InputError);
 }
 
+TEST(Fuzz, AQuantiserRefusesMoreZeroPointsThanChannels) {
+  const Node node{"", "QuantizeLinear", "", 13, {"x", "scale", "zero_point"}, {"y"}};
+  const Arithmetic how;
+  const Values inputs{how.exact(noise({2, 1}, 1)), how.exact(Tensor::scalar(DType::float32, 1)),
+                      how.exact(Tensor::list({0, 0, 0}).as(DType::uint8))};
+  EXPECT_THROW((void)Interpreter().run(node, inputs, {}), InputError);
+}
+
 TEST(Fuzz, PadAndOneHotRefuseAbsurdSizes) {
   const auto list = [](const Ints& values) { return Arithmetic().exact(Tensor::list(values)); };
   const Node pad{"", "Pad", "", 13, {"x", "pads"}, {"y"}};
