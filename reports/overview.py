@@ -163,8 +163,13 @@ def _worst_output(result: Json) -> list[tuple[str, str]]:
         float(output["total"]["max_abs"])
     ):
         return [(label, text)]  # The task's line has the budget.
+    # The figure is of all samples and steps together, but each of them must meet the budget.
+    missed = not output["within_budget"]
     if result["coverage"]["samples"] > 1 and "worst_sample" in output:
-        text += f" overall, {budget}; worst on sample {output['worst_sample']}"
+        where = " on at least one sample" if missed else ""
+        text += f" overall, {budget}{where}; worst on sample {output['worst_sample']}"
+    elif missed and len(result.get("steps", ())) > 1:
+        text += f" overall, {budget} in at least one step"
     else:
         text += f", {budget}"
     return [(label, text)]

@@ -29,6 +29,7 @@ def test_one_bad_sample_in_a_thousand_is_found_kept_and_reproduced(tmp_path):
     assert blamed(result) == [("M", "defect")]
     assert result.first_divergent.sample == result.layers[0].worst_sample == 731
     assert result.outputs[0].worst_sample == 731
+    assert "on at least one sample; worst on sample 731" in str(result)
     with h5py.File(tmp_path / "run/target.h5") as trace:
         assert len(trace["samples"]) == 1
         np.testing.assert_array_equal(trace["samples/0/inputs/x"], given[731]["x"])

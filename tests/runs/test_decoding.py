@@ -61,6 +61,7 @@ def test_the_first_divergent_step_and_layer_are_named():
     assert blamed(result) == [("P", "defect")]
     assert (result.first_divergent.step, result.first_divergent.sample) == (3, 0)
     assert "in step 3" in str(result)
+    assert "over the budget sqnr_db>=80 in at least one step" in str(result)
     for step, pair in zip(result.to_dict()["steps"], target.logits.values(), strict=True):
         p, q = (np.exp(x.astype(float)) / np.exp(x.astype(float)).sum() for x in pair)
         assert step["kl"] == pytest.approx(np.sum(p * np.log(p / q)), rel=1e-3, abs=1e-9)
