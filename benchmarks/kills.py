@@ -70,7 +70,8 @@ def trials(count: int, folder: Path) -> Counter[str]:
             run.send_signal(
                 (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM)[trial % 4]
             )
-            assert b"Traceback" not in run.communicate()[1]
+            printed = run.communicate()[1].decode()
+            assert "Traceback" not in printed, printed
         left = psutil.wait_procs(children, timeout=10)[1]
         assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
         outcomes["the old run" if require_whole(out, model) == _OLD else "the new run"] += 1

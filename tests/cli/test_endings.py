@@ -133,3 +133,20 @@ layerdiff.cli.main()
 """
     command = [sys.executable, "-c", code, *COMMAND[3:], "onnxruntime", "--html", "r.html"]
     assert subprocess.call(command, cwd=tmp_path) == 0
+
+
+SIGNAL_IN_A_FINALISER = """
+import layerdiff.cli, signal, sys
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(int(sys.argv[1]))
+layerdiff.cli.app = lambda prog_name: Finalised()
+layerdiff.cli.main()
+"""
+
+
+@pytest.mark.parametrize(("ending", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_that_arrives_in_a_finaliser_is_not_lost(ending, code, tmp_path):
+    command = [sys.executable, "-c", SIGNAL_IN_A_FINALISER, str(int(ending))]
+    with started(command, tmp_path, stderr=subprocess.PIPE) as run:
+        assert (run.communicate()[1], run.returncode) == (b"", code)

@@ -66,6 +66,7 @@ def _target_to_check(words: list[str]) -> str | None:
 
 def main() -> None:
     system.unwind_when_terminated()  # So that child processes and scratch files are cleaned up.
+    system.end_on_lost_signals(remove_scratch_folders)
     system.outlive_readers()
     COMMAND.set(shlex.join(["layerdiff", *sys.argv[1:]]))
     try:

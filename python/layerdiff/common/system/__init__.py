@@ -10,7 +10,12 @@ from .processes import (
     run_command,
     wait_until_orphaned,
 )
-from .signals import ignore_interrupts, prompt_interrupts, unwind_when_terminated
+from .signals import (
+    end_on_lost_signals,
+    ignore_interrupts,
+    prompt_interrupts,
+    unwind_when_terminated,
+)
 from .storage import flush_to_disk, free_bytes, lock, release_pages, remove_unless_held
 from .streams import outlive_readers, standard_error_of, take_standard_streams
 
@@ -19,6 +24,7 @@ __all__ = [
     "Helper",
     "architecture",
     "cpu_name",
+    "end_on_lost_signals",
     "end_own_tree",
     "flush_to_disk",
     "free_bytes",

@@ -13,6 +13,7 @@ from .processes import exit_with_descendants
 
 _SIGNAL_EXIT_BASE = 128  # A shell reports death by a signal as this plus its number.
 _SECONDS_TO_NOTICE = 1  # Half of the two seconds in which Ctrl-C must end a command.
+_SIGNAL_THAT_RAISES = {KeyboardInterrupt: signal.SIGINT, SystemExit: signal.SIGTERM}
 
 
 def ignore_interrupts() -> None:
@@ -22,6 +23,22 @@ def ignore_interrupts() -> None:
 def unwind_when_terminated() -> None:
     """Makes SIGTERM raise `SystemExit`, so that `with` blocks clean up."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNAL_EXIT_BASE + number))
+
+
+def end_on_lost_signals(clean_up: Callable[[], None]) -> None:
+    """A signal raises its exception wherever Python is. In a finaliser, Python would print it and
+    go on. From now on, that calls `clean_up` and ends the process."""
+    print_and_go_on = sys.unraisablehook
+
+    def hook(lost: sys.UnraisableHookArgs) -> None:
+        number = _SIGNAL_THAT_RAISES.get(lost.exc_type)
+        if number is None:
+            print_and_go_on(lost)
+        else:
+            clean_up()
+            exit_with_descendants(_SIGNAL_EXIT_BASE + number)
+
+    sys.unraisablehook = hook
 
 
 @contextmanager
