@@ -17,12 +17,11 @@ from pathlib import Path
 from .._core import InputError
 from ..common import system
 from ..common.files import PathLike, check_destination, make_folder, read_json, write_text
-from .result import Result
+from .result import VERDICTS, Result
 
 SCHEMA = 1
 TRACE = "target.h5"
 _RESULT = "result.json"
-_VERDICTS = ("match", "divergent", "inconclusive")
 _FILES = (TRACE, "report.html", "layers.csv", _RESULT)
 _MANIFEST = ".layerdiff-run"
 _STAMPED_BYTES = 1 << 24
@@ -135,7 +134,7 @@ def load(path: PathLike) -> Result:
         raise InputError(
             f"{file} has schema {data['schema']} and this release reads up to {SCHEMA}; upgrade layerdiff"
         )
-    if data.get("verdict") not in _VERDICTS:
+    if data.get("verdict") not in VERDICTS:
         raise InputError(f"the result {file} is damaged (it has no verdict); run the check again")
     result = Result(data, file)
     str(result)  # Most damage makes this raise, and it is better found now than later.

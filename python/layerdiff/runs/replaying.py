@@ -22,12 +22,10 @@ from ..tensor_files.trace import Trace
 from . import folder as run_folder
 from . import reproducer_folder as layout
 from .diagnose import diagnose
-from .result import Result
+from .result import VERDICTS, Result
 from .sessions import Session, read_sessions
 from .settings import Settings
 from .setup import Setup
-
-_WORST_FIRST = ("divergent", "inconclusive", "match")
 
 
 @dataclass
@@ -70,7 +68,7 @@ def replay(stack: ExitStack, source: Path, request: Request) -> Result:
             f"--out holds one model's run; pick one of {len(chosen)} with --session"
         )
     results = {index: _replay_session(trace, sessions[index], request) for index in chosen}
-    worst = min(results, key=lambda index: _WORST_FIRST.index(results[index].verdict))
+    worst = min(results, key=lambda index: VERDICTS.index(results[index].verdict))
     data = results[worst].to_dict()
     if len(sessions) > 1:
         for index, result in results.items():

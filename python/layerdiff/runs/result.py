@@ -15,6 +15,9 @@ from ..driving.describing import is_known_target, version_keys, with_runtimes
 from ..reports import graph, junit, markdown, notebook, redaction, table, terminal, viewers
 from .reproducer_folder import zipped
 
+VERDICTS = ("divergent", "inconclusive", "match")
+"""The worst comes first."""
+
 _T = TypeVar("_T")
 
 
